@@ -1,0 +1,92 @@
+import { z } from 'zod';
+import { ATTEMPT_OUTCOMES, ERROR_CODES, JOB_STATES } from './states.js';
+
+const time = z.iso.datetime();
+
+export const Checkpoint = z.object({
+  id: z.string(),
+  epoch: z.int(),
+  created_at: time,
+  files: z.int(),
+  bytes: z.int(),
+  uploaded_bytes: z.int(),
+  resumable: z.boolean(),
+  warnings: z.array(z.string()),
+});
+export type Checkpoint = z.infer<typeof Checkpoint>;
+
+export const Attempt = z.object({
+  epoch: z.int(),
+  worker_id: z.string(),
+  started_at: time.describe('When the job was given to the worker'),
+  script_started_at: time.nullable(),
+  last_checkpoint_at: time.nullable(),
+  ended_at: time.nullable(),
+  outcome: z.enum(ATTEMPT_OUTCOMES).nullable(),
+  reason: z.string().nullable().describe('Why it ended, in plain words'),
+  resumed_from: z.string().nullable(),
+  fenced_writes: z.int().describe('Writes refused because the attempt had been superseded'),
+});
+export type Attempt = z.infer<typeof Attempt>;
+
+export const Job = z.object({
+  job_id: z.string(),
+  name: z.string().nullable(),
+  group: z.string().nullable(),
+  submitted_by: z.string().nullable(),
+  state: z.enum(JOB_STATES),
+  priority: z.int(),
+  depends_on: z.array(z.string()),
+  worker_id: z.string().nullable(),
+  epoch: z.int().nullable(),
+  error: z.string().nullable(),
+  error_code: z.enum(ERROR_CODES).nullable(),
+  exit_code: z.int().nullable(),
+  awaiting_dataset: z.boolean(),
+  waiting_reason: z.string().nullable(),
+  checkpoint_key: z.string().nullable(),
+  checkpoint: Checkpoint.nullable(),
+  checkpoint_age_seconds: z.number().nullable(),
+  checkpoint_problem: z.string().nullable().describe('Why the running attempt is not taking checkpoints'),
+  warnings: z.array(z.string()),
+  fenced_writes: z.int(),
+  attempts: z.array(Attempt),
+  log_lines: z.int(),
+  result: z.unknown(),
+  created_at: time,
+  updated_at: time,
+});
+export type Job = z.infer<typeof Job>;
+
+export const JobList = z.object({ jobs: z.array(Job), next_cursor: z.string().nullable() });
+export type JobList = z.infer<typeof JobList>;
+
+export const Accepted = z.object({
+  job_id: z.string(),
+  status: z.literal('queued'),
+  state: z.enum(JOB_STATES),
+});
+export type Accepted = z.infer<typeof Accepted>;
+
+export const StateCounts = z.record(z.enum(JOB_STATES), z.int());
+export type StateCounts = z.infer<typeof StateCounts>;
+
+export const Group = z.object({ name: z.string(), counts: StateCounts, ended: z.boolean() });
+export type Group = z.infer<typeof Group>;
+
+export const GroupLease = z.object({
+  name: z.string(),
+  lease_seconds: z.number(),
+  discard_results: z.boolean(),
+});
+export type GroupLease = z.infer<typeof GroupLease>;
+
+/** A log line with `?format=json`. Its number, from 1, is also the id of its event. */
+export const LogLine = z.object({
+  line: z.int(),
+  source: z.enum(['stdout', 'stderr', 'baton']),
+  text: z.string(),
+});
+export type LogLine = z.infer<typeof LogLine>;
+
+export const ErrorBody = z.object({ error: z.object({ code: z.string(), message: z.string() }) });

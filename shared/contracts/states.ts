@@ -1,0 +1,59 @@
+// No zod here: client commands import this file and must start quickly.
+
+export const JOB_STATES = [
+  'QUEUED',
+  'PENDING_REVIEW',
+  'RUNNING',
+  'COMPLETED',
+  'FAILED',
+  'CANCELLED',
+] as const;
+export type JobState = (typeof JOB_STATES)[number];
+
+export function hasEnded(state: JobState): boolean {
+  return state === 'COMPLETED' || state === 'FAILED' || state === 'CANCELLED';
+}
+
+export const ATTEMPT_OUTCOMES = [
+  'completed',
+  'failed',
+  'lost',
+  'drained',
+  'rejected',
+  'released',
+  'cancelled',
+  'timed_out',
+] as const;
+
+export const ERROR_CODES = [
+  'script_failed',
+  'setup_failed',
+  'out_of_memory',
+  'worker_lost',
+  'dataset_upload_timeout',
+  'timed_out',
+  'dependency_failed',
+  'input_lost',
+  'checkpoint_failed',
+  'checkpoint_damaged',
+  'no_workers_left',
+] as const;
+export type ErrorCode = (typeof ERROR_CODES)[number];
+
+/** What an operator asked of a worker. */
+export const WORKER_MODES = ['active', 'cordoned', 'paused', 'draining'] as const;
+export type WorkerMode = (typeof WORKER_MODES)[number];
+
+export const WORKER_STATES = ['idle', 'busy', 'cordoned', 'paused', 'draining', 'set_aside'] as const;
+export type WorkerState = (typeof WORKER_STATES)[number];
+
+export const WORKER_COMMANDS = {
+  drain: 'draining',
+  pause: 'paused',
+  cordon: 'cordoned',
+  resume: 'active',
+} as const satisfies Record<string, WorkerMode>;
+export type WorkerCommand = keyof typeof WORKER_COMMANDS;
+
+export const ROLES = ['admin', 'user', 'worker'] as const;
+export type Role = (typeof ROLES)[number];

@@ -1,0 +1,79 @@
+import { z } from 'zod';
+import { JOB_ID } from './ids.js';
+
+const variables = z.record(z.string(), z.string());
+
+/** A file in Baton's own store. Its name decides whether it is unpacked. */
+export const StoredFile = z.object({ key: z.string(), filename: z.string(), bytes: z.number() });
+export type StoredFile = z.infer<typeof StoredFile>;
+
+/** Where a dataset or base model comes from. `ref` is what the user gave. */
+export const InputSource = z.discriminatedUnion('kind', [
+  z.object({ kind: z.literal('blob'), ref: z.string(), sha256: z.string(), file: StoredFile }),
+  z.object({ kind: z.literal('upload'), ref: z.string().nullable() }),
+  z.object({ kind: z.literal('url'), ref: z.string() }),
+  z.object({ kind: z.literal('path'), ref: z.string() }),
+  z.object({ kind: z.literal('reference'), ref: z.string() }),
+]);
+export type InputSource = z.infer<typeof InputSource>;
+
+/** What a worker must have to run a job. */
+export const Needs = z.object({
+  gpus: z.number(),
+  vram_gb: z.number(),
+  ram_gb: z.number(),
+  disk_gb: z.number(),
+  labels: variables,
+  /** Absolute paths that must lie in one of the worker's mounts. */
+  paths: z.array(z.string()),
+});
+export type Needs = z.infer<typeof Needs>;
+
+/** A request after checking, with every default filled in and without the values of its secrets. */
+export const JobSpec = z.object({
+  name: z.string().nullable(),
+  group: z.string().nullable(),
+  training_script: z.string().nullable(),
+  command: z.array(z.string()).nullable(),
+  code: z.object({ sha256: z.string(), file: StoredFile }).nullable(),
+  resume_args: z.array(z.string()),
+  env: variables,
+  secret_names: z.array(z.string()),
+  requirements: z.string().nullable(),
+  setup_command: z.string().nullable(),
+  /** JSON text. */
+  training_config: z.string(),
+  dataset: InputSource.nullable(),
+  base_model: InputSource.nullable(),
+  needs: Needs,
+  priority: z.int(),
+  max_worker_losses: z.int(),
+  attempt_timeout_seconds: z.number().nullable(),
+  depends_on: z.array(z.string().regex(JOB_ID)),
+  depends_on_mode: z.enum(['completed', 'ended']),
+  output_dir: z.string(),
+  checkpoint_mode: z.enum(['auto', 'interval', 'explicit']),
+  checkpoint_interval_seconds: z.number(),
+  keep_checkpoints: z.int(),
+  checkpoint_exclude: z.array(z.string()),
+});
+export type JobSpec = z.infer<typeof JobSpec>;
+
+export const SUBMISSION_FORMAT = 1;
+
+/** The record of one job's submission. It is in the store before the job is acknowledged. */
+export const Submission = z.object({
+  format: z.literal(SUBMISSION_FORMAT),
+  job_id: z.string().regex(JOB_ID),
+  /** Microseconds on Redis's clock: the job's age, and its place in every list. */
+  order: z.int().min(0),
+  owner: z.string().nullable(),
+  /** The request that brought it. With more than one job, it counts only once its batch record exists. */
+  request: z.object({
+    id: z.string().regex(/^[0-9a-f]+$/),
+    jobs: z.int().min(1),
+    idempotency_hash: z.string().nullable(),
+  }),
+  spec: JobSpec,
+});
+export type Submission = z.infer<typeof Submission>;

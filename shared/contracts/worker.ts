@@ -1,0 +1,48 @@
+import { z } from 'zod';
+import { WORKER_STATES } from './states.js';
+
+export const Gpu = z.object({
+  /** As nvidia-smi numbers it. */
+  index: z.int(),
+  uuid: z.string().nullable(),
+  name: z.string(),
+  memory_gb: z.number().nullable(),
+  memory_used_gb: z.number().nullable(),
+  utilization: z.number().nullable(),
+  /** Why Baton leaves this GPU alone for now, such as someone using it outside Baton. */
+  skipped: z.string().nullable(),
+});
+export type Gpu = z.infer<typeof Gpu>;
+
+export const Hardware = z.object({
+  gpus: z.array(Gpu),
+  cpus: z.number(),
+  ram_gb: z.number(),
+  disk_free_gb: z.number(),
+});
+export type Hardware = z.infer<typeof Hardware>;
+
+/** What a worker says of itself, when it registers and whenever it changes. */
+export const WorkerProfile = Hardware.extend({
+  hostname: z.string(),
+  slots: z.int(),
+  labels: z.record(z.string(), z.string()),
+  mounts: z.array(z.string()),
+  require_approval: z.boolean(),
+  sandbox: z.enum(['bwrap', 'none']),
+  /** Why the worker has set itself aside. */
+  problem: z.string().nullable(),
+  /** The id of the token it joined with. */
+  joined_with: z.string().nullable(),
+});
+export type WorkerProfile = z.infer<typeof WorkerProfile>;
+
+export const Worker = WorkerProfile.extend({
+  worker_id: z.string(),
+  state: z.enum(WORKER_STATES),
+  jobs: z.array(z.string()),
+  /** The job on each GPU that has one, by the GPU's index. */
+  gpu_jobs: z.record(z.string(), z.string()),
+  last_heartbeat_at: z.iso.datetime(),
+});
+export type Worker = z.infer<typeof Worker>;

@@ -1,0 +1,21 @@
+function encodingOf(bytes: Uint8Array): string {
+  const [first, second] = bytes;
+  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return 'utf-16be';
+  return 'utf-8';
+}
+
+/** The text of a file as editors and shells save it: UTF-8 or UTF-16, with or without a BOM. Throws otherwise. */
+export function decodeTypedText(bytes: Uint8Array): string {
+  try {
+    return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
+  } catch {
+    const before = new TextDecoder().decode(bytes).split('\uFFFD')[0] ?? '';
+    throw new Error(`line ${before.split('\n').length} is not UTF-8 or UTF-16 text; save it as UTF-8`);
+  }
+}
+
+/** Without a BOM, and with Unix line ends. */
+export function cleanTypedText(text: string): string {
+  return text.replace(/^\uFEFF/, '').replace(/\r\n?/g, '\n');
+}

@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Outage } from './errors.js';
+
+/** Waits for `ms`, or until the signal aborts. Never throws. */
+export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  await sleep(Math.max(0, ms), undefined, { signal }).catch(() => {});
+}
+
+/** Settles like `work`, unless the signal aborts first: then it throws the signal's reason. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const onAbort = (): void => reject(signal.reason);
+    if (signal.aborted) onAbort();
+    signal.addEventListener('abort', onAbort, { once: true });
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', onAbort));
+  });
+}
+
+/** Settles like `work`, or throws an Outage with `message` after `ms`. The work itself goes on. */
+export function withinTime<T>(work: Promise<T>, ms: number, message: string): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(new Outage(message)), ms);
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+/** Repeats `work` for as long as it throws an Outage. Throws the signal's reason once that aborts. */
+export async function outlastOutage<T>(
+  work: () => Promise<T>,
+  signal: AbortSignal,
+  onOutage?: (outage: Outage) => void,
+): Promise<T> {
+  for (let delayMs = 50; ; delayMs = Math.min(delayMs * 2, 1000)) {
+    signal.throwIfAborted();
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof Outage)) throw error;
+      onOutage?.(error);
+      await pause(delayMs, signal);
+    }
+  }
+}
+
+/** Lets a loop sleep until there is news. A ring while the loop is busy ends its next wait at once. */
+export class Doorbell {
+  private rung = false;
+  private wake: (() => void) | undefined;
+
+  readonly ring = (): void => {
+    this.rung = true;
+    this.wake?.();
+  };
+
+  async wait(atMostMs: number, signal?: AbortSignal): Promise<void> {
+    if (!this.rung && !signal?.aborted) {
+      let timer: NodeJS.Timeout | undefined;
+      await new Promise<void>((resolve) => {
+        this.wake = resolve;
+        timer = setTimeout(resolve, atMostMs);
+        signal?.addEventListener('abort', this.ring, { once: true });
+      });
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', this.ring);
+    }
+    this.rung = false;
+  }
+}

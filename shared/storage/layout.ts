@@ -1,0 +1,34 @@
+/** Where everything lies in the store. Users' text is never part of a key. */
+export const layout = {
+  records: 'records/',
+  recordsOf: (jobId: string): string => `records/${jobId}/`,
+  submission: (jobId: string): string => `records/${jobId}/submission.json`,
+  /** The kind is in the name so that a listing alone tells which jobs are unfinished. */
+  stateRecord: (jobId: string, revision: number, kind: RecordKind): string =>
+    `records/${jobId}/${padded(revision)}.${kind}.json`,
+  batch: (batchId: string): string => `batches/${batchId}.json`,
+  tokens: 'tokens/',
+  token: (tokenId: string, event: 'created' | 'revoked'): string => `tokens/${tokenId}.${event}.json`,
+
+  dataOf: (jobId: string): string => `jobs/${jobId}/`,
+  uploadsOf: (jobId: string): string => `jobs/${jobId}/uploads/`,
+  upload: (jobId: string, uploadId: string): string => `jobs/${jobId}/uploads/${uploadId}`,
+  logsOf: (jobId: string): string => `jobs/${jobId}/logs/`,
+  logSegment: (jobId: string, first: number, end: number): string =>
+    `jobs/${jobId}/logs/${padded(first)}-${padded(end)}.log`,
+  checkpointsOf: (jobId: string): string => `jobs/${jobId}/checkpoints/`,
+  /** Holds the manifest, and the packs that this checkpoint added. */
+  checkpoint: (jobId: string, checkpointId: string): string => `jobs/${jobId}/checkpoints/${checkpointId}/`,
+  result: (jobId: string, fence: string): string => `jobs/${jobId}/results/${fence}.json`,
+
+  blobs: 'blobs/',
+  blobFolder: (sha256: string): string => `blobs/${sha256}/`,
+  blob: (sha256: string): string => `blobs/${sha256}/data`,
+  blobName: (sha256: string, at: number): string => `blobs/${sha256}/name-${padded(at)}.json`,
+};
+
+export type RecordKind = 'open' | 'ended' | 'purged';
+
+function padded(number: number): string {
+  return String(number).padStart(15, '0');
+}

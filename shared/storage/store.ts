@@ -1,0 +1,65 @@
+import type { Readable } from 'node:stream';
+import { Outage } from '../runtime/errors.js';
+
+export class ObjectMissing extends Error {
+  override name = 'ObjectMissing';
+
+  constructor(readonly key: string) {
+    super(`the store has no object ${key}`);
+  }
+}
+
+/** The store cannot be reached, stalls, or is overloaded. */
+export class StoreAway extends Outage {
+  override name = 'StoreAway';
+}
+
+/** The store answered with a refusal that asking again will not change, such as denied access. */
+export class StoreRefused extends Error {
+  override name = 'StoreRefused';
+}
+
+export interface StoredObject {
+  key: string;
+  size: number;
+}
+
+/** What a put that never finished left behind: a multipart upload, or a temporary file. */
+export interface PartialUpload {
+  key: string;
+  id: string;
+  startedAt: Date;
+}
+
+export interface PutOptions {
+  /** About how many bytes a stream holds, so that its parts can be sized. Need not be exact. */
+  sizeHint?: number;
+  signal?: AbortSignal;
+}
+
+export interface GetOptions {
+  /** Bytes from `start` up to, but not including, `end`. */
+  range?: { start: number; end: number };
+  signal?: AbortSignal;
+}
+
+/**
+ * Immutable objects under `/`-separated keys. Every call, and every stream returned, fails with one of the
+ * three errors above, the signal's reason, or the error of the stream that was given to `put`.
+ */
+export interface Store {
+  /** All or nothing, and durable once it returns. */
+  put(key: string, body: Buffer | Readable, options?: PutOptions): Promise<void>;
+  get(key: string, options?: GetOptions): Promise<Readable>;
+  /** The object's length, or null if there is none. */
+  size(key: string): Promise<number | null>;
+  /** Every object below a prefix that ends in `/`, in no particular order. */
+  list(prefix: string): AsyncIterable<StoredObject>;
+  /** Keys that do not exist are ignored. */
+  delete(keys: string[]): Promise<void>;
+  listPartial(prefix: string): AsyncIterable<PartialUpload>;
+  abortPartial(upload: PartialUpload): Promise<void>;
+  /** Resolves if the store answers within the connect timeout. */
+  check(): Promise<void>;
+  close(): void;
+}

@@ -1,0 +1,31 @@
+export interface ScriptExit {
+  /** For a process that a signal ended, 128 plus the signal's number, as a shell reports it. */
+  code: number;
+  signal: NodeJS.Signals | null;
+  /** The kernel killed it, or one of its descendants, for lack of memory. */
+  outOfMemory: boolean;
+  /** Baton's signal reached it before it exited, so that even code 0 is no completion. */
+  stoppedByBaton: boolean;
+}
+
+/** A regular file that some process of the script can write to. Paths differ in a sandbox; inodes do not. */
+export interface OpenFile {
+  dev: bigint;
+  ino: bigint;
+  append: boolean;
+}
+
+export type OutputListener = (source: 'stdout' | 'stderr', chunk: Buffer) => void;
+
+/** A running script with all its descendants. They die with the worker, however that dies. */
+export interface ScriptProcess {
+  /** Resolves once every descendant is gone and all output has been delivered. Never rejects. */
+  readonly exited: Promise<ScriptExit>;
+  /** Whether the leader has a handler for SIGTERM. */
+  handlesTermination(): Promise<boolean>;
+  /** SIGTERM to the leader only. */
+  terminate(): void;
+  /** SIGKILL to every descendant. */
+  kill(): void;
+  filesOpenForWriting(): Promise<OpenFile[]>;
+}
