@@ -52,7 +52,7 @@ export function loadSettings(env: NodeJS.ProcessEnv = process.env, flags: Settin
 /** The value of a setting that this command cannot do without. */
 export function requireSetting<K extends Name>(settings: Settings, name: K): NonNullable<Settings[K]> {
   const value = settings[name];
-  if (value === undefined) {
+  if (value === undefined || value === null) {
     throw new UserError(
       `${DEFINITIONS[name].variable} is not set. Set it, or use "baton up" on one machine.`,
     );

@@ -36,9 +36,9 @@ const truth = z.union(
 // biome-ignore lint/suspicious/noControlCharactersInRegex: NUL is the one character a process cannot be given
 const withoutNul = z.string('must be text').regex(/^[^\x00]*$/, 'must not contain a NUL character');
 const filled = withoutNul.min(1, 'must not be empty');
-// biome-ignore lint/suspicious/noControlCharactersInRegex: they would act on a terminal that shows the label
 const label = filled
   .max(200, 'must be at most 200 characters')
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: they would act on a terminal that shows the label
   .regex(/^[^\x00-\x1f\x7f]*$/, 'must be one line of text');
 const scalar = z.union([withoutNul, z.number(), z.boolean()], 'must be text').transform(String);
 const variableName = z
