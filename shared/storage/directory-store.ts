@@ -1,0 +1,194 @@
+import type { Stats } from 'node:fs';
+import { mkdir, open, opendir, rename, rmdir, stat, unlink } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import type { Readable } from 'node:stream';
+import { randomToken } from '../contracts/ids.js';
+import { codeOf, messageOf, UserError } from '../runtime/errors.js';
+import { MIB } from '../runtime/units.js';
+import { checkKey, checkPrefix } from './keys.js';
+import {
+  type GetOptions,
+  ObjectMissing,
+  type PartialUpload,
+  type PutOptions,
+  type Store,
+  StoreAway,
+  type StoredObject,
+  StoreRefused,
+} from './store.js';
+import { chunksOf, consuming, pullStream } from './streams.js';
+
+/** Holds unfinished puts. Its presence also tells the store from the empty mount point of a lost volume. */
+const PARTIAL = '.partial';
+const PARTIAL_NAME = /^[0-9a-f]{12}-(.+)$/;
+const ABSENT = new Set(['ENOENT', 'ENOTDIR']);
+const REFUSALS = new Set(
+  'ENOSPC EDQUOT EFBIG EACCES EPERM EROFS ENAMETOOLONG EISDIR ENOTDIR EEXIST'.split(' '),
+);
+
+/** Objects as plain files below one folder, which may be shared over NFS. */
+export class DirectoryStore implements Store {
+  private constructor(private readonly root: string) {}
+
+  static async open(root: string): Promise<DirectoryStore> {
+    try {
+      await mkdir(join(root, PARTIAL), { recursive: true });
+    } catch (error) {
+      throw new UserError(`The store folder ${root} cannot be used: ${messageOf(error)}`);
+    }
+    return new DirectoryStore(resolve(root));
+  }
+
+  put(key: string, body: Buffer | Readable, { signal }: PutOptions = {}): Promise<void> {
+    return consuming(body, async () => {
+      const temporary = join(this.root, PARTIAL, `${randomToken()}-${encodeURIComponent(checkKey(key))}`);
+      const file = await open(temporary, 'wx').catch(this.fail);
+      try {
+        for await (const chunk of chunksOf(body, signal)) await file.writeFile(chunk).catch(this.fail);
+        await file.sync().catch(this.fail);
+        await file.close().catch(this.fail);
+        signal?.throwIfAborted();
+        await this.publish(temporary, key).catch(this.fail);
+      } catch (error) {
+        await file.close().catch(() => {});
+        await unlink(temporary).catch(() => {});
+        throw error;
+      }
+    });
+  }
+
+  async get(key: string, { range, signal }: GetOptions = {}): Promise<Readable> {
+    signal?.throwIfAborted();
+    const file = await this.unlessAbsent(open(this.pathOf(key), 'r'));
+    if (!file) throw new ObjectMissing(key);
+    const close = (): void => void file.close().catch(() => {});
+    const stats = await file.stat().catch((error) => {
+      close();
+      return this.fail(error);
+    });
+    if (!stats.isFile()) {
+      close();
+      throw new ObjectMissing(key);
+    }
+    let position = range?.start ?? 0;
+    const end = Math.min(range?.end ?? stats.size, stats.size);
+    const next = async (): Promise<Buffer | null> => {
+      if (position >= end) return null;
+      const buffer = Buffer.allocUnsafe(Math.min(MIB, end - position));
+      const { bytesRead } = await file.read(buffer, 0, buffer.length, position).catch(this.fail);
+      position += bytesRead;
+      return bytesRead === 0 ? null : buffer.subarray(0, bytesRead);
+    };
+    return pullStream(next, close, signal);
+  }
+
+  async size(key: string): Promise<number | null> {
+    const stats = await this.unlessAbsent(stat(this.pathOf(key)));
+    return stats?.isFile() ? stats.size : null;
+  }
+
+  async *list(prefix: string): AsyncIterable<StoredObject> {
+    for await (const [name, stats] of this.children(checkPrefix(prefix))) {
+      if (stats.isDirectory()) yield* this.list(`${prefix}${name}/`);
+      else yield { key: prefix + name, size: stats.size };
+    }
+  }
+
+  async delete(keys: string[]): Promise<void> {
+    for (const key of keys) await this.unlessAbsent(unlink(this.pathOf(key)));
+    for (const deepest of new Set(keys.map((key) => dirname(key)))) {
+      try {
+        for (const folder of foldersUpFrom(deepest)) await rmdir(join(this.root, folder));
+      } catch {
+        // The first folder that still holds something ends the pruning.
+      }
+    }
+  }
+
+  async *listPartial(prefix: string): AsyncIterable<PartialUpload> {
+    checkPrefix(prefix);
+    for await (const [id, stats] of this.children(PARTIAL)) {
+      const key = decodeURIComponent(PARTIAL_NAME.exec(id)?.[1] ?? '');
+      // Not every file system records a time of birth.
+      const startedAt = stats.birthtimeMs > 0 ? stats.birthtime : stats.mtime;
+      if (key !== '' && key.startsWith(prefix)) yield { key, id, startedAt };
+    }
+  }
+
+  async abortPartial({ id }: PartialUpload): Promise<void> {
+    await this.unlessAbsent(unlink(join(this.root, PARTIAL, checkKey(id))));
+  }
+
+  async check(): Promise<void> {
+    await stat(join(this.root, PARTIAL)).catch((error) => {
+      if (!ABSENT.has(codeOf(error) ?? '')) this.fail(error);
+      throw new StoreAway(`the store folder ${this.root} is gone; is its volume mounted?`);
+    });
+  }
+
+  close(): void {}
+
+  private pathOf(key: string): string {
+    return join(this.root, checkKey(key));
+  }
+
+  private async publish(temporary: string, key: string): Promise<void> {
+    const path = this.pathOf(key);
+    for (let tries = 1; ; tries++) {
+      try {
+        await stat(temporary);
+        await mkdir(dirname(path), { recursive: true });
+        await rename(temporary, path);
+        break;
+      } catch (error) {
+        // A delete may prune the folder between its creation and the rename.
+        if (codeOf(error) !== 'ENOENT' || tries === 10) throw error;
+      }
+    }
+    // All of them, since another put may have made a parent and not yet synced it.
+    const folders = [...foldersUpFrom(dirname(key)), '.'];
+    await Promise.all(folders.map((folder) => syncFolder(join(this.root, folder))));
+  }
+
+  private async *children(folder: string): AsyncGenerator<[string, Stats]> {
+    const entries = await this.unlessAbsent(opendir(join(this.root, folder)));
+    try {
+      for await (const { name } of entries ?? []) {
+        if (name.startsWith('.')) continue;
+        const stats = await this.unlessAbsent(stat(join(this.root, folder, name)));
+        if (stats) yield [name, stats];
+      }
+    } catch (error) {
+      if (codeOf(error) === undefined) throw error;
+      this.fail(error);
+    }
+  }
+
+  /** Null if the path does not exist while the store itself does. */
+  private async unlessAbsent<T>(call: Promise<T>): Promise<T | null> {
+    try {
+      return await call;
+    } catch (error) {
+      if (!ABSENT.has(codeOf(error) ?? '')) this.fail(error);
+      await this.check();
+      return null;
+    }
+  }
+
+  private readonly fail = (error: unknown): never => {
+    const Failure = REFUSALS.has(codeOf(error) ?? '') ? StoreRefused : StoreAway;
+    throw new Failure(`the store folder ${this.root} cannot be used: ${messageOf(error)}`);
+  };
+}
+
+function* foldersUpFrom(deepest: string): Generator<string> {
+  for (let folder = deepest; folder !== '.'; folder = dirname(folder)) yield folder;
+}
+
+async function syncFolder(path: string): Promise<void> {
+  const folder = await open(path, 'r').catch((error) => {
+    // The object has been deleted already, and its folder with it.
+    if (codeOf(error) !== 'ENOENT') throw error;
+  });
+  await folder?.sync().finally(() => folder.close());
+}

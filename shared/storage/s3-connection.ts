@@ -1,0 +1,152 @@
+import { Agent as HttpAgent } from 'node:http';
+import { Agent as HttpsAgent } from 'node:https';
+import type { Socket } from 'node:net';
+import { S3Client, type S3ClientConfig } from '@aws-sdk/client-s3';
+import type { NetworkSettings } from '../config/settings.js';
+import { codeOf, messageOf } from '../runtime/errors.js';
+import { pause } from '../runtime/waiting.js';
+import { ObjectMissing, StoreAway, StoreRefused } from './store.js';
+
+const PASSING_STATUSES = new Set([408, 429, 499, 500, 502, 503, 504]);
+const PASSING_ERRORS = new Set([
+  'RequestTimeout',
+  'RequestTimeTooSkewed',
+  'IncompleteBody',
+  'OperationAborted',
+  'InternalError',
+  'SlowDown',
+  'NoSuchUpload',
+  'XAmzContentSHA256Mismatch',
+]);
+/** Shorter than servers' own limits, so that a request is rarely sent on a socket that is being closed. */
+const IDLE_SOCKET_MS = 15_000;
+
+export interface RequestOptions {
+  signal?: AbortSignal;
+  /** The object that a 404 means is missing. */
+  key?: string;
+  /** Try harder, since a failure would throw away the parts already sent. */
+  persistent?: boolean;
+}
+
+export function statusOf(error: unknown): number | undefined {
+  return (error as { $metadata?: { httpStatusCode?: number } } | undefined)?.$metadata?.httpStatusCode;
+}
+
+/** The clients for one bucket, with Baton's time-outs, retries and errors. */
+export class S3Connection {
+  /** Gives up on a socket that is quiet for the stall time-out. */
+  readonly client: S3Client;
+  /** Has no such time-out, since a slow reader also makes a socket quiet. Its caller keeps the time. */
+  readonly downloadClient: S3Client;
+  private hasAnswered = false;
+
+  constructor(
+    readonly bucket: string,
+    readonly settings: NetworkSettings,
+    env: NodeJS.ProcessEnv,
+  ) {
+    const endpoint = env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined;
+    const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = env;
+    const config = (socketTimeout: number): S3ClientConfig => ({
+      endpoint,
+      forcePathStyle: Boolean(endpoint),
+      region: env.AWS_REGION || env.AWS_DEFAULT_REGION || 'us-east-1',
+      followRegionRedirects: true,
+      credentials:
+        accessKeyId && secretAccessKey
+          ? { accessKeyId, secretAccessKey, sessionToken: env.AWS_SESSION_TOKEN || undefined }
+          : undefined,
+      maxAttempts: 1,
+      // The default checksums break on MinIO, SeaweedFS and Garage.
+      requestChecksumCalculation: 'WHEN_REQUIRED',
+      responseChecksumValidation: 'WHEN_REQUIRED',
+      expectContinueHeader: false,
+      requestHandler: {
+        connectionTimeout: settings.connectTimeoutMs,
+        socketTimeout,
+        httpAgent: pooling(new HttpAgent({ keepAlive: true }), settings),
+        httpsAgent: pooling(new HttpsAgent({ keepAlive: true }), settings),
+      },
+    });
+    this.client = new S3Client(config(settings.stallTimeoutMs));
+    this.downloadClient = new S3Client(config(0));
+  }
+
+  /** Sends a request, again after a passing fault, and throws only the errors of the Store interface. */
+  async request<T>(send: () => Promise<T>, { signal, key, persistent }: RequestOptions = {}): Promise<T> {
+    for (let tries = 1; ; tries++) {
+      signal?.throwIfAborted();
+      const startedAt = performance.now();
+      try {
+        const answer = await send();
+        this.hasAnswered = true;
+        return answer;
+      } catch (error) {
+        signal?.throwIfAborted();
+        const failure = this.explain(error, key);
+        // After a time-out the caller has waited long enough to be told.
+        const wasQuick = performance.now() - startedAt < this.settings.connectTimeoutMs / 4;
+        const mostTries = persistent ? (wasQuick ? 6 : 2) : wasQuick ? 3 : 1;
+        if (!(failure instanceof StoreAway) || tries >= mostTries) throw failure;
+        await pause(25 * 3 ** (tries - 1), signal);
+      }
+    }
+  }
+
+  explain(error: unknown, key?: string): Error {
+    if (error instanceof StoreAway) return error;
+    const name = error instanceof Error ? error.name : '';
+    const status = statusOf(error);
+    const store = `the store s3://${this.bucket}`;
+    if (name === 'NoSuchBucket') {
+      return new StoreRefused(
+        `the bucket ${this.bucket} does not exist. Create it, or correct BATON_STORE_URL.`,
+      );
+    }
+    if (key !== undefined && (name === 'NoSuchKey' || name === 'NotFound')) return new ObjectMissing(key);
+    // Once credentials have worked, a failure to renew them is their source's outage.
+    if (name === 'CredentialsProviderError' && !this.hasAnswered) {
+      return new StoreRefused(
+        `no credentials for ${store}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.`,
+      );
+    }
+    if (/CERT|ERR_INVALID_URL/.test(codeOf(error) ?? '')) {
+      return new StoreRefused(
+        `${store} cannot be used: ${messageOf(error)}. Check AWS_ENDPOINT_URL, and NODE_EXTRA_CA_CERTS for a private certificate.`,
+      );
+    }
+    if (name === 'TimeoutError' && !codeOf(error)) return new StoreAway(`${store} timed out`);
+    if (!status || status < 300 || PASSING_STATUSES.has(status) || PASSING_ERRORS.has(name)) {
+      return new StoreAway(`${store} is not answering: ${messageOf(error)}`);
+    }
+    const remedy = status === 403 ? ' Check the AWS credentials and their rights to the bucket.' : '';
+    return new StoreRefused(`${store} refused the request (${status} ${name}): ${messageOf(error)}${remedy}`);
+  }
+
+  close(): void {
+    this.client.destroy();
+    this.downloadClient.destroy();
+  }
+}
+
+/** Node's agents tie TCP keepalive to reuse; here sockets are reused whether keepalive is on or off. */
+function pooling(agent: HttpAgent, { keepaliveMs }: NetworkSettings): HttpAgent {
+  const { createConnection, keepSocketAlive, reuseSocket } = agent;
+  agent.createConnection = (...args) => {
+    const socket = createConnection.apply(agent, args) as Socket;
+    const setKeepAlive = socket.setKeepAlive.bind(socket);
+    socket.setKeepAlive = () => setKeepAlive(keepaliveMs > 0, Math.max(1000, keepaliveMs));
+    return socket.setKeepAlive();
+  };
+  agent.keepSocketAlive = (socket) => {
+    const kept = keepSocketAlive.call(agent, socket);
+    (socket as Socket).setTimeout(IDLE_SOCKET_MS);
+    return kept;
+  };
+  agent.reuseSocket = (socket, request) => {
+    (socket as Socket).setTimeout(0);
+    reuseSocket.call(agent, socket, request);
+  };
+  return agent;
+}

@@ -1,0 +1,189 @@
+import { Readable } from 'node:stream';
+import {
+  AbortMultipartUploadCommand,
+  DeleteObjectsCommand,
+  GetObjectCommand,
+  HeadObjectCommand,
+  ListMultipartUploadsCommand,
+  ListObjectsV2Command,
+} from '@aws-sdk/client-s3';
+import { formatDuration } from '../runtime/units.js';
+import { checkKey, checkPrefix } from './keys.js';
+import { type S3Connection, statusOf } from './s3-connection.js';
+import { uploadObject } from './s3-upload.js';
+import {
+  type GetOptions,
+  ObjectMissing,
+  type PartialUpload,
+  type PutOptions,
+  type Store,
+  StoreAway,
+  type StoredObject,
+  StoreRefused,
+} from './store.js';
+import { consuming, pullStream } from './streams.js';
+
+const KEYS_PER_DELETE = 1000;
+const RANGE_NOT_SATISFIABLE = 416;
+
+/** Objects below one prefix of a bucket, on any server that speaks S3. */
+export class S3Store implements Store {
+  constructor(
+    private readonly s3: S3Connection,
+    private readonly prefix: string,
+  ) {}
+
+  put(key: string, body: Buffer | Readable, options: PutOptions = {}): Promise<void> {
+    return consuming(body, async () => uploadObject(this.s3, this.locate(key).Key, body, options));
+  }
+
+  async get(key: string, { range, signal }: GetOptions = {}): Promise<Readable> {
+    if (range && range.end <= range.start) {
+      // HTTP has no way to ask for an empty range.
+      if ((await this.size(key)) === null) throw new ObjectMissing(key);
+      return Readable.from([]);
+    }
+    const { stallTimeoutMs } = this.s3.settings;
+    const input = { ...this.locate(key), Range: range && `bytes=${range.start}-${range.end - 1}` };
+    const body = await this.s3.request(
+      () =>
+        this.within(stallTimeoutMs, signal, (abortSignal) =>
+          this.s3.downloadClient.send(new GetObjectCommand(input), { abortSignal }),
+        ).then(
+          (answer) => answer.Body as Readable,
+          (error) => (statusOf(error) === RANGE_NOT_SATISFIABLE ? Readable.from([]) : Promise.reject(error)),
+        ),
+      { signal, key },
+    );
+    body.on('error', () => {});
+    const chunks = body[Symbol.asyncIterator]();
+    const next = async (): Promise<Buffer | null> => {
+      // The clock runs only while the reader is waiting, so a slow reader is never taken for a stall.
+      const timer = setTimeout(() => body.destroy(this.timedOut(stallTimeoutMs)), stallTimeoutMs);
+      try {
+        return (await chunks.next()).value ?? null;
+      } catch (error) {
+        throw this.s3.explain(error);
+      } finally {
+        clearTimeout(timer);
+      }
+    };
+    return pullStream(next, () => body.destroy(), signal);
+  }
+
+  async size(key: string): Promise<number | null> {
+    const input = this.locate(key);
+    try {
+      const head = await this.s3.request(() => this.s3.client.send(new HeadObjectCommand(input)), { key });
+      return head.ContentLength ?? 0;
+    } catch (error) {
+      if (!(error instanceof ObjectMissing)) throw error;
+      // The answer to HEAD has no body, so a missing bucket looks the same.
+      await this.check();
+      return null;
+    }
+  }
+
+  async *list(prefix: string): AsyncIterable<StoredObject> {
+    const input = { Bucket: this.s3.bucket, Prefix: this.prefix + checkPrefix(prefix) };
+    let ContinuationToken: string | undefined;
+    do {
+      const page = await this.s3.request(() =>
+        this.s3.client.send(new ListObjectsV2Command({ ...input, ContinuationToken })),
+      );
+      for (const { Key = '', Size = 0 } of page.Contents ?? []) {
+        // Consoles make such keys to stand for folders.
+        if (!Key.endsWith('/')) yield { key: Key.slice(this.prefix.length), size: Size };
+      }
+      ContinuationToken = page.NextContinuationToken;
+    } while (ContinuationToken);
+  }
+
+  async delete(keys: string[]): Promise<void> {
+    for (let first = 0; first < keys.length; first += KEYS_PER_DELETE) {
+      const Objects = keys
+        .slice(first, first + KEYS_PER_DELETE)
+        .map((key) => ({ Key: this.locate(key).Key }));
+      const input = { Bucket: this.s3.bucket, Delete: { Objects, Quiet: true } };
+      const { Errors = [] } = await this.s3.request(() =>
+        this.s3.client.send(new DeleteObjectsCommand(input)),
+      );
+      const failure = Errors.find(({ Code }) => Code !== 'NoSuchKey');
+      if (failure) {
+        const Failure = failure.Code === 'AccessDenied' ? StoreRefused : StoreAway;
+        throw new Failure(`the store did not delete ${failure.Key}: ${failure.Message ?? failure.Code}`);
+      }
+    }
+  }
+
+  async *listPartial(prefix: string): AsyncIterable<PartialUpload> {
+    const wanted = this.prefix + checkPrefix(prefix);
+    // MinIO takes a prefix for a whole key, and so finds nothing; without one it lists the whole bucket.
+    for (const Prefix of new Set([wanted, ''])) {
+      let found = false;
+      let markers = {};
+      for (let more = true; more; ) {
+        const input = { Bucket: this.s3.bucket, Prefix, ...markers };
+        const page = await this.s3.request(() => this.s3.client.send(new ListMultipartUploadsCommand(input)));
+        for (const { Key, UploadId, Initiated = new Date() } of page.Uploads ?? []) {
+          if (!UploadId || !Key?.startsWith(wanted)) continue;
+          found = true;
+          yield { key: Key.slice(this.prefix.length), id: UploadId, startedAt: Initiated };
+        }
+        markers = { KeyMarker: page.NextKeyMarker, UploadIdMarker: page.NextUploadIdMarker };
+        more = Boolean(page.IsTruncated && page.NextKeyMarker);
+      }
+      if (found) return;
+    }
+  }
+
+  async abortPartial({ key, id }: PartialUpload): Promise<void> {
+    const input = { ...this.locate(key), UploadId: id };
+    await this.s3.request(() =>
+      this.s3.client.send(new AbortMultipartUploadCommand(input)).catch((error) => {
+        if (error.name !== 'NoSuchUpload') throw error;
+      }),
+    );
+  }
+
+  async check(): Promise<void> {
+    // A listing needs rights to the prefix only, and its refusals come with a reason.
+    const input = { Bucket: this.s3.bucket, Prefix: `${this.prefix}health/`, MaxKeys: 1 };
+    await this.within(this.s3.settings.connectTimeoutMs, undefined, (signal) =>
+      this.s3.request(() => this.s3.client.send(new ListObjectsV2Command(input), { abortSignal: signal }), {
+        signal,
+      }),
+    );
+  }
+
+  close(): void {
+    this.s3.close();
+  }
+
+  private locate(key: string): { Bucket: string; Key: string } {
+    return { Bucket: this.s3.bucket, Key: this.prefix + checkKey(key) };
+  }
+
+  private timedOut(ms: number): StoreAway {
+    return new StoreAway(`the store s3://${this.s3.bucket} timed out after ${formatDuration(ms)}`);
+  }
+
+  private async within<T>(
+    ms: number,
+    signal: AbortSignal | undefined,
+    send: (signal: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    const controller = new AbortController();
+    const abort = (): void => controller.abort(this.timedOut(ms));
+    const timer = setTimeout(abort, ms);
+    signal?.addEventListener('abort', abort);
+    try {
+      return await send(controller.signal);
+    } catch (error) {
+      throw controller.signal.reason ?? error;
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', abort);
+    }
+  }
+}

@@ -1,0 +1,53 @@
+import { Readable } from 'node:stream';
+import { unlessAborted } from '../runtime/waiting.js';
+
+/** The chunks of a body given to `put`. An abort ends the wait even if the body has gone quiet. */
+export async function* chunksOf(body: Buffer | Readable, signal?: AbortSignal): AsyncGenerator<Buffer> {
+  signal?.throwIfAborted();
+  if (Buffer.isBuffer(body)) return yield body;
+  const chunks = body[Symbol.asyncIterator]();
+  for (;;) {
+    const next = await (signal ? unlessAborted(chunks.next(), signal) : chunks.next());
+    if (next.done) return;
+    yield typeof next.value === 'string' ? Buffer.from(next.value) : next.value;
+  }
+}
+
+/** Runs a `put`. An early error of its body waits to be read, and a failed put ends the body. */
+export async function consuming(body: Buffer | Readable, put: () => Promise<void>): Promise<void> {
+  if (Buffer.isBuffer(body)) return put();
+  body.on('error', () => {});
+  try {
+    await put();
+  } catch (error) {
+    body.destroy();
+    throw error;
+  }
+}
+
+/** A stream that calls `next` only when its reader wants more, and `release` however it ends. */
+export function pullStream(
+  next: () => Promise<Buffer | null>,
+  release: () => void,
+  signal?: AbortSignal,
+): Readable {
+  const onAbort = (): void => void stream.destroy(signal?.reason);
+  const stream = new Readable({
+    read() {
+      next().then(
+        (chunk) => this.push(chunk),
+        (error) => this.destroy(error),
+      );
+    },
+    destroy(error, done) {
+      signal?.removeEventListener('abort', onAbort);
+      release();
+      done(error);
+    },
+  });
+  // An abort may come before the caller has begun to read; reading then throws it.
+  stream.on('error', () => {});
+  if (signal?.aborted) onAbort();
+  else signal?.addEventListener('abort', onAbort, { once: true });
+  return stream;
+}
