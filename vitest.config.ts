@@ -5,6 +5,8 @@ export default defineConfig({
     include: ['test/{unit,integration,chaos}/**/*.test.ts'],
     testTimeout: 120_000,
     hookTimeout: 120_000,
-    env: { AWS_EC2_METADATA_DISABLED: 'true' },
+    // A process per file: servers and temporary folders end with the process that made them.
+    pool: 'forks',
+    env: { AWS_EC2_METADATA_DISABLED: 'true', AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' },
   },
 });
