@@ -3,6 +3,8 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/{unit,integration,chaos}/**/*.test.ts'],
+    globalSetup: 'test/support/global-setup.ts',
+    setupFiles: 'test/support/output-on-failure.ts',
     testTimeout: 120_000,
     hookTimeout: 120_000,
     // A process per file: servers and temporary folders end with the process that made them.

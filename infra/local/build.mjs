@@ -1,21 +1,57 @@
+// Makes a checkout runnable: installs its dependencies if they are missing, and compiles dist/.
 // Plain JavaScript, because it runs before anything is compiled.
 import { spawnSync } from 'node:child_process';
-import { chmodSync, cpSync, existsSync, rmSync, statSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-const root = fileURLToPath(new URL('../..', import.meta.url));
-const dist = join(root, 'dist');
+process.chdir(fileURLToPath(new URL('../..', import.meta.url)));
+
+const LOCK = 'npm-shrinkwrap.json';
+const STAMP = 'dist/.sources';
 const ASSET = /\.(lua|py|html|css|svg)$/;
 
-rmSync(dist, { recursive: true, force: true });
-const compiled = spawnSync(join(root, 'node_modules/.bin/tsc'), { cwd: root, stdio: 'inherit' });
-for (const folder of ['functions', 'shared', 'workers'].filter((name) => existsSync(join(root, name)))) {
-  cpSync(join(root, folder), join(dist, folder), {
-    recursive: true,
-    filter: (path) => ASSET.test(path) || statSync(path).isDirectory(),
+const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
+
+function run(command, ...args) {
+  // Onto stderr: the stdout of `npm start` and `npm pack` belongs to them.
+  const { status } = spawnSync(command, args, { stdio: ['ignore', 2, 2] });
+  return status ?? 1;
+}
+
+function hasDependencies() {
+  const { packages } = readJson(LOCK);
+  return Object.keys({ ...packages[''].dependencies, ...packages[''].devDependencies }).every((name) => {
+    const manifest = `node_modules/${name}/package.json`;
+    return existsSync(manifest) && readJson(manifest).version === packages[`node_modules/${name}`].version;
   });
 }
-const main = join(dist, 'infra/cli/main.js');
-if (existsSync(main)) chmodSync(main, 0o755);
-process.exit(compiled.status ?? 1);
+
+function filesIn(folder) {
+  if (!existsSync(folder)) return [];
+  return readdirSync(folder, { withFileTypes: true }).flatMap((entry) =>
+    entry.isDirectory() ? filesIn(join(folder, entry.name)) : [join(folder, entry.name)],
+  );
+}
+
+if (!hasDependencies()) {
+  console.error('Installing dependencies...');
+  // The flags undo what `npm install -g` and `npm pack --dry-run` pass down to their scripts.
+  const here = ['--global=false', '--location=project', '--dry-run=false', `--prefix=${process.cwd()}`];
+  const status = run('npm', 'ci', ...here, '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
+  if (status !== 0) process.exit(status);
+}
+
+const sources = ['functions', 'infra', 'shared', 'workers'].flatMap(filesIn);
+const hash = createHash('sha256');
+for (const path of [...sources, 'tsconfig.json', LOCK]) hash.update(path).update(readFileSync(path));
+const digest = hash.digest('hex');
+
+if (!existsSync(STAMP) || readFileSync(STAMP, 'utf8') !== digest) {
+  rmSync('dist', { recursive: true, force: true });
+  process.exitCode = run('node_modules/.bin/tsc');
+  for (const path of sources.filter((name) => ASSET.test(name))) cpSync(path, join('dist', path));
+  chmodSync(readJson('package.json').bin.baton, 0o755);
+  if (process.exitCode === 0) writeFileSync(STAMP, digest);
+}

@@ -1,5 +1,6 @@
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
+import { fileURLToPath } from 'node:url';
 
 /** Runs a shell script once this process is gone, even if by SIGKILL. The result calls that off. */
 export function afterThisProcess(script: string, ...args: string[]): () => void {
@@ -40,4 +41,20 @@ export async function stopChild(
   const timer = setTimeout(() => child.kill('SIGKILL'), graceMs);
   await ended;
   clearTimeout(timer);
+}
+
+/** Runs a `baton` service as a tied child. `ready` gives what it reports once it is up, or null if it ends first. */
+export function spawnBaton<Report>(
+  args: string[],
+  env: NodeJS.ProcessEnv,
+  stderr: 'inherit' | 'pipe',
+): { child: ChildProcess; ended: Promise<string>; ready: Promise<Report | null> } {
+  const main = fileURLToPath(new URL('../cli/main.js', import.meta.url));
+  const child = spawnTied(process.execPath, [main, ...args], {
+    env,
+    stdio: ['ignore', 'ignore', stderr, 'ipc'],
+  });
+  const ended = endOf(child);
+  const reported = new Promise<Report>((resolve) => child.once('message', resolve));
+  return { child, ended, ready: Promise.race([reported, ended.then(() => null)]) };
 }

@@ -14,6 +14,9 @@ export interface ProcessOptions {
   input?: string | Uint8Array;
 }
 
+/** Every process that this test file has started, so that a failed test can show their output. */
+export const startedProcesses: TestProcess[] = [];
+
 /** A child process with its output captured. It never outlives the test process. */
 export class TestProcess {
   stdout = '';
@@ -31,6 +34,7 @@ export class TestProcess {
     { input, ...options }: ProcessOptions = {},
   ) {
     this.child = spawnTied(program, args, { ...options, stdio: 'pipe' });
+    startedProcesses.push(this);
     this.child.stdin?.on('error', () => {}).end(input);
     for (const stream of ['stdout', 'stderr'] as const) {
       this.child[stream]?.setEncoding('utf8').on('data', (text) => {

@@ -2,12 +2,12 @@ import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
-import { homedir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { messageOf, UserError } from '../../../shared/runtime/errors.js';
 import { spawnTied } from '../child-processes.js';
 import { type FileLock, lockFile } from '../file-lock.js';
+import { cacheFolder } from '../user-folders.js';
 import { type InstallPlace, installCommandOf, installersOf } from './installers.js';
 import { onPath } from './on-path.js';
 import type { Tool } from './tool.js';
@@ -45,9 +45,7 @@ function runnerHolding(lock: FileLock): InstallPlace['run'] {
 export async function findTool(tool: Tool, { toolsDir, announce }: ToolOptions): Promise<string> {
   for (const path of onPath(...tool.programs)) if (await willDo(tool, path)) return path;
 
-  const cache = resolve(
-    toolsDir ?? join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'baton/tools'),
-  );
+  const cache = resolve(toolsDir ?? join(cacheFolder(), 'tools'));
   const prefix = join(cache, tool.programs[0]);
   const program = join(prefix, 'bin', tool.programs[0]);
   // Written last, so that an install that was cut short is never used.

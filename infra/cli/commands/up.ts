@@ -1,0 +1,51 @@
+import type { Command } from 'commander';
+import type { Settings } from '../../../shared/config/settings.js';
+import { createLogger } from '../../../shared/runtime/logger.js';
+import { plural } from '../../../shared/runtime/units.js';
+import type { Stack, StackAddress } from '../../local/stack.js';
+import { addExamples, settingsOf } from '../flags.js';
+import { startService } from '../signals.js';
+import { addWorkerFlags, offerOf } from '../worker-flags.js';
+
+function bannerOf({ url, dataDir, workers }: Stack, settings: Settings): string {
+  const urlFlag = url === 'http://127.0.0.1:8080' ? '' : ` --url ${url}`;
+  const lines = [
+    `Baton is ready at ${url} with ${plural(workers.length, 'worker')}.`,
+    '',
+    `  Run a script   baton run${urlFlag} train.py`,
+    `  Dashboard      ${url}/`,
+    `  Data           ${dataDir}`,
+    '',
+    'Ctrl-C saves the running jobs and stops. They resume at the next "baton up".',
+  ];
+  if (settings.redisUrl || settings.storeUrl) {
+    lines.push(
+      '"baton up" has its own Redis and store. To use BATON_REDIS_URL and BATON_STORE_URL, run "baton serve".',
+    );
+  }
+  return `\n${lines.join('\n')}\n`;
+}
+
+export function define(command: Command): void {
+  command
+    .option('--data-dir <folder>', 'where jobs and checkpoints are kept (default: ~/.local/share/baton)')
+    .option('--host <address>', 'where to listen (default: 127.0.0.1)')
+    .option('--port <port>', 'the port, or 0 for any (default: 8080)')
+    .option('--workers <n>', 'how many workers to start; they divide the GPUs (default: 1)');
+  addWorkerFlags(command).action(async () => {
+    const settings = settingsOf(command);
+    const offer = offerOf(command);
+    const { service: stack, stopAsked } = await startService(async () => {
+      const { startStack } = await import('../../local/stack.js');
+      return startStack({ settings, offer, log: createLogger('up', settings), announce: console.error });
+    });
+    process.send?.({ url: stack.url, workers: stack.workers } satisfies StackAddress);
+    console.log(bannerOf(stack, settings));
+    await stopAsked;
+    console.log('\nStopping: workers are saving their jobs. Ctrl-C again stops at once.');
+    await stack.stop();
+    console.log('Baton has stopped.');
+    process.exit(0);
+  });
+  addExamples(command, 'baton up', 'baton up --workers 2 --data-dir /scratch/baton --mount /data');
+}

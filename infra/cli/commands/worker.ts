@@ -1,0 +1,31 @@
+import type { Command } from 'commander';
+import { createLogger } from '../../../shared/runtime/logger.js';
+import { addExamples, settingsOf } from '../flags.js';
+import { startService } from '../signals.js';
+import { addWorkerFlags, offerOf } from '../worker-flags.js';
+
+export function define(command: Command): void {
+  command
+    .option('--id <name>', "the worker's name (default: from the host's name)")
+    .option('--work-dir <folder>', 'where jobs run and their inputs are cached')
+    .option('--join <url>', 'the API to join, in place of BATON_REDIS_URL and BATON_STORE_URL')
+    .option('--token <token>', 'the token to join with (BATON_TOKEN keeps it out of "ps")');
+  addWorkerFlags(command).action(async () => {
+    const settings = settingsOf(command);
+    const offer = offerOf(command);
+    const { service: worker, stopAsked } = await startService(async () => {
+      const { startWorker } = await import('../../../workers/agent/start-worker.js');
+      return startWorker({ settings, log: createLogger('worker', settings), ...offer });
+    });
+    void stopAsked.then(() => worker.drain());
+    if (process.send) process.send('ready');
+    else console.log(`Worker ${worker.id} is ready for jobs.`);
+    await worker.finished;
+    process.exit(0);
+  });
+  addExamples(
+    command,
+    'BATON_REDIS_URL=redis://head:6379 BATON_STORE_URL=s3://bucket/baton baton worker',
+    'baton worker --join http://head:8080 --token TOKEN --gpus 0,1 --mount /data',
+  );
+}

@@ -1,0 +1,50 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import type { Command } from 'commander';
+import { UserError } from '../../shared/runtime/errors.js';
+import type { WorkerOffer } from '../local/local-workers.js';
+import { pairsOf, parsedAs, repeated } from './flags.js';
+
+interface WorkerFlags {
+  gpus?: number[];
+  label?: string[];
+  mount?: string[];
+  hide?: string[];
+  requireApproval?: boolean;
+}
+
+function gpuIndexes(text: string): number[] {
+  if (text === '' || text === 'none') return [];
+  if (!/^\d+(\s*,\s*\d+)*$/.test(text)) throw new Error('GPU numbers such as 0,1, or none');
+  return [...new Set(text.split(',').map(Number))];
+}
+
+/** The flags that `worker` and `up` share. */
+export function addWorkerFlags(command: Command): Command {
+  return command
+    .option('--slots <n>', 'jobs that a worker runs at once (default: one per GPU, or 1)')
+    .option(
+      '--gpus <list>',
+      'the GPUs to use, such as 0,1 or none (default: all)',
+      parsedAs('--gpus', gpuIndexes),
+    )
+    .option('--label <key=value>', 'a label that jobs can ask for (repeatable)', repeated)
+    .option('--mount <path>', 'a folder or file that jobs may read (repeatable)', repeated)
+    .option('--hide <path>', 'a folder that the sandbox keeps from jobs (repeatable)', repeated)
+    .option('--require-approval', 'hold each job until someone runs "baton approve"')
+    .option('--sandbox <kind>', 'auto, bwrap or none (default: auto)');
+}
+
+export function offerOf(command: Command): WorkerOffer {
+  const { gpus, label, mount = [], hide = [], requireApproval = false } = command.opts<WorkerFlags>();
+  const missing = mount.find((path) => !existsSync(path));
+  if (missing !== undefined)
+    throw new UserError(`--mount names ${JSON.stringify(missing)}, which does not exist.`);
+  return {
+    gpus,
+    labels: pairsOf('--label', label),
+    mounts: mount.map((path) => resolve(path)),
+    hiddenPaths: hide.map((path) => resolve(path)),
+    requireApproval,
+  };
+}

@@ -1,0 +1,7 @@
+import { spawnSync } from 'node:child_process';
+
+/** Tests start processes from dist/, so it must match the sources however vitest was called. */
+export default function setup(): void {
+  // A type error is printed, but the compiled code is still there to test.
+  spawnSync(process.execPath, ['infra/local/build.mjs'], { stdio: 'inherit' });
+}
