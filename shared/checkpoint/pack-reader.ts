@@ -1,0 +1,103 @@
+import { createHash } from 'node:crypto';
+import { sha256Hex } from '../contracts/ids.js';
+import type { Outage } from '../runtime/errors.js';
+import { MIB } from '../runtime/units.js';
+import { outlastOutage } from '../runtime/waiting.js';
+import { ObjectMissing, type Store } from '../storage/store.js';
+import { forEachSliced, readingAhead } from './loops.js';
+import { CheckpointDamaged, packKey } from './manifest.js';
+import type { FileEntry, Manifest, Pack } from './manifest-format.js';
+import { quoted } from './names.js';
+
+const RANGE_BYTES = 8 * MIB;
+const RANGES_AHEAD = 3;
+
+export interface PackSource {
+  store: Store;
+  manifest: Manifest;
+  signal: AbortSignal;
+  /** If given, an outage is reported here and waited out, and reading goes on where it stopped. */
+  onOutage?: (outage: Outage) => void;
+}
+
+export interface PackContents {
+  pack: Pack;
+  files: FileEntry[];
+}
+
+export interface PackedFile {
+  entry: FileEntry;
+  /** Throws CheckpointDamaged before it ends if the bytes are not those that were saved. */
+  content: AsyncIterable<Buffer>;
+}
+
+export async function filesByPack({ packs, entries }: Manifest): Promise<PackContents[]> {
+  const contents = packs.map((pack): PackContents => ({ pack, files: [] }));
+  await forEachSliced(entries, (entry) => {
+    if (entry.type === 'file') contents[entry.pack]?.files.push(entry);
+  });
+  return contents;
+}
+
+async function readRange(source: PackSource, pack: Pack, start: number, end: number): Promise<Buffer[]> {
+  const { store, manifest, signal, onOutage } = source;
+  const read = async (): Promise<Buffer[]> =>
+    (await store.get(packKey(manifest.job_id, pack), { range: { start, end }, signal })).toArray();
+  try {
+    return await (onOutage ? outlastOutage(read, signal, onOutage) : read());
+  } catch (error) {
+    throw error instanceof ObjectMissing ? new CheckpointDamaged(manifest.id, error.message) : error;
+  }
+}
+
+async function* largeContent(
+  source: PackSource,
+  pack: Pack,
+  offset: number,
+  size: number,
+): AsyncGenerator<Buffer> {
+  const starts = Array.from({ length: Math.ceil(size / RANGE_BYTES) }, (_, index) => index * RANGE_BYTES);
+  const ranges = readingAhead(starts, RANGES_AHEAD, (start) =>
+    readRange(source, pack, offset + start, offset + Math.min(size, start + RANGE_BYTES)),
+  );
+  for await (const chunks of ranges) yield Buffer.concat(chunks);
+}
+
+async function* verified(
+  { manifest }: PackSource,
+  entry: FileEntry,
+  chunks: AsyncIterable<Buffer>,
+): AsyncGenerator<Buffer> {
+  const hash = createHash('sha256');
+  let size = 0;
+  for await (const chunk of chunks) {
+    hash.update(chunk);
+    size += chunk.length;
+    yield chunk;
+  }
+  if (size !== entry.size || hash.digest('hex') !== entry.sha256) {
+    throw new CheckpointDamaged(manifest.id, `${quoted(entry.path)} has the wrong SHA-256`);
+  }
+}
+
+/** Opens a pack. A shared one is fetched whole; a large file is fetched in ranges, as its content is read. */
+export async function openPack(source: PackSource, { pack, files }: PackContents): Promise<PackedFile[]> {
+  if (pack.kind === 'single') {
+    return files.map((entry) => ({
+      entry,
+      content: verified(source, entry, largeContent(source, pack, pack.offset, entry.size)),
+    }));
+  }
+  const damaged = (why: string): Error => new CheckpointDamaged(source.manifest.id, `${pack.key} ${why}`);
+  const zip = Buffer.concat(await readRange(source, pack, 0, pack.bytes));
+  // Checked first: unzipper checks nothing, and can hang on a broken zip.
+  if (sha256Hex(zip) !== pack.sha256) throw damaged('has the wrong SHA-256');
+  const { Open } = (await import('unzipper')).default;
+  const directory = await Open.buffer(zip);
+  async function* unzipped(entry: FileEntry): AsyncGenerator<Buffer> {
+    const member = directory.files[entry.member];
+    if (!member) throw damaged(`lacks ${quoted(entry.path)}`);
+    if (member.uncompressedSize > 0) yield await member.buffer();
+  }
+  return files.map((entry) => ({ entry, content: verified(source, entry, unzipped(entry)) }));
+}

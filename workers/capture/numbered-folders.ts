@@ -1,0 +1,100 @@
+import type { Found, Listing } from '../../shared/checkpoint/listing.js';
+import { forEachSliced } from '../../shared/checkpoint/loops.js';
+import { baseNameOf, parentOf, quoted } from '../../shared/checkpoint/names.js';
+
+// Folders such as `fold-2` and `version_1` are numbered too, but they fill up over hours.
+const NUMBERED_SAVE =
+  /^((?:.*(?:checkpoint|ckpt|chkpt|step|epoch|iter|save|snapshot|model)\D*)?)(\d+)(\D*)$/i;
+
+/** The newest folder of a series, which lacks something that the one before it has. */
+export interface Unfinished {
+  why: string;
+  /** The listing without it, if that is a whole save which has not been captured yet. */
+  without: Listing | undefined;
+}
+
+interface Numbered {
+  path: string;
+  number: number;
+}
+
+/** The two highest of each series, highest first. */
+async function newestPairs(listings: Listing[]): Promise<Numbered[][]> {
+  const series = new Map<string, Numbered[]>();
+  for (const listing of listings) {
+    await forEachSliced(listing.values(), ({ path, type }) => {
+      const [, prefix, digits, suffix] = (type === 'folder' && NUMBERED_SAVE.exec(baseNameOf(path))) || [];
+      if (!digits) return;
+      const key = `${parentOf(path)}/${prefix}#${suffix}`;
+      const others = (series.get(key) ?? []).filter((other) => other.path !== path);
+      series.set(
+        key,
+        [...others, { path, number: Number(digits) }].sort((a, b) => b.number - a.number).slice(0, 2),
+      );
+    });
+  }
+  return [...series.values()];
+}
+
+async function filesIn(listing: Listing, folder: string, isLog: (path: string) => boolean): Promise<Found[]> {
+  const files: Found[] = [];
+  const prefix = `${folder}/`;
+  await forEachSliced(listing.values(), (found) => {
+    if (found.type !== 'folder' && found.path.startsWith(prefix) && !isLog(found.path)) files.push(found);
+  });
+  return files;
+}
+
+/** Names are compared without their numbers, which may hold the step. */
+async function firstLacking(wanted: Found[], present: Found[]): Promise<Found | undefined> {
+  const shapeOf = ({ path }: Found): string => path.replace(/\d+(\.\d+)?/g, '#');
+  const counts = new Map<string, number>();
+  await forEachSliced(present, (file) => counts.set(shapeOf(file), (counts.get(shapeOf(file)) ?? 0) + 1));
+  let lacking: Found | undefined;
+  await forEachSliced(wanted, (file) => {
+    const left = counts.get(shapeOf(file)) ?? 0;
+    if (left === 0) lacking ??= file;
+    else counts.set(shapeOf(file), left - 1);
+  });
+  return lacking;
+}
+
+/** Undefined if anything else was written after the folder before, since that may belong to the unfinished save. */
+async function listingWithout(
+  listing: Listing,
+  folder: string,
+  filesBefore: Found[],
+  isLog: (path: string) => boolean,
+): Promise<Listing | undefined> {
+  const savedAt = filesBefore.reduce((latest, { ctimeMs }) => Math.max(latest, ctimeMs), 0);
+  const rest = new Map<string, Found>();
+  let mixed = false;
+  await forEachSliced(listing.values(), (found) => {
+    if (`${found.path}/`.startsWith(`${folder}/`)) return;
+    mixed ||= found.type !== 'folder' && found.ctimeMs > savedAt && !isLog(found.path);
+    rest.set(found.path, found);
+  });
+  return mixed ? undefined : rest;
+}
+
+/** `captured` is the listing of the last checkpoint, which remembers a folder that has since been rotated away. */
+export async function findUnfinished(
+  listing: Listing,
+  captured: Listing,
+  isLog: (path: string) => boolean,
+): Promise<Unfinished | undefined> {
+  for (const [newest, before] of await newestPairs([listing, captured])) {
+    if (!newest || !before || captured.has(newest.path)) continue;
+    const wasCaptured = captured.has(before.path);
+    const onDisk = await filesIn(listing, before.path, isLog);
+    const remembered = await filesIn(captured, before.path, isLog);
+    const wanted = onDisk.length >= remembered.length ? onDisk : remembered;
+    const lacking = await firstLacking(wanted, await filesIn(listing, newest.path, isLog));
+    if (!lacking) continue;
+    return {
+      why: `${quoted(newest.path)} looks unfinished: it has nothing like ${quoted(lacking.path)}`,
+      without: wasCaptured ? undefined : await listingWithout(listing, newest.path, wanted, isLog),
+    };
+  }
+  return undefined;
+}

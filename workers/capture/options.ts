@@ -1,0 +1,30 @@
+import type { Settings } from '../../shared/config/settings.js';
+import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
+import type { JobSpec } from '../../shared/contracts/submission.js';
+import type { Store } from '../../shared/storage/store.js';
+import type { Restored } from './resume.js';
+
+export interface CheckpointerOptions {
+  store: Store;
+  jobId: string;
+  fence: string;
+  spec: Pick<JobSpec, 'checkpoint_mode' | 'checkpoint_interval_seconds' | 'checkpoint_exclude'>;
+  settings: Pick<Settings, 'maxCheckpointFiles'>;
+  /** The folder that the script runs in. */
+  jobDir: string;
+  outputDir: string;
+  /** The output folder as the script sees it, if a sandbox makes that differ. */
+  visibleOutputDir?: string;
+  spoolDir: string;
+  commitFile: string;
+  restored: Restored | null;
+  /** Ends everything at once. */
+  signal: AbortSignal;
+  log: (line: string) => void;
+  /** Makes it the job's latest checkpoint. Waits out outages, and throws only once `signal` has aborted. */
+  commit: (checkpoint: UploadedCheckpoint) => Promise<void>;
+  /** Why no checkpoint is being taken, or null when all is well again. */
+  reportProblem: (why: string | null) => void;
+  /** Shown on the job. */
+  warn: (text: string) => void;
+}

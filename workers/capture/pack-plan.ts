@@ -1,0 +1,96 @@
+import { type Found, isUnchanged, type Listing } from '../../shared/checkpoint/listing.js';
+import { forEachSliced } from '../../shared/checkpoint/loops.js';
+import type { Pack } from '../../shared/checkpoint/manifest-format.js';
+import { KIB, MIB } from '../../shared/runtime/units.js';
+import { type StoredFiles, storedCopyOf } from './stored-state.js';
+
+const LARGE_FILE_BYTES = MIB;
+const SHARED_PACK_BYTES = 6 * MIB;
+/** archiver ends a zip in one synchronous burst, which this keeps short. */
+const SHARED_PACK_FILES = 500;
+const TINY_PACK_BYTES = 256 * KIB;
+const MOST_TINY_PACKS = 64;
+
+/** The files that go into one new pack. */
+export interface PlannedPack {
+  kind: Pack['kind'];
+  files: Found[];
+}
+
+/** What a file takes in a zip, with its two headers. */
+function packedBytes({ path, size }: Found): number {
+  return size + 76 + 2 * path.length;
+}
+
+async function grouped(files: Found[]): Promise<PlannedPack[]> {
+  const packs: PlannedPack[] = [];
+  let shared: Found[] = [];
+  let sharedBytes = 0;
+  await forEachSliced(files, (file) => {
+    if (file.size >= LARGE_FILE_BYTES) return void packs.push({ kind: 'single', files: [file] });
+    if (shared.length === SHARED_PACK_FILES || sharedBytes >= SHARED_PACK_BYTES)
+      [shared, sharedBytes] = [[], 0];
+    if (shared.length === 0) packs.push({ kind: 'shared', files: shared });
+    shared.push(file);
+    sharedBytes += packedBytes(file);
+  });
+  return packs;
+}
+
+interface PackUse {
+  files: Found[];
+  liveBytes: number;
+}
+
+/** Unchanged files to store again, so that mostly dead packs can go and tiny ones do not pile up. */
+function worthMoving(uses: Map<Pack, PackUse>, changedBytes: number, totalBytes: number): Found[] {
+  const packs = [...uses].map(([{ bytes }, use]) => ({ bytes, ...use }));
+  const sparse = packs.filter(({ bytes, liveBytes }) => liveBytes < bytes / 2);
+  const deadBytes = sparse.reduce((sum, { bytes, liveBytes }) => sum + bytes - liveBytes, 0);
+  // Moving adds at most half to an upload, until the dead bytes come to half of the checkpoint.
+  let budget = deadBytes > totalBytes / 2 ? Number.POSITIVE_INFINITY : changedBytes / 2;
+  const moving = sparse
+    .sort((a, b) => a.liveBytes - b.liveBytes)
+    .filter(({ liveBytes }) => {
+      budget -= liveBytes;
+      return budget >= 0;
+    });
+  const tiny = packs.filter(
+    ({ bytes, files }) => bytes < TINY_PACK_BYTES && files.length < SHARED_PACK_FILES / 4,
+  );
+  return [...new Set(tiny.length > MOST_TINY_PACKS ? [...moving, ...tiny] : moving)].flatMap(
+    ({ files }) => files,
+  );
+}
+
+/** The packs that a checkpoint of `listing` adds to those already stored. */
+export async function planPacks(listing: Listing, stored: StoredFiles): Promise<PlannedPack[]> {
+  const changed: Found[] = [];
+  const uses = new Map<Pack, PackUse>();
+  let changedBytes = 0;
+  let totalBytes = 0;
+  await forEachSliced(listing.values(), (found) => {
+    if (found.type !== 'file') return;
+    totalBytes += packedBytes(found);
+    const pack = storedCopyOf(stored, found)?.pack;
+    if (!pack) {
+      changed.push(found);
+      changedBytes += found.size;
+    } else if (pack.kind === 'shared') {
+      const use = uses.get(pack) ?? { files: [], liveBytes: 0 };
+      use.files.push(found);
+      use.liveBytes += packedBytes(found);
+      uses.set(pack, use);
+    }
+  });
+  return grouped(changed.concat(worthMoving(uses, changedBytes, totalBytes)));
+}
+
+/** The packs that a checkpoint of `listing` adds to one of `parent` that is still on its way to the store. */
+export async function planPacksAfter(listing: Listing, parent: Listing): Promise<PlannedPack[]> {
+  const changed: Found[] = [];
+  await forEachSliced(listing.values(), (found) => {
+    if (found.type === 'file' && !isUnchanged(parent.get(found.path), found)) changed.push(found);
+  });
+  return grouped(changed);
+}

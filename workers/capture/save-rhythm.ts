@@ -1,0 +1,57 @@
+import { baseNameOf, parentOf } from '../../shared/checkpoint/names.js';
+
+export const SETTLE_MS = 2000;
+/** File times advance in ticks of up to 10 ms, and a second write within a tick leaves no trace. */
+export const CLOCK_TICK_MS = 12;
+const PAUSES_REMEMBERED = 32;
+const PIECE_OF_A_SAVE = /\d-?of-?\d|shard|rank|part|chunk|layer|\.distcp$/i;
+
+interface Pause {
+  after: string;
+  ms: number;
+  endedAt: number;
+}
+
+/** `step-10.pt` and `step-20.pt` play the same role in successive saves. Shards 1 and 2 of one save do not. */
+function roleOf(path: string): string {
+  const name = baseNameOf(path);
+  const anyNumber = (text: string): string => text.replace(/\d+(\.\d+)?/g, '#');
+  return `${anyNumber(parentOf(path))}/${PIECE_OF_A_SAVE.test(name) ? name : anyNumber(name)}`;
+}
+
+/**
+ * Learns how long a script pauses after each file. One that saves so often that it is never quiet for
+ * SETTLE_MS is settled sooner, but only after the file that ends its saves: the one followed by the longest pause.
+ */
+export class SaveRhythm {
+  private readonly pauses: Pause[] = [];
+  private firstPauseAt: number | undefined;
+
+  recordPause(lastWritten: string, ms: number, now: number): void {
+    this.firstPauseAt ??= now - ms;
+    this.pauses.push({ after: roleOf(lastWritten), ms, endedAt: now });
+    if (this.pauses.length > PAUSES_REMEMBERED) this.pauses.shift();
+  }
+
+  settleMsAfter(lastWritten: string, now: number): number {
+    const role = roleOf(lastWritten);
+    const own = this.pausesAfter(role);
+    const twoSavesAgo = own.at(-2);
+    if (!twoSavesAgo || now - (this.firstPauseAt ?? now) < SETTLE_MS) return SETTLE_MS;
+    const rivals = this.pauses.filter(({ endedAt }) => endedAt >= twoSavesAgo.endedAt);
+    const longestUsual = Math.max(...rivals.map(({ after }) => this.usualMsAfter(after)));
+    if (this.usualMsAfter(role) < 0.75 * longestUsual) return SETTLE_MS;
+    const longest = Math.max(...own.slice(-8).map(({ ms }) => ms));
+    return Math.min(SETTLE_MS, Math.max(CLOCK_TICK_MS, 0.6 * longest));
+  }
+
+  private pausesAfter(role: string): Pause[] {
+    return this.pauses.filter(({ after }) => after === role);
+  }
+
+  /** The median, so that one hiccup in the middle of a save teaches nothing. */
+  private usualMsAfter(role: string): number {
+    const lengths = this.pausesAfter(role).map(({ ms }) => ms);
+    return lengths.sort((a, b) => a - b)[(lengths.length - 1) >> 1] ?? 0;
+  }
+}

@@ -1,0 +1,31 @@
+import { type Found, isUnchanged, type Listing } from '../../shared/checkpoint/listing.js';
+import { forEachSliced } from '../../shared/checkpoint/loops.js';
+import type { Manifest, Pack } from '../../shared/checkpoint/manifest-format.js';
+
+/** A file on disk, and where the store holds that very content. */
+export interface StoredFile {
+  found: Found;
+  sha256: string;
+  pack: Pack;
+  member: number;
+}
+
+/** The files of the checkpoint that the next one builds on, by path. */
+export type StoredFiles = ReadonlyMap<string, StoredFile>;
+
+export function storedCopyOf(stored: StoredFiles, found: Found): StoredFile | undefined {
+  const file = stored.get(found.path);
+  return file && isUnchanged(file.found, found) ? file : undefined;
+}
+
+/** Pairs a manifest with the listing of the folder that it has just been restored into. */
+export async function storedFilesOf(manifest: Manifest, listing: Listing): Promise<StoredFiles> {
+  const stored = new Map<string, StoredFile>();
+  await forEachSliced(manifest.entries, (entry) => {
+    if (entry.type !== 'file') return;
+    const found = listing.get(entry.path);
+    const pack = manifest.packs[entry.pack];
+    if (found && pack) stored.set(found.path, { found, sha256: entry.sha256, pack, member: entry.member });
+  });
+  return stored;
+}
