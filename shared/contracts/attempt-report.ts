@@ -20,3 +20,33 @@ export type AttemptOutcome =
   | { kind: 'drained' | 'released'; reason: string }
   /** The control plane had ended the job, and the script is now gone. */
   | { kind: 'stopped' };
+
+/** What a worker tells of a running attempt with each heartbeat. */
+export interface AttemptFacts {
+  script_started: boolean;
+  script_exited: boolean;
+  resumed_from?: string;
+  checkpoint_problem?: string;
+  warnings: string[];
+}
+
+/** What one attempt takes of its worker. */
+export interface Slot {
+  job_id: string;
+  gpus: number[];
+  ram_gb: number;
+  disk_gb: number;
+}
+
+/** What a worker learns when it claims an attempt. It repeats this so that a rebuilt Redis can adopt the attempt. */
+export interface Claim {
+  started_at: number;
+  running_at: number;
+  log_base: number;
+  slot: Slot;
+}
+
+export interface AttemptId {
+  job_id: string;
+  fence: string;
+}

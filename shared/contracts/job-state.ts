@@ -1,0 +1,155 @@
+import { z } from 'zod';
+import { CHECKPOINT_ID, FENCE, JOB_ID } from './ids.js';
+import { ATTEMPT_OUTCOMES, ERROR_CODES, JOB_STATES } from './states.js';
+import { Needs, StoredFile, type Submission } from './submission.js';
+
+// Times are milliseconds on Redis's clock.
+const time = z.int().min(0);
+const count = z.int().min(0);
+
+export const AttemptState = z.object({
+  epoch: count,
+  fence: z.string().regex(FENCE),
+  worker_id: z.string(),
+  incarnation: z.string(),
+  /** Which rebuild Redis was on when it was assigned. */
+  generation: z.string().optional(),
+  started_at: time,
+  running_at: time.optional(),
+  script_started_at: time.optional(),
+  script_exited: z.boolean().optional(),
+  last_checkpoint_at: time.optional(),
+  ended_at: time.optional(),
+  outcome: z.enum(ATTEMPT_OUTCOMES).optional(),
+  reason: z.string().optional(),
+  resumed_from: z.string().optional(),
+  /** How many lines the log had when the worker claimed it. */
+  log_base: count.optional(),
+  checkpoint_number: count.optional(),
+  checkpoint_problem: z.string().optional(),
+  /** One on each line. */
+  warnings: z.string().optional(),
+  /** Its worker has recorded an outcome. */
+  reported: z.boolean().optional(),
+  /** The kinds of write that were refused. */
+  refused: z.record(z.string(), z.boolean()).optional(),
+});
+export type AttemptState = z.infer<typeof AttemptState>;
+
+export const CheckpointState = z.object({
+  id: z.string().regex(CHECKPOINT_ID),
+  epoch: count,
+  created_at: time,
+  files: count,
+  bytes: count,
+  uploaded_bytes: count,
+  resumable: z.boolean(),
+  warnings: z.array(z.string()),
+});
+export type CheckpointState = z.infer<typeof CheckpointState>;
+
+/** The fields of a job's hash in Redis. */
+export const JobFields = z.object({
+  job_id: z.string().regex(JOB_ID),
+  order: count,
+  /** Rises with every change. 0 until the first. */
+  revision: count,
+  /** How often it has been retried. */
+  round: count.optional(),
+  /** The last cancel or retry, so that its repeat is recognised. */
+  operation: z.string().optional(),
+  updated_at: time,
+  queued_at: time,
+
+  request_id: z.string(),
+  request_jobs: count,
+  idempotency_hash: z.string().optional(),
+  owner: z.string().optional(),
+  name: z.string().optional(),
+  group: z.string().optional(),
+  priority: z.int(),
+  max_losses: count,
+  timeout_ms: count.optional(),
+  keep_checkpoints: z.int().min(1),
+  needs_secrets: z.boolean().optional(),
+  /** Job ids, separated by commas. */
+  depends_on: z.string().optional(),
+  depends_on_mode: z.enum(['completed', 'ended']).optional(),
+
+  state: z.enum(JOB_STATES),
+  awaiting_dataset: z.boolean().optional(),
+  dataset: StoredFile.optional(),
+  /** A dependency has yet to end. */
+  blocked: z.boolean().optional(),
+  /** Worker ids, separated by commas. */
+  rejected_by: z.string().optional(),
+  /** It was cancelled because its group's driver went away. */
+  orphaned: z.boolean().optional(),
+
+  epoch: count.optional(),
+  fence: z.string().regex(FENCE).optional(),
+  hold: z.enum(['active', 'closing', 'reclaimable']).optional(),
+  run_deadline: time.optional(),
+  /** An AttemptOutcome that is recorded but not yet settled. */
+  outcome: z.looseObject({ kind: z.enum(['completed', 'failed', 'drained', 'released']) }).optional(),
+  losses: z.int().optional(),
+  lifetime_losses: z.int().optional(),
+  lost_at: time.optional(),
+
+  error: z.string().optional(),
+  error_code: z.enum(ERROR_CODES).optional(),
+  exit_code: z.int().optional(),
+  /** JSON text. A larger result is in the store, under `result_key`. */
+  result: z.string().optional(),
+  result_key: z.string().optional(),
+  log_lines: count.optional(),
+  log_stored: count.optional(),
+});
+
+/** All that Redis knows of a job, bar its secrets and its log. */
+export const JobSnapshot = JobFields.extend({
+  needs: Needs,
+  attempts: z.array(AttemptState),
+  /** The first is the job's latest. */
+  checkpoints: z.array(CheckpointState),
+});
+export type JobSnapshot = z.infer<typeof JobSnapshot>;
+
+export const STATE_RECORD_FORMAT = 1;
+
+/** A job at one revision, in the store. A purged job's record has no `job`. */
+export const StateRecord = z.object({ format: z.literal(STATE_RECORD_FORMAT), job: JobSnapshot.optional() });
+export type StateRecord = z.infer<typeof StateRecord>;
+
+export function submittedAt(job: { order: number }): number {
+  return Math.floor(job.order / 1000);
+}
+
+export function initialSnapshot({ job_id, order, owner, request, spec }: Submission): JobSnapshot {
+  const hasDependencies = spec.depends_on.length > 0;
+  return {
+    job_id,
+    order,
+    revision: 0,
+    updated_at: submittedAt({ order }),
+    queued_at: submittedAt({ order }),
+    request_id: request.id,
+    request_jobs: request.jobs,
+    idempotency_hash: request.idempotency_hash ?? undefined,
+    owner: owner ?? undefined,
+    name: spec.name ?? undefined,
+    group: spec.group ?? undefined,
+    priority: spec.priority,
+    max_losses: spec.max_worker_losses,
+    timeout_ms: spec.attempt_timeout_seconds ? Math.ceil(spec.attempt_timeout_seconds * 1000) : undefined,
+    keep_checkpoints: spec.keep_checkpoints,
+    needs_secrets: spec.secret_names.length > 0,
+    depends_on: hasDependencies ? spec.depends_on.join(',') : undefined,
+    depends_on_mode: hasDependencies ? spec.depends_on_mode : undefined,
+    state: 'QUEUED',
+    awaiting_dataset: spec.dataset?.kind === 'upload',
+    needs: spec.needs,
+    attempts: [],
+    checkpoints: [],
+  };
+}

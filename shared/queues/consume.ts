@@ -1,0 +1,51 @@
+import { Worker } from 'bullmq';
+import type { z } from 'zod';
+import { MESSAGE_FORMAT } from '../contracts/queue-messages.js';
+import { decodeVersioned } from '../contracts/stored-format.js';
+import { messageOf, Outage } from '../runtime/errors.js';
+import type { Logger } from '../runtime/logger.js';
+import { duplicateForConsuming, type Redis } from '../state/redis.js';
+import { QUEUE_PREFIX } from './names.js';
+
+export interface Consumer {
+  close(): Promise<void>;
+}
+
+interface Consumption<Message> {
+  redis: Redis;
+  log: Logger;
+  queue: string;
+  message: z.ZodType<Message>;
+  concurrency: number;
+  handle(message: Message): Promise<unknown>;
+}
+
+/** Runs a handler for each message. One that is bad or fails is logged and shown in Bull Board, and stops nothing. */
+export function consume<Message>({
+  redis,
+  log,
+  queue,
+  message,
+  concurrency,
+  handle,
+}: Consumption<Message>): Consumer {
+  const connection = duplicateForConsuming(redis);
+  const worker = new Worker(
+    queue,
+    async (job) =>
+      handle(decodeVersioned(message, MESSAGE_FORMAT, `A message on the ${queue} queue`, job.data)),
+    { connection, prefix: QUEUE_PREFIX, concurrency, skipVersionCheck: true, runRetryDelay: 250 },
+  );
+  worker.on('failed', (job, error) => {
+    const level = error instanceof Outage ? 'debug' : 'error';
+    log[level]({ queue, event: job?.name, cause: messageOf(error) }, 'an event was not handled');
+  });
+  worker.on('error', (error) => log.debug({ queue, cause: messageOf(error) }, 'the queue is unreachable'));
+  return {
+    async close() {
+      // Without force, this hangs while Redis is frozen. Whatever is cut short, the next sweep repairs.
+      await worker.close(true);
+      connection.disconnect();
+    },
+  };
+}

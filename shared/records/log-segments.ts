@@ -1,0 +1,71 @@
+import type { LogLine } from '../contracts/job.js';
+import { BadFormat, NewerFormat } from '../contracts/stored-format.js';
+import { readLogTail } from '../state/logs/read-log-tail.js';
+import { trimLogTail } from '../state/logs/trim-log-tail.js';
+import { layout } from '../storage/layout.js';
+import { listSorted, readObject } from '../storage/objects.js';
+import type { Store } from '../storage/store.js';
+import type { Backends } from './job-records.js';
+
+/** The lines from `first` up to, but not including, `end`, counted from 0. */
+export interface Segment {
+  key: string;
+  size: number;
+  first: number;
+  end: number;
+}
+
+const LOG_FORMAT = 1;
+const TAGS = { stdout: 'o', stderr: 'e', baton: 'b' } as const;
+const SOURCES: Record<string, LogLine['source']> = { o: 'stdout', e: 'stderr', b: 'baton' };
+
+/** A line as Redis and the store keep it: a letter for its source, a space, its text. */
+export function encodeLine(source: LogLine['source'], text: string): string {
+  return `${TAGS[source]} ${text}\n`;
+}
+
+/** The lines after line number `after`, of a chunk whose first line follows line number `first`. */
+export function decodeLines(chunk: string, first: number, after: number): LogLine[] {
+  const skipped = Math.max(0, after - first);
+  return chunk
+    .split('\n')
+    .slice(skipped, -1)
+    .map((encoded, index) => ({
+      line: first + skipped + index + 1,
+      source: SOURCES[encoded.charAt(0)] ?? 'stdout',
+      text: encoded.slice(2),
+    }));
+}
+
+/** By first line. Two writers may have stored the same lines, so segments can overlap. */
+export async function listSegments(store: Store, jobId: string): Promise<Segment[]> {
+  return (await listSorted(store, layout.logsOf(jobId))).flatMap(({ key, size }) => {
+    const [, first, end] = /\/(\d+)-(\d+)\.log$/.exec(key) ?? [];
+    return end ? [{ key, size, first: Number(first), end: Number(end) }] : [];
+  });
+}
+
+export async function readSegment(store: Store, { key }: Segment, signal?: AbortSignal): Promise<string> {
+  const text = (await readObject(store, key, signal)).toString();
+  const [header, format] = /^baton-log (\d+)\n/.exec(text) ?? [];
+  if (!header) throw new BadFormat(`${key} is damaged: it does not start like a log segment`);
+  if (Number(format) > LOG_FORMAT) throw new NewerFormat(key, Number(format), LOG_FORMAT);
+  return text.slice(header.length);
+}
+
+/** Moves a log's tail from Redis to the store. Anyone may: its lines passed the fence on their way in. */
+export async function storeLogTail({ redis, store }: Backends, jobId: string): Promise<void> {
+  for (;;) {
+    const tail = await readLogTail(redis, jobId);
+    const end = tail?.chunks.at(-1)?.end;
+    if (!tail || !end) return;
+    const text = tail.chunks.map((chunk) => chunk.text).join('');
+    const bytes = tail.chunks.reduce((sum, chunk) => sum + chunk.bytes, 0);
+    await store.put(
+      layout.logSegment(jobId, tail.stored, end),
+      Buffer.from(`baton-log ${LOG_FORMAT}\n${text}`),
+    );
+    await trimLogTail(redis, { job_id: jobId, first: tail.stored, end, bytes });
+    if (end === tail.lines) return;
+  }
+}

@@ -1,0 +1,35 @@
+-- Records how an attempt ended, together with its last checkpoint. From here on the outcome is final.
+-- args: job_id, fence, outcome, facts, checkpoint?, number?
+-- results: done {snapshot} | fenced | unknown
+--@include attempt-facts
+
+if not reached('history') then return reply('rebuilding') end
+
+local job = loadJob(args.job_id)
+local attempt = job and findAttempt(job, args.fence)
+if attempt and attempt.reported then return reply('done', { snapshot = snapshotOf(job) }) end
+if not holds(job, args.fence) then return refuse(job, args.job_id, args.fence, 'outcome') end
+
+noteFacts(job, attempt, args.facts)
+local outcome, closing, changes = args.outcome, job.hold == 'closing', {}
+if args.checkpoint then
+  -- The job ended first, so a script that finished all the same leaves only files to download.
+  if closing and outcome.kind == 'completed' then args.checkpoint.resumable = false end
+  local keep = outcome.kind == 'completed' and not closing and 1 or tonumber(job.keep_checkpoints)
+  changes = addCheckpoint(job, attempt, args.checkpoint, args.number, keep)
+end
+attempt.reported = true
+saveAttempt(job, attempt)
+freeSlot(attempt.worker_id, attempt.fence)
+
+if closing then
+  closeHold(job)
+else
+  -- A worker can know of a stop that Redis has since forgotten.
+  if outcome.kind == 'stopped' then outcome = { kind = 'released', reason = 'its script was stopped' } end
+  changes.outcome, changes.run_deadline = cjson.encode(outcome), false
+  updateJob(job, changes)
+  -- If the result event is lost, the sweep settles the outcome.
+  call('ZADD', key('deadlines', 'lease'), now + policy.tick_ms, job.job_id)
+end
+return reply('done', { snapshot = snapshotOf(job) })

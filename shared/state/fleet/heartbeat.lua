@@ -1,0 +1,109 @@
+-- Registers a worker, renews its leases, and tells it what has changed.
+-- args: worker_id, incarnation, sequence, interval_ms, mode, leaving, via_api, profile?,
+--       attempts [{job_id, fence, facts, claim?}]
+-- results: done {mode, needs_profile, wants_dispatch, verdicts, assignments} | replaced | stale
+--@include attempt-facts
+--@include adoption
+
+local id = args.worker_id
+local slotsKey = key('worker', id, 'slots')
+local worker = loadWorker(id) or {}
+local changes = { sequence = args.sequence, seen_at = now, silent = false, closed_at = false }
+
+if worker.incarnation == args.incarnation then
+  if args.sequence < tonumber(worker.sequence) then return reply('stale') end
+elseif worker.incarnation and tonumber(worker.incarnation) > tonumber(args.incarnation) then
+  return reply('replaced')
+else
+  if worker.incarnation then
+    if not reached('history') then return reply('stale') end
+    eachHeldJob(id, function(job) loseAttempt(job, 'its worker was restarted', false) end)
+    call('DEL', slotsKey)
+    ringWorker(id)
+  end
+  changes.incarnation, changes.profile, changes.slots = args.incarnation, false, false
+  changes.interval_ms, changes.via_api = args.interval_ms, args.via_api
+  -- A pause or cordon outlasts a restart of the worker, and a loss of Redis's data.
+  changes.mode = worker.mode ~= 'draining' and worker.mode or args.mode
+end
+
+if args.leaving then changes.mode = 'draining' end
+if args.profile then
+  local profile = cjson.decode(args.profile)
+  changes.profile, changes.slots, changes.require_approval = args.profile, profile.slots, profile.require_approval
+  changes.problem = profile.problem ~= cjson.null
+end
+writeHash(key('worker', id), worker, changes)
+if worker.profile then call('ZADD', key('workers', 'live'), 0, id) end
+call('ZREM', key('workers', 'departed'), id)
+call('ZADD', key('deadlines', 'heartbeat'), now + math.floor(args.interval_ms * 1.25), id)
+
+local function renew(job, report)
+  local attempt = currentAttempt(job)
+  if attempt.reported then return 'finished' end
+  if report.claim and not attempt.log_base then
+    -- Redis forgot the claim, and perhaps the approval before it.
+    attempt.log_base, attempt.running_at = report.claim.log_base, report.claim.running_at
+    saveAttempt(job, attempt)
+    if job.hold == 'active' then resumeHold(job, attempt, {}) end
+  end
+  noteFacts(job, attempt, report.facts)
+  local least = math.max(policy.min_lease_ms, args.interval_ms * 2)
+  call('ZADD', key('deadlines', 'lease'), now + leaseLength(attempt, least), job.job_id)
+  if job.hold == 'closing' then return attempt.outcome end
+  return job.state == 'PENDING_REVIEW' and 'in_review' or 'run'
+end
+
+local function verdictOn(report)
+  if not reached('reporting') then return 'unknown' end
+  local job = loadJob(report.job_id)
+  if not job then return wasPurged(report.job_id) and 'superseded' or 'unknown' end
+  if job.fence == report.fence and job.hold == 'reclaimable' then reclaim(job) end
+  if holds(job, report.fence) then return renew(job, report) end
+
+  if not findAttempt(job, report.fence) then
+    if not report.claim then return 'superseded' end
+    local forgotten = forgottenAttempt(id, args.incarnation, report)
+    if mayAdopt(job, report.claim) then
+      adopt(job, forgotten)
+      return renew(job, report)
+    end
+    disown(job, forgotten)
+  end
+  local attempt, position = findAttempt(job, report.fence)
+  if attempt.reported then return 'finished' end
+  countRefusal(job, attempt, position, 'heartbeat')
+  return 'superseded'
+end
+
+local wasAvailable = call('ZSCORE', key('workers', 'available'), id)
+local verdicts, occupied, assignments, freed = {}, {}, {}, false
+for i, report in ipairs(args.attempts) do
+  verdicts[i] = verdictOn(report)
+  -- Even a superseded script occupies its slot and GPUs until it is gone.
+  occupied[report.fence] = verdicts[i] ~= 'finished'
+  if occupied[report.fence] and report.claim then call('HSETNX', slotsKey, report.fence, cjson.encode(report.claim.slot)) end
+end
+for fence, json in pairs(reached('reporting') and slotsOf(id) or {}) do
+  if not occupied[fence] then
+    local jobId = cjson.decode(json).job_id
+    local job = loadJob(jobId)
+    if holds(job, fence) and not job.outcome then
+      table.insert(assignments, { job_id = jobId, fence = fence })
+    else
+      call('HDEL', slotsKey, fence)
+      freed = true
+      -- It may have uploaded more after the sweep last looked.
+      if job or wasPurged(jobId) then scheduleCleanUp(jobId) end
+    end
+  end
+end
+
+local available = refreshAvailability(id, worker)
+return reply('done', {
+  mode = worker.mode,
+  needs_profile = not worker.profile,
+  wants_dispatch = available and (freed or not wasAvailable or args.profile ~= nil) and call('EXISTS', key('lines')) == 1,
+  verdicts = verdicts,
+  assignments = assignments,
+})

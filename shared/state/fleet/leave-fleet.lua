@@ -1,0 +1,22 @@
+-- A drained worker signs off. Whatever it still holds is requeued uncharged.
+-- args: worker_id, incarnation
+-- results: done
+--@include attempts
+
+if not reached('history') then return reply('rebuilding') end
+
+local id = args.worker_id
+local worker = loadWorker(id)
+if not worker or worker.incarnation ~= args.incarnation then return reply('done') end
+
+-- No heartbeat that is still on its way may bring the worker back.
+writeHash(key('worker', id), worker, { mode = 'draining', sequence = 2 ^ 40 })
+eachHeldJob(id, function(job)
+  if settleRecordedOutcome(job) then return end
+  if job.hold == 'closing' then return closeHold(job) end
+  endAttempt(job, currentAttempt(job), 'drained', 'its worker left')
+  requeue(job, {})
+end)
+call('DEL', key('worker', id, 'slots'))
+markSilent(id, worker)
+return reply('done')

@@ -1,0 +1,22 @@
+-- args: job_ids
+-- results: done {now, jobs: [{snapshot, has_secrets, waits_for?, waits_for_count}]}, without those that are gone
+--@include jobs
+
+if not reached('reporting') then return reply('rebuilding') end
+
+local jobs = {}
+for _, id in ipairs(args.job_ids) do
+  local job = loadJob(id)
+  if job then
+    local waitsFor = key('job', id, 'waits-for')
+    table.insert(jobs, {
+      snapshot = snapshotOf(job),
+      has_secrets = call('EXISTS', key('job', id, 'secrets')) == 1,
+      waits_for = call('SRANDMEMBER', waitsFor) or nil,
+      waits_for_count = call('SCARD', waitsFor),
+    })
+  elseif not reached('ready') and not wasPurged(id) then
+    return reply('rebuilding')
+  end
+end
+return reply('done', { now = now, jobs = jobs })

@@ -1,0 +1,34 @@
+-- Requeues a failed or cancelled job. Its dependents follow through graph-changes.
+-- args: job_id, round, operation, checkpoint_id?
+-- results: done | wrong_state {state} | dependency_failed {error} | no_checkpoint | not_resumable | gone
+--@include graph
+
+if not reached('ready') then return reply('rebuilding') end
+
+local job = loadJob(args.job_id)
+if not job then return replyMissing(args.job_id) end
+if job.operation == args.operation then return reply('done') end
+if tonumber(job.round or 0) ~= args.round or not hasEnded(job.state) or job.state == 'COMPLETED' then
+  return reply('wrong_state', { state = job.state })
+end
+
+local inherited = surveyDependencies(job)
+if inherited then return reply('dependency_failed', { error = inherited }) end
+
+if args.checkpoint_id then
+  local list, chosen = key('job', job.job_id, 'checkpoints'), nil
+  for _, checkpoint in ipairs(call('LRANGE', list, 0, -1)) do
+    if cjson.decode(checkpoint).id == args.checkpoint_id then chosen = checkpoint end
+  end
+  if not chosen then return reply('no_checkpoint') end
+  if not cjson.decode(chosen).resumable then return reply('not_resumable') end
+  call('LREM', list, 1, chosen)
+  call('LPUSH', list, chosen)
+end
+
+updateJob(job, {
+  state = 'QUEUED', round = args.round + 1, operation = args.operation, queued_at = now, blocked = isBlocked(job),
+  hold = false, error = false, error_code = false, exit_code = false, orphaned = false,
+  losses = false, lifetime_losses = false, lost_at = false,
+})
+return reply('done')

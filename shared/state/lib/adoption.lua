@@ -1,0 +1,52 @@
+--@include attempts
+-- Gives a job back to an attempt that is still running: one that outlived its lease, or that Redis forgot.
+
+local function resumeHold(job, attempt, changes)
+  changes.state = attempt.running_at and 'RUNNING' or 'PENDING_REVIEW'
+  changes.hold, changes.fence, changes.epoch = 'active', attempt.fence, attempt.epoch
+  changes.run_deadline, changes.blocked, changes.lost_at = runDeadline(job, attempt), false, false
+  updateJob(job, changes)
+end
+
+local function reclaim(job)
+  local attempt = currentAttempt(job)
+  attempt.outcome, attempt.reason, attempt.ended_at = nil, nil, nil
+  saveAttempt(job, attempt)
+  count('reclaimed_attempts')
+  resumeHold(job, attempt, { losses = job.losses - 1, lifetime_losses = job.lifetime_losses - 1 })
+end
+
+-- A forgotten attempt is believed only if it is newer than all that Redis knows, and none was started since.
+local function mayAdopt(job, claim)
+  if hasEnded(job.state) or job.outcome or job.awaiting_dataset then return false end
+  local latest = currentAttempt(job)
+  return not latest or (latest.generation ~= ledger.generation and latest.started_at < claim.started_at)
+end
+
+local function forgottenAttempt(workerId, incarnation, report)
+  return {
+    epoch = tonumber(string.match(report.fence, '^%d+')), fence = report.fence,
+    worker_id = workerId, incarnation = incarnation,
+    started_at = report.claim.started_at, running_at = report.claim.running_at, log_base = report.claim.log_base,
+  }
+end
+
+local function adopt(job, attempt)
+  if job.hold == 'active' then
+    local superseded = currentAttempt(job)
+    endAttempt(job, superseded, 'lost', 'a later attempt had taken over')
+    freeSlot(superseded.worker_id, superseded.fence)
+    requeue(job, {})
+  end
+  addAttempt(job, attempt)
+  resumeHold(job, attempt, {})
+end
+
+-- Keeps a record of a forgotten attempt that came too late, so that it is fenced and its uploads are cleaned up.
+local function disown(job, attempt)
+  attempt.outcome, attempt.ended_at = 'lost', now
+  attempt.reason = 'Redis lost its data, and the job had moved on when the worker reported'
+  local list = key('job', job.job_id, 'attempts')
+  local latest = call('LINDEX', list, -1)
+  if latest then call('LINSERT', list, 'BEFORE', latest, cjson.encode(attempt)) else addAttempt(job, attempt) end
+end

@@ -1,0 +1,163 @@
+--@include jobs
+--@include workers
+--@include metrics
+-- A job's `hold` says what the attempt with its `fence` may do:
+--   active       it runs the job
+--   closing      the job has ended; it may still store its log and what the script left
+--   reclaimable  its lease ran out, and it gets the job back if it returns before another worker takes it
+
+local ATTEMPTS_KEPT = 1000
+
+local function currentAttempt(job)
+  return decodeOrNil(call('LINDEX', key('job', job.job_id, 'attempts'), -1))
+end
+
+local function saveAttempt(job, attempt, position)
+  call('LSET', key('job', job.job_id, 'attempts'), position or -1, cjson.encode(attempt))
+end
+
+local function addAttempt(job, attempt)
+  call('RPUSH', key('job', job.job_id, 'attempts'), cjson.encode(attempt))
+  call('LTRIM', key('job', job.job_id, 'attempts'), -ATTEMPTS_KEPT, -1)
+end
+
+local function findAttempt(job, fence)
+  if job.fence == fence then return currentAttempt(job), -1 end
+  local attempts = call('LRANGE', key('job', job.job_id, 'attempts'), 0, -1)
+  for i = #attempts, 1, -1 do
+    if string.find(attempts[i], '"fence":"' .. fence .. '"', 1, true) then return cjson.decode(attempts[i]), i - 1 end
+  end
+end
+
+local function holds(job, fence)
+  return job ~= nil and job.fence == fence and (job.hold == 'active' or job.hold == 'closing')
+end
+
+-- Shows a refusal on the job. Each kind of write counts once, so that a repeat changes nothing.
+local function countRefusal(job, attempt, position, write)
+  attempt.refused = attempt.refused or {}
+  if attempt.reported or not attempt.log_base or attempt.refused[write] then return end
+  attempt.refused[write] = true
+  saveAttempt(job, attempt, position)
+  count('fenced_writes')
+  updateJob(job, {})
+  scheduleCleanUp(job.job_id)
+end
+
+-- The answer to a write by an attempt that does not hold the job. After 'unknown' a heartbeat settles the matter.
+local function refuse(job, jobId, fence, write)
+  if not job then return reply(wasPurged(jobId) and 'fenced' or 'unknown') end
+  local attempt, position = findAttempt(job, fence)
+  if not attempt or (job.fence == fence and job.hold == 'reclaimable') then return reply('unknown') end
+  countRefusal(job, attempt, position, write)
+  return reply('fenced')
+end
+
+-- The more a move would throw away, the longer the lease.
+local function leaseLength(attempt, least)
+  local stake = now - attempt.started_at
+  if attempt.last_checkpoint_at and attempt.script_started_at then
+    stake = now - attempt.last_checkpoint_at + attempt.script_started_at - attempt.started_at
+  end
+  return math.max(least, math.min(math.floor(stake / 10), policy.lease_ms))
+end
+
+local function runDeadline(job, attempt)
+  if not (job.timeout_ms and attempt.running_at) or attempt.script_exited then return false end
+  return attempt.running_at + job.timeout_ms
+end
+
+local function endAttempt(job, attempt, outcome, reason)
+  attempt.outcome, attempt.reason, attempt.ended_at, attempt.checkpoint_problem = outcome, reason, now, nil
+  saveAttempt(job, attempt)
+  count('attempts:' .. outcome)
+end
+
+local function requeue(job, changes)
+  changes.state, changes.queued_at, changes.run_deadline = 'QUEUED', now, false
+  changes.hold = changes.hold or false
+  updateJob(job, changes)
+  scheduleCleanUp(job.job_id)
+end
+
+-- Applies the outcome that the worker recorded, if there is one. Whatever would end an attempt calls this first.
+local function settleRecordedOutcome(job)
+  local outcome = decodeOrNil(job.outcome)
+  if not outcome then return false end
+  endAttempt(job, currentAttempt(job), outcome.kind, outcome.reason or string.match(outcome.error or '', '^[^\n]+'))
+  if outcome.kind == 'completed' then
+    call('DEL', key('job', job.job_id, 'secrets'))
+    endJob(job, 'COMPLETED', {
+      outcome = false, hold = false, exit_code = 0, result = outcome.result, result_key = outcome.result_key,
+    })
+  elseif outcome.kind == 'failed' then
+    endJob(job, 'FAILED', {
+      outcome = false, hold = false, error_code = outcome.error_code, error = outcome.error, exit_code = outcome.exit_code,
+    })
+  else
+    requeue(job, { outcome = false })
+  end
+  return true
+end
+
+local function closeHold(job)
+  updateJob(job, { hold = false })
+  scheduleCleanUp(job.job_id)
+end
+
+-- Ends a job whose script may be running, and tells its worker.
+local function stopJob(job, state, outcome, changes)
+  if job.hold == 'active' then
+    local attempt = currentAttempt(job)
+    endAttempt(job, attempt, outcome, changes.error)
+    if not attempt.log_base then
+      changes.hold = false
+      freeSlot(attempt.worker_id, attempt.fence)
+    end
+    ringWorker(attempt.worker_id)
+  end
+  endJob(job, state, changes)
+end
+
+local function rejectAttempt(job, reason)
+  local attempt = currentAttempt(job)
+  endAttempt(job, attempt, 'rejected', reason)
+  freeSlot(attempt.worker_id, attempt.fence)
+  ringWorker(attempt.worker_id)
+  requeue(job, { rejected_by = (job.rejected_by and job.rejected_by .. ',' or '') .. attempt.worker_id })
+end
+
+-- The holder's worker is gone.
+local function loseAttempt(job, reason, mayReturn)
+  local attempt = currentAttempt(job)
+  freeSlot(attempt.worker_id, attempt.fence)
+  if settleRecordedOutcome(job) then return end
+  if job.hold == 'closing' then return closeHold(job) end
+  endAttempt(job, attempt, 'lost', reason)
+  local changes = {
+    losses = (job.losses or 0) + 1,
+    lifetime_losses = (job.lifetime_losses or 0) + 1,
+    lost_at = call('HGET', key('worker', attempt.worker_id), 'seen_at') or now,
+  }
+  local why
+  if changes.losses > tonumber(job.max_losses) then
+    why = changes.losses .. ' in a row with no new save, and max_worker_losses is ' .. job.max_losses
+  elseif changes.lifetime_losses > policy.max_lifetime_losses then
+    why = changes.lifetime_losses .. ' in all, and the limit is ' .. policy.max_lifetime_losses
+  end
+  if not why then
+    changes.hold = mayReturn and 'reclaimable'
+    return requeue(job, changes)
+  end
+  changes.hold, changes.error_code = false, 'worker_lost'
+  changes.error = 'worker lost while running this job (' .. why .. '). The last was ' .. attempt.worker_id .. '.'
+  endJob(job, 'FAILED', changes)
+end
+
+-- Calls `visit` for each job that an attempt on this worker holds.
+local function eachHeldJob(workerId, visit)
+  for fence, slot in pairs(slotsOf(workerId)) do
+    local job = loadJob(cjson.decode(slot).job_id)
+    if holds(job, fence) then visit(job) end
+  end
+end

@@ -1,0 +1,45 @@
+-- The ledger says whether Redis's data can be believed, and holds the control plane's timing policy.
+
+local STATE_FORMAT = 1
+local PHASES = { lost = 0, loading = 1, reporting = 2, history = 3, ready = 4 }
+
+local ledger = readHash(key('ledger')) or {}
+local policy = decodeOrNil(ledger.policy) or {}
+local runId = string.match(call('INFO', 'server'), 'run_id:(%x+)')
+-- Another run of Redis, or another server, may have forgotten anything.
+local phase = ledger.run_id == runId and ledger.phase or 'lost'
+
+if (tonumber(ledger.format) or 0) > STATE_FORMAT then
+  return reply('newer_format', { found = tonumber(ledger.format), known = STATE_FORMAT })
+end
+
+local function reached(wanted)
+  return PHASES[phase] >= PHASES[wanted]
+end
+
+local function isGap(lastTick)
+  return lastTick ~= nil and now - tonumber(lastTick) > policy.tick_ms * 2.5
+end
+
+-- Since when others have been able to renew their deadlines. `viaApi` is for those who need the API to do so.
+local function reachableSince(viaApi)
+  local since = tonumber(ledger.resumed_at) or 0
+  if not viaApi then return since end
+  if isGap(ledger.api_tick_at) then return now end
+  return math.max(since, tonumber(ledger.api_resumed_at) or 0)
+end
+
+-- After an outage a deadline gets its whole length again. Returns true if it was moved.
+local function renewAfterOutage(index, member, length, viaApi)
+  local renewed = reachableSince(viaApi) + length
+  if renewed <= now then return false end
+  call('ZADD', index, renewed, member)
+  return true
+end
+
+-- For a sweep that may run before the first tick after an outage. Each gap is forgiven once.
+local function noticeGap()
+  if isGap(ledger.tick_at) and ledger.forgiven_tick ~= ledger.tick_at then
+    writeHash(key('ledger'), ledger, { resumed_at = now, forgiven_tick = ledger.tick_at })
+  end
+end

@@ -1,0 +1,43 @@
+local function loadWorker(id)
+  return readHash(key('worker', id))
+end
+
+local function isConnected(workerId)
+  return call('PUBSUB', 'NUMSUB', key('worker', workerId))[2] > 0
+end
+
+-- Makes the worker send a heartbeat now. The reply to that carries the news.
+local function ringWorker(workerId)
+  call('PUBLISH', key('worker', workerId), '')
+end
+
+local function slotsOf(workerId)
+  return readHash(key('worker', workerId, 'slots')) or {}
+end
+
+-- Keeps the set of workers that can take a job. Returns whether this one can.
+local function refreshAvailability(workerId, worker)
+  worker = worker or loadWorker(workerId) or {}
+  local available = worker.mode == 'active' and worker.slots ~= nil and not worker.problem and not worker.silent
+    and call('HLEN', key('worker', workerId, 'slots')) < tonumber(worker.slots)
+  if available then
+    call('ZADD', key('workers', 'available'), 0, workerId)
+  else
+    call('ZREM', key('workers', 'available'), workerId)
+  end
+  return available
+end
+
+local function freeSlot(workerId, fence)
+  if call('HDEL', key('worker', workerId, 'slots'), fence) == 1 then refreshAvailability(workerId) end
+end
+
+-- The worker is no longer listed or given jobs. Its hash lingers, so that an old process learns it was replaced.
+local function markSilent(workerId, worker)
+  local FORGET_AFTER_MS = 600000
+  writeHash(key('worker', workerId), worker, { silent = true })
+  call('ZREM', key('workers', 'live'), workerId)
+  call('ZREM', key('workers', 'available'), workerId)
+  call('ZREM', key('deadlines', 'heartbeat'), workerId)
+  call('ZADD', key('workers', 'departed'), 'NX', now + FORGET_AFTER_MS, workerId)
+end

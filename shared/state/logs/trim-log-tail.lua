@@ -1,0 +1,30 @@
+-- Drops lines from the tail that are now in the store.
+-- args: job_id, first, end, bytes
+-- results: done
+--@include jobs
+
+if not reached('history') then return reply('rebuilding') end
+
+local id = args.job_id
+local job = loadJob(id)
+if not job then
+  if wasPurged(id) then scheduleCleanUp(id) end
+  return reply('done')
+end
+if tonumber(job.log_stored or 0) ~= args.first or tonumber(job.log_lines or 0) < args['end'] then return reply('done') end
+
+local emptied = tonumber(job.log_lines) == args['end']
+writeHash(key('job', id), job, {
+  log_stored = args['end'],
+  log_tail_bytes = not emptied and job.log_tail_bytes - args.bytes,
+  log_stored_bytes = (job.log_stored_bytes or 0) + args.bytes,
+})
+if emptied then
+  call('DEL', key('job', id, 'log'))
+  call('ZREM', key('unstored-logs'), id)
+else
+  call('XTRIM', key('job', id, 'log'), 'MINID', tostring(args['end'] + 1))
+  call('ZADD', key('unstored-logs'), now + policy.sweep_ms, id)
+end
+if tonumber(job.log_stored_bytes) > policy.max_log_bytes then scheduleCleanUp(id) end
+return reply('done')

@@ -1,0 +1,26 @@
+-- Takes or keeps the lead of a rebuild, and moves it on. Phases: loading, reporting, history, ready.
+-- args: leader, generation? (absent when taking the lead), phase?
+-- results: done {generation, phase} | not_leader
+--@include ledger
+
+local LEAD_MS = 3000
+
+if args.generation then
+  if phase == 'lost' or ledger.generation ~= args.generation or ledger.leader ~= args.leader then return reply('not_leader') end
+elseif phase == 'ready' or not ledger.policy then
+  return reply('not_leader')
+elseif phase == 'lost' then
+  phase = 'loading'
+  writeHash(key('ledger'), ledger, { format = STATE_FORMAT, run_id = runId, generation = args.leader, phase = phase })
+elseif ledger.leader ~= args.leader and now < tonumber(ledger.lead_until) then
+  return reply('not_leader')
+end
+
+local changes = { leader = args.leader, lead_until = now + LEAD_MS }
+if args.phase and not reached(args.phase) then
+  changes.phase = args.phase
+  -- Deadlines begin to count again from here.
+  if not reached('history') then changes.resumed_at = now end
+end
+writeHash(key('ledger'), ledger, changes)
+return reply('done', { generation = ledger.generation, phase = ledger.phase })

@@ -1,0 +1,7 @@
+import { type Reply, scriptBeside } from '../script.js';
+import type { Phase } from './read-phase.js';
+
+export const leadRebuild = scriptBeside<
+  { leader: string; generation?: string; phase?: Phase },
+  Reply<'done', { generation: string; phase: Phase }> | Reply<'not_leader'>
+>(import.meta.url);

@@ -1,0 +1,4 @@
+-- results: done {phase}
+--@include ledger
+
+return reply('done', { phase = phase })

@@ -1,0 +1,35 @@
+-- Brings jobs up to what the store says of them. What Redis knows to be newer stays.
+-- args: generation, jobs [{job_id, snapshot?, purged_revision?, log_stored?}]
+-- results: done | not_leader
+--@include linking
+
+local LOG_FIELDS = { 'log_lines', 'log_stored', 'log_tail_bytes', 'log_stored_bytes' }
+
+if phase == 'lost' or ledger.generation ~= args.generation then return reply('not_leader') end
+
+local function restore(job, snapshot)
+  if job and tonumber(job.revision) >= tonumber(snapshot.fields.revision) then return job end
+  -- The log's counters describe the tail that Redis has, not the one it had.
+  for _, field in ipairs(LOG_FIELDS) do snapshot.fields[field] = job and job[field] or nil end
+  if job then unlinkJob(job) end
+  return linkJob(snapshot)
+end
+
+local function catchUpLog(job, stored)
+  if stored <= tonumber(job.log_stored or 0) or stored < tonumber(job.log_lines or 0) then return end
+  call('DEL', key('job', job.job_id, 'log'))
+  call('ZREM', key('unstored-logs'), job.job_id)
+  writeHash(key('job', job.job_id), job, { log_lines = stored, log_stored = stored, log_tail_bytes = false })
+end
+
+for _, entry in ipairs(args.jobs) do
+  local id = entry.job_id
+  local job = loadJob(id)
+  if entry.purged_revision then
+    buryJob(id, job, entry.purged_revision)
+  elseif not wasPurged(id) then
+    if entry.snapshot then job = restore(job, entry.snapshot) end
+    if job and entry.log_stored then catchUpLog(job, entry.log_stored) end
+  end
+end
+return reply('done')

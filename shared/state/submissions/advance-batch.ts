@@ -1,0 +1,12 @@
+import { type Reply, scriptBeside } from '../script.js';
+import type { Repeated } from './reserve-request.js';
+
+export const advanceBatch = scriptBeside<
+  {
+    request_id: string;
+    jobs: number;
+    idempotency_hash?: string | null;
+    step: 'begin' | 'renew' | 'seal' | 'close';
+  },
+  Reply<'done' | 'abandoned'> | Repeated
+>(import.meta.url);

@@ -1,0 +1,25 @@
+-- Creates submitted jobs whose records are in the store.
+-- args: jobs [{snapshot, secrets?}]
+-- results: done {state} | repeated {request_id, jobs}, if another request took the idempotency key meanwhile
+--@include linking
+
+if not reached('history') then return reply('rebuilding') end
+
+local job
+for _, entry in ipairs(args.jobs) do
+  local fields = entry.snapshot.fields
+  local id = fields.job_id
+  job = loadJob(id)
+  if not job and not wasPurged(id) then
+    local earlier = fields.idempotency_hash and decodeOrNil(call('HGET', key('idempotency'), fields.idempotency_hash))
+    if earlier and earlier.request_id ~= fields.request_id and fields.request_jobs == '1' then
+      buryJob(id, nil, now)
+      requireRecord(id)
+      return reply('repeated', earlier)
+    end
+    job = linkJob(entry.snapshot)
+    if job.idempotency_hash and job.request_jobs == '1' then call('DEL', key('reservation', job.idempotency_hash)) end
+  end
+  if job and entry.secrets and job.state ~= 'COMPLETED' then call('SET', key('job', id, 'secrets'), entry.secrets) end
+end
+return reply('done', { state = job and job.state })

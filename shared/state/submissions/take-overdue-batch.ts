@@ -1,0 +1,6 @@
+import { scriptBeside } from '../script.js';
+
+export const takeOverdueBatch = scriptBeside<
+  object,
+  { batch?: { request_id: string; jobs: number; stage: 'sealed' | 'abandoned' } }
+>(import.meta.url);

@@ -1,0 +1,33 @@
+-- Looks at workers whose heartbeat is overdue. One whose connection has closed gets shorter leases.
+-- results: done {checked}
+--@include attempts
+
+local CLOSED_LEASE_MS = 1000
+
+if not reached('history') then return reply('done', { checked = 0 }) end
+noticeGap()
+
+local deadlines = key('deadlines', 'heartbeat')
+local closedLease = math.min(CLOSED_LEASE_MS, policy.min_lease_ms)
+
+local function check(id, worker)
+  local patience = math.max(policy.min_lease_ms, worker.interval_ms * 2)
+  if renewAfterOutage(deadlines, id, patience, worker.via_api) then return end
+
+  if isConnected(id) then
+    writeHash(key('worker', id), worker, { closed_at = false })
+  elseif not worker.closed_at then
+    writeHash(key('worker', id), worker, { closed_at = now })
+    eachHeldJob(id, function(job)
+      call('ZADD', key('deadlines', 'lease'), 'LT', now + leaseLength(currentAttempt(job), closedLease), job.job_id)
+    end)
+  end
+
+  local givenUpAt = math.min(worker.seen_at + patience, worker.closed_at and worker.closed_at + closedLease or math.huge)
+  if givenUpAt <= now then return markSilent(id, worker) end
+  call('ZADD', deadlines, math.min(givenUpAt, now + policy.tick_ms), id)
+end
+
+local ids = dueIn(deadlines, 100)
+for _, id in ipairs(ids) do check(id, loadWorker(id)) end
+return reply('done', { checked = #ids })

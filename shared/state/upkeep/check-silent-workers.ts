@@ -1,0 +1,3 @@
+import { scriptBeside } from '../script.js';
+
+export const checkSilentWorkers = scriptBeside<object, { checked: number }>(import.meta.url);

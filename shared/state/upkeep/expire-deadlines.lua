@@ -1,0 +1,47 @@
+-- Acts on one batch of deadlines that have passed.
+-- args: kind: lease | review | run | upload
+-- results: done {checked, job_ids}, the latter being the jobs that changed
+--@include attempts
+
+if not reached('history') then return reply('done', { checked = 0, job_ids = {} }) end
+noticeGap()
+
+local deadlines = key('deadlines', args.kind)
+local expire = {}
+
+function expire.lease(job)
+  local attempt = currentAttempt(job)
+  local worker = loadWorker(attempt.worker_id)
+  local length = leaseLength(attempt, policy.min_lease_ms)
+  if renewAfterOutage(deadlines, job.job_id, length, worker and worker.via_api) then return false end
+  loseAttempt(job, worker and worker.closed_at and 'its worker disconnected' or 'its worker stopped answering', true)
+  return true
+end
+
+function expire.review(job)
+  if renewAfterOutage(deadlines, job.job_id, policy.approval_ms, true) then return false end
+  rejectAttempt(job, 'nobody reviewed it within ' .. policy.approval_ms / 1000 .. ' s')
+  return true
+end
+
+function expire.run(job)
+  -- The script may have exited in time during an outage, so its worker gets a moment to say so.
+  if renewAfterOutage(deadlines, job.job_id, policy.tick_ms * 2, false) then return false end
+  local message = 'timed out after ' .. job.timeout_ms / 1000 .. ' s (attempt_timeout_seconds)'
+  stopJob(job, 'FAILED', 'timed_out', { error_code = 'timed_out', error = message })
+  return true
+end
+
+function expire.upload(job)
+  if renewAfterOutage(deadlines, job.job_id, policy.upload_ms, true) then return false end
+  local message = 'dataset upload timed out: nothing arrived for ' .. policy.upload_ms / 1000 .. ' s. Retry the job, then upload again.'
+  endJob(job, 'FAILED', { error_code = 'dataset_upload_timeout', error = message })
+  return true
+end
+
+local ids, changed = dueIn(deadlines, 100), {}
+for _, id in ipairs(ids) do
+  local job = loadJob(id)
+  if settleRecordedOutcome(job) or expire[args.kind](job) then table.insert(changed, id) end
+end
+return reply('done', { checked = #ids, job_ids = changed })

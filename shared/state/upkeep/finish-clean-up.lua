@@ -1,0 +1,12 @@
+-- Ends a clean-up, unless something asked for another meanwhile.
+-- args: job_id, ticket, again_in_ms?
+-- results: done
+
+if tonumber(call('ZSCORE', key('clean-ups'), args.job_id)) == args.ticket then
+  if args.again_in_ms then
+    call('ZADD', key('clean-ups'), now + args.again_in_ms, args.job_id)
+  else
+    call('ZREM', key('clean-ups'), args.job_id)
+  end
+end
+return reply('done')
