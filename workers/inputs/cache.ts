@@ -1,0 +1,264 @@
+import { renameSync } from 'node:fs';
+import { lstat, mkdir, readFile, stat, utimes, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { randomToken, sha256Hex } from '../../shared/contracts/ids.js';
+import { decodeStoredJson } from '../../shared/contracts/stored-format.js';
+import { unlessAborted } from '../../shared/runtime/waiting.js';
+import { freeBytes, RESERVED_DISK_BYTES } from '../hardware/disk.js';
+import type { WorkFolder } from '../workspace/work-folder.js';
+import { measureTree, namesIn, removeTree } from './folders.js';
+
+const FORMAT = 1;
+/** Written last: a folder without it is half built. */
+const RECORD_FILE = 'entry.json';
+const TRIM_DELAY_MS = 2000;
+
+const EntryRecord = z.object({
+  format: z.literal(FORMAT),
+  key: z.string(),
+  files: z.number(),
+  bytes: z.number(),
+  changedAt: z.number(),
+  notes: z.record(z.string(), z.string()),
+});
+export type Notes = Record<string, string>;
+
+interface Entry extends z.infer<typeof EntryRecord> {
+  folder: string;
+  users: number;
+  usedAt: number;
+  /** False until an entry from an earlier run is seen to have survived, as it may not after a power cut. */
+  checked: boolean;
+}
+
+export interface Recipe {
+  /** Everything that decides the content. Only its hash is kept. */
+  identity: unknown[];
+  /** Fills an empty folder, and returns what to remember about it. */
+  build(folder: string): Promise<Notes>;
+  isCurrent?(notes: Notes): Promise<boolean>;
+  /** Jobs can write to it, though they should not: make it again if one has. */
+  unprotected?: boolean;
+  onWait(): void;
+}
+
+export interface CacheLease {
+  folder: string;
+  notes: Notes;
+  reused: boolean;
+  release(): void;
+}
+
+/** Folders that jobs and installers fill themselves, with the subfolders whose children are evicted singly. */
+const TOOL_FOLDERS = { huggingface: ['hub', 'datasets'], packages: [] as string[] };
+type Tool = keyof typeof TOOL_FOLDERS;
+
+interface Evictable {
+  path: string;
+  bytes: number;
+  usedAt: number;
+  inUse(): boolean;
+}
+
+/** Environments, inputs and downloads, kept within a size by evicting what has been unused the longest. */
+export class Cache {
+  private readonly entries = new Set<Entry>();
+  private readonly turns = new Map<string, Promise<unknown>>();
+  private readonly toolUsers: Record<Tool, number> = { huggingface: 0, packages: 0 };
+  private trimming: Promise<void> = Promise.resolve();
+  private trimTimer: NodeJS.Timeout | undefined;
+  private closed = false;
+
+  constructor(
+    private readonly work: WorkFolder,
+    private readonly limitBytes: number,
+  ) {}
+
+  /** Takes over what earlier runs finished, and deletes what they did not. */
+  async load(): Promise<void> {
+    for (const name of await namesIn(this.entriesDir)) {
+      const folder = join(this.entriesDir, name);
+      try {
+        const file = join(folder, RECORD_FILE);
+        const record = decodeStoredJson(EntryRecord, FORMAT, file, await readFile(file));
+        this.entries.add({ ...record, folder, users: 0, usedAt: (await stat(file)).mtimeMs, checked: false });
+      } catch {
+        this.work.removeWhenAbandoned(folder);
+      }
+    }
+    this.trimSoon();
+  }
+
+  /** One caller builds while the others wait. If it fails or is cancelled, the next one builds. */
+  async acquire(recipe: Recipe, signal: AbortSignal): Promise<CacheLease> {
+    const key = sha256Hex(JSON.stringify(recipe.identity));
+    if (this.turns.has(key) && !this.find(key)) recipe.onWait();
+    for (let turn = this.turns.get(key); turn; turn = this.turns.get(key)) await unlessAborted(turn, signal);
+    signal.throwIfAborted();
+    const lease = this.reuseOrBuild(key, recipe).finally(() => this.turns.delete(key));
+    this.turns.set(
+      key,
+      lease.catch(() => {}),
+    );
+    return lease;
+  }
+
+  toolFolder(tool: Tool): string {
+    return join(this.work.cacheDir, tool);
+  }
+
+  /** Nothing in the tool's folder is evicted until the returned function is called. */
+  useTool(tool: Tool): () => void {
+    this.toolUsers[tool] += 1;
+    return () => {
+      this.toolUsers[tool] -= 1;
+      this.trimSoon();
+    };
+  }
+
+  /** Evicts, if that helps, until `bytes` more fit on the disk. Returns how many do. */
+  async makeRoom(bytes: number): Promise<number> {
+    if ((await this.room()) < bytes) await this.trim(bytes);
+    return Math.max(0, await this.room());
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    clearTimeout(this.trimTimer);
+    await this.trimming;
+  }
+
+  private get entriesDir(): string {
+    return join(this.work.cacheDir, 'entries');
+  }
+
+  private async room(): Promise<number> {
+    return (await freeBytes(this.work.root)) - RESERVED_DISK_BYTES;
+  }
+
+  private find(key: string): Entry | undefined {
+    return [...this.entries].findLast((entry) => entry.key === key);
+  }
+
+  private async reuseOrBuild(key: string, recipe: Recipe): Promise<CacheLease> {
+    const found = this.find(key);
+    if (found) {
+      const lease = this.lease(found, true);
+      let good = false;
+      try {
+        good = (await this.isIntact(found, recipe)) && (await (recipe.isCurrent?.(found.notes) ?? true));
+      } finally {
+        if (!good) lease.release();
+      }
+      if (good) return lease;
+      // Jobs that use it keep it; no new one gets it.
+      found.key = '';
+      await removeTree(join(found.folder, RECORD_FILE));
+    }
+    const folder = join(this.entriesDir, this.work.ownedName());
+    try {
+      await mkdir(join(folder, 'data'), { recursive: true });
+      const notes = await recipe.build(join(folder, 'data'));
+      const { files, bytes, changedAt } = await measureTree(join(folder, 'data'));
+      const record = { format: FORMAT, key, files, bytes, changedAt, notes } as const;
+      await writeFile(join(folder, RECORD_FILE), JSON.stringify(record));
+      const entry = { ...record, folder, users: 0, usedAt: Date.now(), checked: true };
+      this.entries.add(entry);
+      this.trimSoon();
+      return this.lease(entry, false);
+    } catch (error) {
+      await removeTree(folder);
+      throw error;
+    }
+  }
+
+  private async isIntact(entry: Entry, { unprotected }: Recipe): Promise<boolean> {
+    const now = new Date();
+    try {
+      await utimes(join(entry.folder, RECORD_FILE), now, now);
+    } catch {
+      return false;
+    }
+    if (entry.checked && !unprotected) return true;
+    const { files, bytes, changedAt } = await measureTree(join(entry.folder, 'data'));
+    entry.checked = unprotected
+      ? files === entry.files && bytes === entry.bytes && changedAt === entry.changedAt
+      : files >= entry.files && bytes >= entry.bytes;
+    return entry.checked;
+  }
+
+  private lease(entry: Entry, reused: boolean): CacheLease {
+    entry.users += 1;
+    const release = (): void => {
+      entry.users -= 1;
+      entry.usedAt = Date.now();
+      this.trimSoon();
+    };
+    return { folder: join(entry.folder, 'data'), notes: entry.notes, reused, release };
+  }
+
+  private trimSoon(): void {
+    if (this.closed) return;
+    this.trimTimer ??= setTimeout(() => {
+      this.trimTimer = undefined;
+      void this.trim(0);
+    }, TRIM_DELAY_MS).unref();
+  }
+
+  private trim(wantedBytes: number): Promise<void> {
+    this.trimming = this.trimming.then(() => this.evict(wantedBytes)).catch(() => {});
+    return this.trimming;
+  }
+
+  private async evict(wantedBytes: number): Promise<void> {
+    for (const entry of this.entries) if (!entry.key && !entry.users) await this.discard(entry.folder);
+    const all = await this.evictables();
+    const sum = (items: Evictable[]): number => items.reduce((total, item) => total + item.bytes, 0);
+    const lacking = wantedBytes - (await this.room());
+    const helps = lacking <= sum(all.filter((item) => !item.inUse()));
+    let excess = Math.max(sum(all) - this.limitBytes, helps ? lacking : 0);
+    for (const item of all.sort((a, b) => a.usedAt - b.usedAt)) {
+      if (excess <= 0) return;
+      if (item.inUse()) continue;
+      excess -= item.bytes;
+      await this.discard(item.path);
+    }
+  }
+
+  /** Out of everyone's reach before the first `await`, so that no job starts on something half deleted. */
+  private async discard(path: string): Promise<void> {
+    for (const entry of this.entries) if (entry.folder === path) this.entries.delete(entry);
+    const doomed = join(this.work.runDir, `evicted-${randomToken()}`);
+    try {
+      renameSync(path, doomed);
+    } catch {
+      await removeTree(path);
+    }
+    await removeTree(doomed);
+  }
+
+  private async evictables(): Promise<Evictable[]> {
+    const all: Evictable[] = [];
+    for (const [tool, divided] of Object.entries(TOOL_FOLDERS) as [Tool, string[]][]) {
+      for (const name of await namesIn(this.toolFolder(tool))) {
+        const path = join(this.toolFolder(tool), name);
+        const divide = divided.includes(name) && (await lstat(path)).isDirectory();
+        for (const part of divide ? (await namesIn(path)).map((child) => join(path, child)) : [path]) {
+          const { bytes, changedAt, readAt } = await measureTree(part);
+          const usedAt = Math.max(changedAt, readAt);
+          all.push({ path: part, bytes, usedAt, inUse: () => this.toolUsers[tool] > 0 });
+        }
+      }
+    }
+    for (const entry of this.entries) {
+      all.push({
+        path: entry.folder,
+        bytes: entry.bytes,
+        usedAt: entry.usedAt,
+        inUse: () => entry.users > 0,
+      });
+    }
+    return all;
+  }
+}

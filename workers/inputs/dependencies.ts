@@ -1,0 +1,56 @@
+import { mkdir, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import pLimit from 'p-limit';
+import { restoreCheckpoint } from '../../shared/checkpoint/restore.js';
+import type { JobState } from '../../shared/contracts/states.js';
+import { storeOutageNotice } from './download.js';
+import type { InputContext } from './input-fetcher.js';
+import { asInput } from './input-lost.js';
+
+export interface Dependency {
+  jobId: string;
+  name: string | null;
+  /** Null if the job has been purged. */
+  state: JobState | null;
+  trainingConfig: string;
+  result: unknown;
+  checkpointId: string | null;
+}
+
+const RESTORES_AT_ONCE = 4;
+
+function* jobsJson(dependencies: Dependency[]): Generator<string> {
+  yield '[';
+  for (const [index, { jobId, name, state, trainingConfig, result }] of dependencies.entries()) {
+    const fields = JSON.stringify({ job_id: jobId, name, state, result: result ?? null });
+    // The config goes in as text: parsing it would round large integers, such as seeds.
+    yield `${index ? ',' : ''}\n${fields.slice(0, -1)},"config":${trainingConfig || '{}'}}`;
+  }
+  yield ']\n';
+}
+
+/** Fills INPUTS_DIR: a folder with each dependency's output, and jobs.json. */
+export async function fetchDependencies(
+  dependencies: Dependency[],
+  inputsDir: string,
+  { store, signal: cancelled, log }: InputContext,
+  seen: (path: string) => string,
+): Promise<void> {
+  await writeFile(join(inputsDir, 'jobs.json'), jobsJson(dependencies));
+  const failed = new AbortController();
+  const signal = AbortSignal.any([cancelled, failed.signal]);
+  const onOutage = storeOutageNotice('the output of dependencies', log);
+  const fetchOutput = async ({ jobId, checkpointId }: Dependency): Promise<void> => {
+    const into = join(inputsDir, jobId);
+    await mkdir(into);
+    if (!checkpointId) return;
+    await restoreCheckpoint({ store, jobId, checkpointId, into, signal, onOutage, visibleAs: seen(into) });
+  };
+  // Every restore has stopped before a failure is reported, so that none writes into a removed folder.
+  await pLimit(RESTORES_AT_ONCE).map(dependencies, (dependency) =>
+    asInput(`the output of job ${dependency.jobId}`, () => fetchOutput(dependency)).catch((error) =>
+      failed.abort(error),
+    ),
+  );
+  signal.throwIfAborted();
+}
