@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { CentralDirectory } from 'unzipper';
 import { sha256Hex } from '../contracts/ids.js';
 import type { Outage } from '../runtime/errors.js';
 import { MIB } from '../runtime/units.js';
@@ -11,6 +12,7 @@ import { quoted } from './names.js';
 
 const RANGE_BYTES = 8 * MIB;
 const RANGES_AHEAD = 3;
+const END_RECORD_BYTES = 22;
 
 export interface PackSource {
   store: Store;
@@ -93,7 +95,9 @@ export async function openPack(source: PackSource, { pack, files }: PackContents
   // Checked first: unzipper checks nothing, and can hang on a broken zip.
   if (sha256Hex(zip) !== pack.sha256) throw damaged('has the wrong SHA-256');
   const { Open } = (await import('unzipper')).default;
-  const directory = await Open.buffer(zip);
+  // Left to search for the end record, unzipper can find its signature in a file's content instead.
+  const openBuffer: (zip: Buffer, options: { tailSize: number }) => Promise<CentralDirectory> = Open.buffer;
+  const directory = await openBuffer(zip, { tailSize: END_RECORD_BYTES });
   async function* unzipped(entry: FileEntry): AsyncGenerator<Buffer> {
     const member = directory.files[entry.member];
     if (!member) throw damaged(`lacks ${quoted(entry.path)}`);

@@ -88,7 +88,9 @@ export class S3Connection {
         // After a time-out the caller has waited long enough to be told.
         const wasQuick = performance.now() - startedAt < this.settings.connectTimeoutMs / 4;
         const mostTries = persistent ? (wasQuick ? 6 : 2) : wasQuick ? 3 : 1;
-        if (!(failure instanceof StoreAway) || tries >= mostTries) throw failure;
+        // An aborted multipart upload can only be begun again.
+        const isHopeless = (error as Error).name === 'NoSuchUpload';
+        if (!(failure instanceof StoreAway) || isHopeless || tries >= mostTries) throw failure;
         await pause(25 * 3 ** (tries - 1), signal);
       }
     }

@@ -1,0 +1,86 @@
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import {
+  decodeManifest,
+  type Entry,
+  encodeManifest,
+  type Manifest,
+} from '../../../shared/checkpoint/manifest-format.js';
+import { nameFromBytes, nameToBytes } from '../../../shared/checkpoint/names.js';
+import { BadFormat } from '../../../shared/contracts/stored-format.js';
+
+const times = { mode: 0o644, mtime_us: 1 };
+const sha256 = 'ab'.repeat(32);
+const file = (path: string, pack = 0): Entry => ({
+  path,
+  type: 'file',
+  ...times,
+  size: 1,
+  sha256,
+  pack,
+  member: 0,
+});
+const link = (path: string): Entry => ({ path, type: 'symlink', ...times, target: '/elsewhere' });
+const manifest: Manifest = {
+  format: 1,
+  job_id: 'a0000000000000',
+  id: '1-0123456789ab-1',
+  output_path: '/job/output',
+  packs: [{ kind: 'shared', key: '1-0123456789ab-1/pack-1.zip', bytes: 100, sha256 }],
+  entries: [{ path: 'a', type: 'folder', ...times }, file('a/模型\udcff'), link('b')],
+};
+const encode = (value: Manifest) => Buffer.concat([...encodeManifest(value)]);
+const bytes = encode(manifest);
+
+describe('a manifest', () => {
+  it('is plain JSON, and decodes however it is cut into chunks', async () => {
+    expect(JSON.parse(bytes.toString())).toMatchObject(manifest);
+    expect(await decodeManifest([...bytes].map((byte) => Buffer.of(byte)))).toEqual(manifest);
+  });
+
+  it('is damaged by a flipped bit in any byte', async () => {
+    for (const [at, byte] of bytes.entries()) {
+      const flipped = Buffer.from(bytes);
+      flipped[at] = byte ^ 2;
+      await expect(decodeManifest([flipped]), `byte ${at}`).rejects.toBeInstanceOf(BadFormat);
+    }
+  });
+
+  it('is damaged by any splice, and never anything but damaged', async () => {
+    const place = fc.nat(bytes.length);
+    const property = fc.asyncProperty(place, place, fc.uint8Array(), async (from, to, inserted) => {
+      const spliced = Buffer.concat([bytes.subarray(0, from), inserted, bytes.subarray(to)]);
+      fc.pre(!spliced.equals(bytes));
+      await expect(decodeManifest([spliced])).rejects.toBeInstanceOf(BadFormat);
+    });
+    await fc.assert(property, { seed: 1, numRuns: 1000 });
+  });
+
+  it('is damaged by any other value in place of an entry, even with a right checksum', async () => {
+    const property = fc.asyncProperty(fc.jsonValue(), async (value) => {
+      const odd = encode({ ...manifest, entries: [value as Entry] });
+      await expect(decodeManifest([odd])).rejects.toBeInstanceOf(BadFormat);
+    });
+    await fc.assert(property, { seed: 1, numRuns: 300 });
+  });
+
+  it.each([
+    ['a parent path', [file('../x')]],
+    ['an absolute path', [file('/x')]],
+    ['a NUL', [file('x\0')]],
+    ['a second spelling of a name', [file('\udcc3\udca9')]],
+    ['a file below a link', [link('b'), file('b/x')]],
+    ['a path twice', [link('b'), file('b')]],
+    ['a pack that is not listed', [file('x', 1)]],
+  ])('may not hold %s', async (_, entries) => {
+    await expect(decodeManifest([encode({ ...manifest, entries })])).rejects.toBeInstanceOf(BadFormat);
+  });
+
+  it('can name any bytes', () => {
+    const property = fc.property(fc.uint8Array(), (name) => {
+      const text = JSON.parse(JSON.stringify(nameFromBytes(Buffer.from(name))));
+      expect(nameToBytes(text)).toEqual(Buffer.from(name));
+    });
+    fc.assert(property, { seed: 1, numRuns: 2000 });
+  });
+});
