@@ -1,4 +1,4 @@
-import { spawnSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { pathToFileURL } from 'node:url';
 import { loadSettings } from '../../shared/config/settings.js';
 import { randomToken, sha256Hex } from '../../shared/contracts/ids.js';
@@ -24,6 +24,9 @@ if (!bubblewrapWorks) console.warn('bubblewrap does not work here, so THE SANDBO
 
 export const SANDBOXES = bubblewrapWorks ? (['none', 'bwrap'] as const) : (['none'] as const);
 
+/** The interpreter itself: pyenv's shims take a tenth of a second. */
+export const PYTHON = execFileSync('python3', ['-c', 'import sys; print(sys.executable, end="")']).toString();
+
 const FRESH: Resume = { resumed: false, latestCheckpointFolder: null };
 const PLAIN_SPEC: JobSpec = {
   ...{ name: null, group: null, training_script: null, command: null, code: null, resume_args: [], env: {} },
@@ -41,7 +44,13 @@ export type TestNode = Awaited<ReturnType<typeof openTestNode>>;
 export async function openTestNode(
   options: Partial<NodeOptions> & { wrapStore?: (store: Store) => Store } = {},
 ) {
-  const env = { ...cleanEnv(), BATON_SANDBOX: 'none', BATON_LOG_LEVEL: 'silent', ...options.env };
+  const env = {
+    ...cleanEnv(),
+    BATON_PYTHON: PYTHON,
+    BATON_SANDBOX: 'none',
+    BATON_LOG_LEVEL: 'silent',
+    ...options.env,
+  };
   const settings = loadSettings(env);
   const storeDir = tempFolder();
   const plainStore = await openStore(pathToFileURL(storeDir).href, settings);

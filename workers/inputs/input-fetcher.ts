@@ -1,3 +1,4 @@
+import type { Stats } from 'node:fs';
 import { mkdir, realpath, rename, rm, stat } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
 import type { Settings } from '../../shared/config/settings.js';
@@ -143,18 +144,18 @@ export class InputFetcher {
     });
   }
 
-  private async locateInMounts(path: string) {
+  private async locateInMounts(path: string): Promise<{ real: string; stats: Stats }> {
     const { mounts, hiddenPaths, sandboxed } = this.context;
     const real = await realpath(path).catch((error) => {
       throw codeOf(error) === 'ENOENT' ? new Error('there is no such file or folder on this worker') : error;
     });
-    const lies = async (folders: string[]): Promise<boolean> =>
-      (await Promise.all(folders.map((folder) => realpath(folder).catch(() => folder)))).some((folder) =>
-        isWithin(folder, real),
-      );
+    const innermost = async (folders: string[]): Promise<number> => {
+      const reals = await Promise.all(folders.map((folder) => realpath(folder).catch(() => folder)));
+      return Math.max(0, ...reals.filter((folder) => isWithin(folder, real)).map((folder) => folder.length));
+    };
     // The worker unpacks archives itself, so it must not read what the script could not.
     const allowed = sandboxed
-      ? (await lies(mounts)) && !(await lies(hiddenPaths))
+      ? (await innermost(mounts)) > (await innermost(hiddenPaths))
       : mounts.some((mount) => isWithin(mount, path));
     if (!allowed) throw new Error('it lies outside what this worker offers with --mount');
     return { real, stats: await stat(real) };

@@ -45,7 +45,7 @@ export class Launcher {
   readonly toolsDir: string;
   private readonly oomKills = new OomKills(new Cgroup().oomKillCounter());
   private readonly supervisors = new Set<Supervisor>();
-  private spare: Promise<Spare | null> | undefined;
+  private spare: Promise<Spare> | undefined;
   private retired = false;
   private closed = false;
 
@@ -60,8 +60,7 @@ export class Launcher {
     await this.installTools();
     await this.discard(await this.takeSpare());
     this.prepareSpare();
-    const spare = await this.spare;
-    return spare ? spare.supervisor.ready : 'cannot make a folder for the next job';
+    return (await this.spare)?.supervisor.ready ?? null;
   }
 
   /** Where a process started for the attempt in `folder` finds a path of the host. */
@@ -88,11 +87,13 @@ export class Launcher {
   }
 
   prepareSpare(): void {
-    if (this.closed || this.retired) return;
+    if (this.spare || this.closed || this.retired) return;
     const folder = join(this.options.runDir, `next-${randomToken()}`);
-    this.spare ??= makeAttemptFolder(folder)
-      .then(async () => ({ folder, supervisor: await this.startSupervisor(folder, []) }))
-      .catch(() => removeTree(folder).then(() => null));
+    this.spare = makeAttemptFolder(folder).then(async () => ({
+      folder,
+      supervisor: await this.startSupervisor(folder, []),
+    }));
+    this.spare.catch(() => removeTree(folder));
   }
 
   async startSupervisor(
@@ -133,14 +134,14 @@ export class Launcher {
 
   async close(): Promise<void> {
     this.closed = true;
-    await this.spare;
+    await this.takeSpare();
     await Promise.all([...this.supervisors].map((supervisor) => this.dismiss(supervisor)));
   }
 
   private async takeSpare(): Promise<Spare | null> {
     const { spare } = this;
     this.spare = undefined;
-    return spare ?? null;
+    return spare?.catch(() => null) ?? null;
   }
 
   private async discard(spare: Spare | null): Promise<void> {

@@ -46,7 +46,9 @@ const UV_NAME_OF = {
 
 function pick(env: NodeJS.ProcessEnv, keep: (name: string, value: string) => boolean): Variables {
   return Object.fromEntries(
-    Object.entries(env).filter((pair): pair is [string, string] => keep(pair[0], pair[1] ?? '')),
+    Object.entries(env).filter(
+      (pair): pair is [string, string] => pair[1] !== undefined && keep(pair[0], pair[1]),
+    ),
   );
 }
 
@@ -73,7 +75,11 @@ async function installerSettings(env: NodeJS.ProcessEnv): Promise<Variables> {
   const userFiles = [join(env.HOME || homedir(), '.pip/pip.conf'), join(configHome(env), 'pip/pip.conf')];
   const files = env.PIP_CONFIG_FILE ? [env.PIP_CONFIG_FILE] : userFiles;
   const texts = await Promise.all(['/etc/xdg/pip/pip.conf', '/etc/pip.conf', ...files].map(read));
-  const settings: Variables = Object.assign({}, ...texts.map(pipConfigAsVariables), env);
+  const settings: Variables = Object.assign(
+    {},
+    ...texts.map(pipConfigAsVariables),
+    pick(env, () => true),
+  );
   const uvConfig = join(configHome(env), 'uv/uv.toml');
   if (await read(uvConfig)) settings.UV_CONFIG_FILE ??= uvConfig;
   for (const [pipName, uvName] of Object.entries(UV_NAME_OF)) {
