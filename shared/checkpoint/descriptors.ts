@@ -1,5 +1,8 @@
 import fs from 'node:fs';
 import { promisify } from 'node:util';
+import { MIB } from '../runtime/units.js';
+
+const WRITE_BYTES = 2 * MIB;
 
 /** Calls on plain descriptors, which cost far less for each small file than those of `fs/promises`. */
 export const descriptors = {
@@ -7,13 +10,37 @@ export const descriptors = {
   close: promisify(fs.close),
   stat: promisify(fs.fstat),
   read: promisify(fs.read),
-  write: promisify(fs.write),
+  writev: promisify(fs.writev),
   chmod: promisify(fs.fchmod),
   utimes: promisify(fs.futimes),
 };
 
-export async function writeAll(fd: number, bytes: Buffer): Promise<void> {
-  for (let done = 0; done < bytes.length; ) done += (await descriptors.write(fd, bytes, done)).bytesWritten;
+async function writeBatch(fd: number, batch: Buffer[], bytes: number): Promise<void> {
+  const { bytesWritten } = await descriptors.writev(fd, batch);
+  // Writing the rest either works, or throws the reason, such as a full disk.
+  if (bytesWritten < bytes)
+    await writeBatch(fd, [Buffer.concat(batch).subarray(bytesWritten)], bytes - bytesWritten);
+}
+
+/** Writes in batches, each while the next is being gathered. No write is under way once it settles. */
+export async function writeAll(fd: number, chunks: AsyncIterable<Buffer>): Promise<void> {
+  let writing: Promise<void> | undefined;
+  let batch: Buffer[] = [];
+  let bytes = 0;
+  try {
+    for await (const chunk of chunks) {
+      batch.push(chunk);
+      bytes += chunk.length;
+      if (bytes < WRITE_BYTES) continue;
+      await writing;
+      writing = writeBatch(fd, batch, bytes);
+      writing.catch(() => {});
+      [batch, bytes] = [[], 0];
+    }
+  } finally {
+    await writing;
+  }
+  if (bytes > 0) await writeBatch(fd, batch, bytes);
 }
 
 /** `length` bytes from `position`, or fewer if the file ends first. */

@@ -13,6 +13,7 @@ import { quoted } from './names.js';
 const RANGE_BYTES = 8 * MIB;
 const RANGES_AHEAD = 3;
 const END_RECORD_BYTES = 22;
+export const FIXED_HEADER_BYTES = 30;
 
 export interface PackSource {
   store: Store;
@@ -31,6 +32,11 @@ export interface PackedFile {
   entry: FileEntry;
   /** Throws CheckpointDamaged before it ends if the bytes are not those that were saved. */
   content: AsyncIterable<Buffer>;
+}
+
+/** The length of the zip header that `bytes` begin with: its fixed fields, the name, and the extra field. */
+export function localHeaderBytes(bytes: Buffer): number {
+  return FIXED_HEADER_BYTES + bytes.readUInt16LE(26) + bytes.readUInt16LE(28);
 }
 
 export async function filesByPack({ packs, entries }: Manifest): Promise<PackContents[]> {
@@ -62,7 +68,7 @@ async function* largeContent(
   const ranges = readingAhead(starts, RANGES_AHEAD, (start) =>
     readRange(source, pack, offset + start, offset + Math.min(size, start + RANGE_BYTES)),
   );
-  for await (const chunks of ranges) yield Buffer.concat(chunks);
+  for await (const chunks of ranges) yield* chunks;
 }
 
 async function* verified(
@@ -101,7 +107,10 @@ export async function openPack(source: PackSource, { pack, files }: PackContents
   async function* unzipped(entry: FileEntry): AsyncGenerator<Buffer> {
     const member = directory.files[entry.member];
     if (!member) throw damaged(`lacks ${quoted(entry.path)}`);
-    if (member.uncompressedSize > 0) yield await member.buffer();
+    // Members are stored as they are, and a slice costs a hundredth of the streams behind `member.buffer()`.
+    const start =
+      member.offsetToLocalFileHeader + localHeaderBytes(zip.subarray(member.offsetToLocalFileHeader));
+    yield zip.subarray(start, start + member.compressedSize);
   }
   return files.map((entry) => ({ entry, content: verified(source, entry, unzipped(entry)) }));
 }

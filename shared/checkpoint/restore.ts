@@ -61,7 +61,7 @@ async function writeFile(into: string, { entry, content }: PackedFile): Promise<
   // Exclusive, so that it cannot write through a link.
   const fd = await descriptors.open(pathOnDisk(into, entry.path), 'wx', 0o600);
   try {
-    for await (const chunk of content) await writeAll(fd, chunk);
+    await writeAll(fd, content);
     await descriptors.chmod(fd, entry.mode);
     await descriptors.utimes(fd, timeOf(entry), timeOf(entry));
   } finally {

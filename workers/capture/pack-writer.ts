@@ -5,12 +5,11 @@ import type { Found } from '../../shared/checkpoint/listing.js';
 import { packKey } from '../../shared/checkpoint/manifest.js';
 import type { Pack } from '../../shared/checkpoint/manifest-format.js';
 import { nameToBytes } from '../../shared/checkpoint/names.js';
+import { FIXED_HEADER_BYTES, localHeaderBytes } from '../../shared/checkpoint/pack-reader.js';
 import { sha256Hex } from '../../shared/contracts/ids.js';
 import type { Store } from '../../shared/storage/store.js';
 import type { PackSource } from './pack-sources.js';
 import type { StoredFile } from './stored-state.js';
-
-const LOCAL_HEADER_BYTES = 30;
 
 export interface PackTarget {
   store: Store;
@@ -72,7 +71,7 @@ async function writeSingle(
   }
   async function* measured(): AsyncGenerator<Buffer> {
     for await (const chunk of archive) {
-      if (bytes < LOCAL_HEADER_BYTES) header = Buffer.concat([header, chunk.subarray(0, LOCAL_HEADER_BYTES)]);
+      if (bytes < FIXED_HEADER_BYTES) header = Buffer.concat([header, chunk.subarray(0, FIXED_HEADER_BYTES)]);
       bytes += chunk.length;
       yield chunk;
     }
@@ -93,8 +92,7 @@ async function writeSingle(
     input.destroy();
     archive.destroy();
   }
-  const offset = LOCAL_HEADER_BYTES + header.readUInt16LE(26) + header.readUInt16LE(28);
-  const pack: Pack = { kind: 'single', key: target.key, bytes, offset };
+  const pack: Pack = { kind: 'single', key: target.key, bytes, offset: localHeaderBytes(header) };
   return [{ found, sha256: hash.digest('hex'), pack, member: 0 }];
 }
 

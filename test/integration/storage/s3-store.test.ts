@@ -11,6 +11,7 @@ import { type Store, StoreAway, StoreRefused } from '../../../shared/storage/sto
 import { startMinio, type TestMinio } from '../../support/servers.js';
 import { storeContract } from '../../support/store-contract.js';
 import { startProxy, type TcpProxy } from '../../support/tcp-proxy.js';
+import { canHave, MINIO } from '../../support/tools.js';
 
 const STALL_MS = 1000;
 const settings = loadSettings({});
@@ -20,23 +21,23 @@ let store: Store;
 let proxied: Store;
 let impatient: Store;
 
-beforeAll(async () => {
-  minio = await startMinio();
-  proxy = await startProxy(minio.port);
-  const env = { ...minio.env, AWS_ENDPOINT_URL: proxy.via(minio.endpoint) };
-  store = await openStore(minio.url, settings, minio.env);
-  proxied = await openStore(minio.url, settings, env);
-  impatient = await openStore(
-    minio.url,
-    { ...settings, stallTimeoutMs: STALL_MS, connectTimeoutMs: STALL_MS },
-    env,
-  );
-  await store.put('large', Buffer.alloc(32 * MIB, 7));
-});
-afterEach(() => proxy.heal());
-afterAll(() => Promise.all([proxy.stop(), minio.stop()]));
+describe.skipIf(!(await canHave(MINIO)))('the S3 store', () => {
+  beforeAll(async () => {
+    minio = await startMinio();
+    proxy = await startProxy(minio.port);
+    const env = { ...minio.env, AWS_ENDPOINT_URL: proxy.via(minio.endpoint) };
+    store = await openStore(minio.url, settings, minio.env);
+    proxied = await openStore(minio.url, settings, env);
+    impatient = await openStore(
+      minio.url,
+      { ...settings, stallTimeoutMs: STALL_MS, connectTimeoutMs: STALL_MS },
+      env,
+    );
+    await store.put('large', Buffer.alloc(32 * MIB, 7));
+  });
+  afterEach(() => proxy.heal());
+  afterAll(() => Promise.all([proxy.stop(), minio.stop()]));
 
-describe('the S3 store', () => {
   storeContract(() => store);
 
   it('keeps to its prefix', async () => {
