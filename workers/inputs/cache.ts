@@ -1,5 +1,5 @@
 import { renameSync } from 'node:fs';
-import { lstat, mkdir, readFile, stat, utimes, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, stat, utimes, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { randomToken, sha256Hex } from '../../shared/contracts/ids.js';
@@ -8,11 +8,12 @@ import { unlessAborted } from '../../shared/runtime/waiting.js';
 import { freeBytes, RESERVED_DISK_BYTES } from '../hardware/disk.js';
 import type { WorkFolder } from '../workspace/work-folder.js';
 import { measureTree, namesIn, removeTree } from './folders.js';
+import { type Evictable, ToolFolder } from './tool-folder.js';
 
 const FORMAT = 1;
 /** Written last: a folder without it is half built. */
 const RECORD_FILE = 'entry.json';
-const TRIM_DELAY_MS = 2000;
+const TRIM_DELAY_MS = 1000;
 
 const EntryRecord = z.object({
   format: z.literal(FORMAT),
@@ -50,22 +51,13 @@ export interface CacheLease {
   release(): void;
 }
 
-/** Folders that jobs and installers fill themselves, with the subfolders whose children are evicted singly. */
-const TOOL_FOLDERS = { huggingface: ['hub', 'datasets'], packages: [] as string[] };
-type Tool = keyof typeof TOOL_FOLDERS;
-
-interface Evictable {
-  path: string;
-  bytes: number;
-  usedAt: number;
-  inUse(): boolean;
-}
-
 /** Environments, inputs and downloads, kept within a size by evicting what has been unused the longest. */
 export class Cache {
+  readonly huggingFace: ToolFolder;
+  /** What pip and uv have downloaded. */
+  readonly packages: ToolFolder;
   private readonly entries = new Set<Entry>();
   private readonly turns = new Map<string, Promise<unknown>>();
-  private readonly toolUsers: Record<Tool, number> = { huggingface: 0, packages: 0 };
   private trimming: Promise<void> = Promise.resolve();
   private trimTimer: NodeJS.Timeout | undefined;
   private closed = false;
@@ -73,7 +65,11 @@ export class Cache {
   constructor(
     private readonly work: WorkFolder,
     private readonly limitBytes: number,
-  ) {}
+  ) {
+    const changed = (): void => this.trimSoon();
+    this.huggingFace = new ToolFolder(join(work.cacheDir, 'huggingface'), ['hub', 'datasets'], changed);
+    this.packages = new ToolFolder(join(work.cacheDir, 'packages'), [], changed);
+  }
 
   /** Takes over what earlier runs finished, and deletes what they did not. */
   async load(): Promise<void> {
@@ -102,19 +98,6 @@ export class Cache {
       lease.catch(() => {}),
     );
     return lease;
-  }
-
-  toolFolder(tool: Tool): string {
-    return join(this.work.cacheDir, tool);
-  }
-
-  /** Nothing in the tool's folder is evicted until the returned function is called. */
-  useTool(tool: Tool): () => void {
-    this.toolUsers[tool] += 1;
-    return () => {
-      this.toolUsers[tool] -= 1;
-      this.trimSoon();
-    };
   }
 
   /** Evicts, if that helps, until `bytes` more fit on the disk. Returns how many do. */
@@ -221,7 +204,10 @@ export class Cache {
     for (const item of all.sort((a, b) => a.usedAt - b.usedAt)) {
       if (excess <= 0) return;
       if (item.inUse()) continue;
+      // The next job of a sweep is about to want it, even if it is larger than the whole cache.
+      if (lacking <= 0 && Math.abs(Date.now() - item.usedAt) < TRIM_DELAY_MS) return this.trimSoon();
       excess -= item.bytes;
+      item.bytes = 0;
       await this.discard(item.path);
     }
   }
@@ -239,18 +225,7 @@ export class Cache {
   }
 
   private async evictables(): Promise<Evictable[]> {
-    const all: Evictable[] = [];
-    for (const [tool, divided] of Object.entries(TOOL_FOLDERS) as [Tool, string[]][]) {
-      for (const name of await namesIn(this.toolFolder(tool))) {
-        const path = join(this.toolFolder(tool), name);
-        const divide = divided.includes(name) && (await lstat(path)).isDirectory();
-        for (const part of divide ? (await namesIn(path)).map((child) => join(path, child)) : [path]) {
-          const { bytes, changedAt, readAt } = await measureTree(part);
-          const usedAt = Math.max(changedAt, readAt);
-          all.push({ path: part, bytes, usedAt, inUse: () => this.toolUsers[tool] > 0 });
-        }
-      }
-    }
+    const all = [...(await this.huggingFace.parts()), ...(await this.packages.parts())];
     for (const entry of this.entries) {
       all.push({
         path: entry.folder,

@@ -6,16 +6,18 @@ const KEPT_BYTES = 64 * KIB;
 const SHOWN_LINES = 40;
 const SHOWN_CHARACTERS = 4000;
 
-/** What a terminal would be left showing: only the last state of a line that was drawn again and again. */
-function withoutOverdrawn(text: string): string {
-  return text
-    .split('\n')
-    .map((line) => {
-      const states = line.split('\r');
-      const last = states.findLastIndex(Boolean);
-      return states.slice(Math.max(0, last)).join('\r');
-    })
-    .join('\n');
+/** The last lines as a terminal would be left showing them: a line drawn again and again, in its last state. */
+function lastLines(text: string): string {
+  const lines: string[] = [];
+  for (let end = text.length; end >= 0 && lines.length <= SHOWN_LINES; ) {
+    const start = end === 0 ? 0 : text.lastIndexOf('\n', end - 1) + 1;
+    let drawn = end;
+    while (drawn > start && text[drawn - 1] === '\r') drawn--;
+    const state = text.slice(start, drawn);
+    lines.unshift(state.slice(state.lastIndexOf('\r') + 1) + (drawn < end ? '\r' : ''));
+    end = start - 1;
+  }
+  return lines.join('\n');
 }
 
 /** The end of a process's stderr, in bounded memory. */
@@ -25,16 +27,14 @@ export class StderrTail {
 
   add(chunk: Buffer): void {
     this.bytes += chunk.subarray(-KEPT_BYTES).toString('latin1');
-    if (this.bytes.length > 2 * KEPT_BYTES) this.bytes = withoutOverdrawn(this.bytes).slice(-KEPT_BYTES);
+    if (this.bytes.length > 2 * KEPT_BYTES) this.bytes = lastLines(this.bytes).slice(-KEPT_BYTES);
   }
 
   text(): string {
-    const decoded = Buffer.from(withoutOverdrawn(this.bytes), 'latin1').toString();
-    const lines = stripVTControlCharacters(decoded)
+    const decoded = Buffer.from(lastLines(this.bytes), 'latin1').toString();
+    const text = stripVTControlCharacters(decoded)
       .replace(/[\r\0]/g, '')
-      .trimEnd()
-      .split('\n');
-    const text = lines.slice(-SHOWN_LINES).join('\n');
+      .trimEnd();
     if (text.length <= SHOWN_CHARACTERS) return text;
     // Cut at a line or a word, so that no half of a secret is left for redaction to miss.
     const end = text.slice(-SHOWN_CHARACTERS);

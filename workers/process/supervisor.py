@@ -130,6 +130,7 @@ class Script:
         (out, out_end), (err, err_end), (failure, failure_end) = os.pipe(), os.pipe(), os.pipe()
         self.outputs = {out: b"o", err: b"e"}
         self.status: int | None = None
+        self.deadline: float | None = None
         self.terminated = self.killed = False
         self.leader = os.fork()
         if self.leader == 0:
@@ -179,27 +180,29 @@ class Script:
         elif order == b"K":
             self.killed = self.is_running()
             self.kill_all()
+            self.deadline = time.monotonic()
         elif order == b"H":
             send(b"a", b"1" if self.is_running() and catches_sigterm(self.leader) else b"")
         elif order == b"F":
             send(b"a", files_open_for_writing())
 
     def kill_all(self) -> None:
-        if not LINUX:
-            kill(-self.leader)
+        kill(-self.leader)  # All that can be done where there is no /proc.
+        delay = 0.001
         while self.reap():
-            for pid in descendants():
-                kill(pid)
-            time.sleep(0.002)
+            reached = [kill(pid) for pid in descendants()]
+            if reached and not any(reached):
+                return  # Another user's, through sudo: waiting would never end.
+            time.sleep(delay)
+            delay = min(delay * 2, 0.1)
 
     def watch(self, child_exits: int) -> None:
-        deadline = None
         while self.reap():
             if self.status is not None:
-                deadline = deadline or time.monotonic() + LINGER_SECONDS
-                if time.monotonic() > deadline:
-                    return
-            for fd in select.select([*self.outputs, child_exits, 0], [], [], deadline and 0.05)[0]:
+                self.deadline = self.deadline or time.monotonic() + LINGER_SECONDS
+            if self.deadline and time.monotonic() >= self.deadline:
+                return
+            for fd in select.select([*self.outputs, child_exits, 0], [], [], self.deadline and 0.05)[0]:
                 if fd == 0:
                     self.obey(receive()[0])
                 elif fd == child_exits:
@@ -211,17 +214,19 @@ class Script:
         while self.outputs and (ready := select.select(list(self.outputs), [], [], 0)[0]):
             for fd in ready:
                 self.relay(fd)
-        status = self.status or 0
+        status = signal.SIGKILL if self.status is None else self.status
         number = os.WTERMSIG(status) if os.WIFSIGNALED(status) else 0
         stopped = self.terminated or (self.killed and number == signal.SIGKILL)
         send(b"x", b"%d %d %d" % (128 + number if number else os.WEXITSTATUS(status), number, stopped))
 
 
-def kill(pid: int) -> None:
+def kill(pid: int) -> bool:
+    """Returns whether we are allowed to."""
     try:
         os.kill(pid, signal.SIGKILL)
-    except OSError:
-        pass
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return True
 
 
 def main() -> None:

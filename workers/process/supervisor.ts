@@ -36,6 +36,7 @@ const NEWS = {
   exit: 'x',
 } as const;
 const HEAD_BYTES = 5;
+const FLOOD_BYTES = 32_768;
 
 type Ending = Omit<ScriptExit, 'outOfMemory'>;
 
@@ -171,6 +172,11 @@ export class Supervisor {
   }
 
   private read(chunk: Buffer): void {
+    if (chunk.length >= FLOOD_BYTES) {
+      // Node would go on to read megabytes before it ran a timer, and so a heartbeat.
+      this.child.stdout.pause();
+      setImmediate(() => this.child.stdout.resume());
+    }
     this.unread = this.unread.length ? Buffer.concat([this.unread, chunk]) : chunk;
     while (this.unread.length >= HEAD_BYTES) {
       const end = HEAD_BYTES + this.unread.readUInt32BE(1);

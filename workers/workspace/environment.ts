@@ -76,7 +76,7 @@ export class Environment {
     const { cache, processes, signal, log, keep } = this.context;
     const { python, sandboxed } = processes.launcher;
     // An environment works only at the path where it was built.
-    const place = sandboxed ? CACHED_INSIDE : cache.toolFolder('packages');
+    const place = sandboxed ? CACHED_INSIDE : cache.packages.path;
     const identity = [
       requirements,
       inherit,
@@ -107,7 +107,7 @@ export class Environment {
     // uv does not see inherited packages, and would install them again.
     const uv = inherit ? null : await findProgram('uv', env).then((path) => path && realpath(path));
     log(`Installing the requirements with ${uv ? 'uv' : 'pip'}`);
-    const downloads = cache.toolFolder('packages');
+    const downloads = cache.packages.path;
     // Relative paths in the file start from its own folder, so a project's must lie in the project.
     const file = join(processes.folder, extra.length ? 'run' : 'job', '.baton-requirements.txt');
     const shares = [...extra, { host: downloads, inside: '/baton/packages', writable: true }];
@@ -135,7 +135,7 @@ export class Environment {
       // A hard link would let a change to one environment reach the others.
       UV_LINK_MODE: 'copy',
     };
-    const release = cache.useTool('packages');
+    const release = cache.packages.use();
     try {
       await mkdir(downloads, { recursive: true });
       await rm(file, { force: true });

@@ -125,7 +125,7 @@ export class NodeRuntime {
               hiddenPaths: this.hiddenPaths,
             },
             runDir: this.work.runDir,
-            huggingFaceDir: this.cache.toolFolder('huggingface'),
+            huggingFaceDir: this.cache.huggingFace.path,
           });
     if (launcher !== current) {
       this.launchers.push(launcher);

@@ -18,6 +18,7 @@ import { checkVariableSizes, expand, unsetNamesIn } from './command-line.js';
 import { Environment } from './environment.js';
 import type { Launcher } from './launcher.js';
 import { reservePort } from './ports.js';
+import { completeVariables } from './script-variables.js';
 import type { Variables, WorkerVariables } from './worker-variables.js';
 
 export interface WorkspaceJob {
@@ -90,7 +91,7 @@ export class Workspace {
       const { host, job } = this;
       const { spec, signal, log } = job;
       checkVariableSizes({ ...spec.env, ...job.secrets, TRAINING_CONFIG: spec.training_config });
-      this.releases.push(host.cache.useTool('huggingface'), host.lendGpus(job.gpus));
+      this.releases.push(host.cache.huggingFace.use(), host.lendGpus(job.gpus));
       const keep = (lease: CacheLease): void => void this.releases.push(lease.release);
       const processes = new AttemptProcesses(await this.workingLauncher(), this.folder, job);
       const environment = new Environment({
@@ -166,7 +167,8 @@ export class Workspace {
       return await work();
     } catch (error) {
       this.job.signal.throwIfAborted();
-      const problem = await this.host.check();
+      // Once more without the job's files, which may be what fills the disk.
+      const problem = (await this.host.check()) && (await this.remove().then(this.host.check));
       if (problem) throw new WorkerFault(problem);
       throw error instanceof JobFailure
         ? error
@@ -231,7 +233,7 @@ export class Workspace {
     const { jobId, fence, spec, gpus, secrets } = this.job;
     const { processes } = this.prepared;
     const variables: Variables = {
-      HF_HOME: processes.seen(this.host.cache.toolFolder('huggingface')),
+      HF_HOME: processes.seen(this.host.cache.huggingFace.path),
       ...spec.env,
       ...secrets,
       ...this.found,
@@ -252,32 +254,10 @@ export class Workspace {
 
   private allVariables(ofJob: Variables): Variables {
     const { processes, environment } = this.prepared;
-    const { toolsDir, python } = processes.launcher;
-    const [virtualEnv] = environment.folders;
-    const variables: Variables = {
-      ...this.host.variables.forScripts,
-      PYTHONUNBUFFERED: '1',
-      MASTER_ADDR: '127.0.0.1',
-      // torchrun takes its port from here, not from MASTER_PORT.
-      PET_MASTER_PORT: ofJob.MASTER_PORT ?? '',
-      // A login must not stay behind in the HF_HOME that all jobs share.
-      HF_TOKEN_PATH: processes.seen(join(this.folder, 'run/home/huggingface-token')),
-      ...(virtualEnv ? { VIRTUAL_ENV: virtualEnv } : {}),
-      ...ofJob,
-      // Makes CUDA number the GPUs as nvidia-smi does.
-      CUDA_DEVICE_ORDER: 'PCI_BUS_ID',
-    };
-    const pythonFirst = [...environment.folders, processes.seen(toolsDir)].map((folder) =>
-      join(folder, 'bin'),
-    );
-    variables.PATH = [...pythonFirst, dirname(python.executable), variables.PATH ?? '/usr/bin:/bin'].join(
-      delimiter,
-    );
-    if (!this.job.spec.command && dirname(this.scriptFile) !== this.jobDir) {
-      variables.PYTHONPATH = [processes.seen(this.jobDir), variables.PYTHONPATH]
-        .filter(Boolean)
-        .join(delimiter);
-    }
-    return variables;
+    const importsFromJobDir = !this.job.spec.command && dirname(this.scriptFile) !== this.jobDir;
+    const variables = completeVariables(this.host.variables.forScripts, ofJob, processes, environment);
+    if (!importsFromJobDir) return variables;
+    const PYTHONPATH = [processes.seen(this.jobDir), variables.PYTHONPATH].filter(Boolean).join(delimiter);
+    return { ...variables, PYTHONPATH };
   }
 }
