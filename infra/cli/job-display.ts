@@ -1,0 +1,108 @@
+import type { Attempt, Job } from '../../shared/contracts/job.js';
+import { hasEnded } from '../../shared/contracts/states.js';
+import { formatBytes, formatDuration, plural } from '../../shared/runtime/units.js';
+import { printTable } from './table.js';
+import { harmless, paint, print, STATE_COLORS } from './terminal.js';
+
+const LABEL_WIDTH = 12;
+const RESULT_SHOWN = 500;
+
+export function ago(time: string): string {
+  return `${formatDuration(Math.max(0, Date.now() - Date.parse(time)))} ago`;
+}
+
+function lengthOf({ started_at, ended_at }: Attempt): number {
+  return Math.max(0, (ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at));
+}
+
+function checkpointAge({ checkpoint_age_seconds: seconds }: Job): string {
+  return `${formatDuration((seconds ?? 0) * 1000)} ago`;
+}
+
+/** The one thing most worth knowing about a job in its state. */
+function headlineOf(job: Job): string | null {
+  if (job.state === 'COMPLETED')
+    return job.result === null ? null : JSON.stringify(job.result).slice(0, RESULT_SHOWN);
+  // The last line of a traceback names the exception.
+  if (hasEnded(job.state)) return job.error?.trim().split('\n').at(-1) ?? null;
+  if (job.state !== 'RUNNING') return job.waiting_reason;
+  return job.checkpoint_problem ?? (job.checkpoint && `checkpoint ${checkpointAge(job)}`);
+}
+
+export function printJobTable(jobs: Job[]): void {
+  printTable(
+    ['ID', 'NAME', 'STATE', 'WORKER', 'RAN', 'SUBMITTED', 'DETAIL'],
+    jobs.map((job) => [
+      job.job_id,
+      job.name,
+      { text: job.state, color: STATE_COLORS[job.state] },
+      job.worker_id,
+      job.attempts.length > 0
+        ? formatDuration(job.attempts.reduce((sum, each) => sum + lengthOf(each), 0))
+        : null,
+      ago(job.created_at),
+      headlineOf(job),
+    ]),
+  );
+}
+
+function checkpointLine(job: Job): string {
+  const { checkpoint } = job;
+  if (!checkpoint) return hasEnded(job.state) ? 'none' : 'none yet';
+  const size = `${plural(checkpoint.files, 'file')}, ${formatBytes(checkpoint.bytes)}`;
+  return `${checkpointAge(job)}: ${size} (${checkpoint.id}${checkpoint.resumable ? '' : ', for download only'})`;
+}
+
+export function printJobStatus(job: Job): void {
+  const where = job.worker_id && !hasEnded(job.state) ? ` on ${job.worker_id}` : '';
+  print(`${'State'.padEnd(LABEL_WIDTH)}${paint(STATE_COLORS[job.state], job.state)}${where}`);
+  const warnings = new Set([job.checkpoint_problem, ...job.warnings, ...(job.checkpoint?.warnings ?? [])]);
+  const fields: [string, string | null][] = [
+    ['Waiting', job.waiting_reason],
+    ['Job', job.job_id],
+    ['Name', job.name],
+    ['Group', job.group],
+    ['Submitted', ago(job.created_at) + (job.submitted_by ? ` by ${job.submitted_by}` : '')],
+    ['Priority', job.priority === 0 ? null : String(job.priority)],
+    ['After', job.depends_on.join(', ')],
+    ['Checkpoint', checkpointLine(job)],
+    ...[...warnings].map((warning): [string, string | null] => ['Warning', warning]),
+    ['Result', job.state === 'COMPLETED' ? headlineOf(job) : null],
+    ['Error', job.error && (job.error_code ? `${job.error_code}: ${job.error}` : job.error)],
+  ];
+  for (const [label, value] of fields) {
+    if (value)
+      print(
+        label.padEnd(LABEL_WIDTH) +
+          harmless(value)
+            .trimEnd()
+            .replaceAll('\n', '\n'.padEnd(LABEL_WIDTH + 1)),
+      );
+  }
+  if (job.attempts.length === 0) return;
+  print('');
+  printTable(
+    ['ATTEMPT', 'WORKER', 'STARTED', 'RAN', 'RESUMED FROM', 'OUTCOME', 'WHY'],
+    job.attempts.map((attempt) => [
+      String(attempt.epoch),
+      attempt.worker_id,
+      ago(attempt.started_at),
+      formatDuration(lengthOf(attempt)),
+      attempt.resumed_from,
+      attempt.outcome ?? 'under way',
+      [
+        attempt.reason?.split('\n')[0],
+        attempt.fenced_writes > 0 && `${plural(attempt.fenced_writes, 'late write')} refused`,
+      ]
+        .filter(Boolean)
+        .join('; '),
+    ]),
+  );
+}
+
+/** For one job, its script's exit code where it has one. Otherwise 0 only if all completed. */
+export function exitStatusOf(jobs: Job[]): number {
+  if (jobs.every(({ state }) => state === 'COMPLETED')) return 0;
+  const code = jobs.length === 1 ? (jobs[0]?.exit_code ?? 0) : 0;
+  return code > 0 && code < 256 ? code : 1;
+}

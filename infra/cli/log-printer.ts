@@ -1,0 +1,39 @@
+import { once } from 'node:events';
+import type { LogLine } from '../../shared/contracts/job.js';
+import { paint } from './terminal.js';
+
+export interface Printing {
+  /** Put before each line, to tell jobs apart. */
+  prefix?: string;
+  /** Everything goes to stdout, in place of only what the script wrote there. */
+  merged?: boolean;
+  json?: boolean | undefined;
+}
+
+const FLUSH_CHARACTERS = 2 ** 16;
+
+/** Prints a log, with one write for the lines that arrive together. */
+export async function printLog(
+  lines: AsyncIterable<LogLine>,
+  { prefix = '', merged, json }: Printing,
+): Promise<void> {
+  let stream: NodeJS.WriteStream = process.stdout;
+  let pending = '';
+  const flush = (): void => {
+    if (pending) stream.write(pending);
+    pending = '';
+  };
+  try {
+    for await (const line of lines) {
+      const wanted = merged || line.source === 'stdout' ? process.stdout : process.stderr;
+      if (wanted !== stream || pending.length > FLUSH_CHARACTERS) flush();
+      if (stream.writableNeedDrain) await once(stream, 'drain');
+      stream = wanted;
+      if (pending === '') setImmediate(flush);
+      const text = line.source === 'baton' ? paint('dim', line.text, stream) : line.text;
+      pending += `${json ? JSON.stringify(line) : prefix + text}\n`;
+    }
+  } finally {
+    flush();
+  }
+}

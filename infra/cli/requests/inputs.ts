@@ -1,0 +1,34 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { resolve } from 'node:path';
+import type { JobRequest } from '../../../shared/contracts/job-request.js';
+import { UserError } from '../../../shared/runtime/errors.js';
+
+type InputType = NonNullable<JobRequest['dataset_type']>;
+
+/** A dataset or base model. `upload` is a local path that has to be sent first. */
+export type Input = { upload: string } | { type: InputType | undefined; ref: string };
+
+const LOOKS_LIKE_A_PATH =
+  /^[./~]|\/$|\.(zip|tar|t?gz|[ct]sv|jsonl?|parquet|np[yz]|pth?|safetensors|txt|h5)$/i;
+
+export function localPath(folder: string, typed: string): string {
+  return resolve(folder, typed.replace(/^~(?=\/|$)/, homedir()));
+}
+
+/** Works out what kind of input was meant, unless `type` says. */
+export function inputOf(what: string, typed: string, type: InputType | undefined, folder: string): Input {
+  const path = localPath(folder, typed);
+  if (typed === '') throw new UserError(`The ${what} is empty text.`);
+  if (type === 'path') return { type, ref: path };
+  if (type && type !== 'object_store') return { type, ref: typed };
+  if (/^sha256:/.test(typed)) return { type: 'object_store', ref: typed };
+  if (/^https?:\/\//i.test(typed)) return { type: 'url', ref: typed };
+  if (/^hf:/.test(typed)) return { type: 'hf', ref: typed.replace(/^hf:(\/\/)?/, '') };
+  if (existsSync(path)) return { upload: path };
+  if (type || (LOOKS_LIKE_A_PATH.test(typed) && !typed.includes('://'))) {
+    const remedy = `For a path that the workers have, set --${what.replace(' ', '-')}-type path.`;
+    throw new UserError(`The ${what} ${typed} does not exist here. ${remedy}`);
+  }
+  return { type, ref: typed };
+}

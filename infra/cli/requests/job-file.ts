@@ -1,0 +1,118 @@
+import { dirname, resolve } from 'node:path';
+import { readBoolean } from '../../../shared/config/value-kinds.js';
+import { splitCommand } from './command-line.js';
+import { type ConfigValues, type Draft, emptyDraft } from './draft.js';
+import { localPath } from './inputs.js';
+import { readTypedFile } from './typed-file.js';
+import { type Entry, YamlFile } from './yaml-file.js';
+
+/** Other names that people give a field. */
+const SYNONYMS: Record<string, string> = {
+  config: 'training_config_json',
+  training_config: 'training_config_json',
+  after: 'depends_on',
+  setup: 'setup_command',
+};
+
+function variablesIn(file: YamlFile, node: unknown, field: string): Record<string, string> {
+  const pairs = file.isList(node)
+    ? file.items(node).map((item) => {
+        const [name = '', ...value] = file.text(item, `each of ${field}`).split('=');
+        return { name, at: item, value: value.length > 0 ? value.join('=') : undefined };
+      })
+    : file.entries(node, field).map(({ key, keyNode, value }) => ({
+        name: key,
+        at: keyNode,
+        value: file.isEmpty(value) ? undefined : file.text(value, `${field}.${key}`),
+      }));
+  return Object.fromEntries(
+    pairs.map(({ name, at, value = field === 'worker_labels' ? undefined : process.env[name] }) => {
+      if (value === undefined)
+        throw file.fault(at, `${field}: ${name} has no value here, and none in your environment`);
+      return [name, value];
+    }),
+  );
+}
+
+/** The value of a request field, in the form that the API takes. */
+function fieldValue(file: YamlFile, field: string, node: unknown): unknown {
+  const text = (): string => file.text(node, field);
+  const texts = (): string[] => file.items(node).map((item) => file.text(item, `each of ${field}`));
+  switch (field) {
+    case 'env':
+    case 'secrets':
+    case 'worker_labels':
+      return variablesIn(file, node, field);
+    case 'command':
+    case 'resume_args':
+      if (file.isList(node)) return texts();
+      return splitCommand(text(), field === 'command', (problem) => file.fault(node, `${field} ${problem}`));
+    case 'checkpoint_exclude':
+      return texts();
+    case 'depends_on':
+      return texts().map((each) => (/^\d+$/.test(each) ? Number(each) : each));
+    case 'requirements':
+      return texts().join('\n');
+    case 'setup_command':
+      return texts().join(' && ');
+    case 'requires_gpu':
+      return readBoolean(text()) ?? text();
+    case 'training_script':
+      return text();
+    default:
+      // The API reads "2" as a number where it wants one. It also names a field that it does not know.
+      return file.isList(node) || file.isMapping(node) ? [] : text().trim();
+  }
+}
+
+function applyEntry(file: YamlFile, draft: Draft, { key, keyNode, value }: Entry): void {
+  const spelled = key.replaceAll('-', '_');
+  const field = Object.hasOwn(SYNONYMS, spelled) ? (SYNONYMS[spelled] as string) : spelled;
+  draft.places[field] = file.placeOf(keyNode);
+  if (file.isEmpty(value)) return;
+  if (field === 'script' || field === 'project') {
+    draft[field] = localPath(draft.folder, file.text(value, field));
+  } else if (field === 'dataset' || field === 'base_model') {
+    draft[field === 'dataset' ? field : 'baseModel'] = file.text(value, field);
+  } else if (field === 'sweep') {
+    for (const each of file.entries(value, field)) {
+      if (!file.isList(each.value))
+        throw file.fault(each.keyNode, `sweep.${each.key} must be a list, such as [1e-3, 1e-4]`);
+      draft.sweep[each.key] = file.items(each.value).map((item) => file.json(item, each.key));
+    }
+  } else if (field === 'training_config_json') {
+    if (file.isMapping(value)) Object.assign(draft.config, file.configValues(value, key));
+    else draft.request[field] = file.isList(value) ? file.json(value, key) : file.text(value, key);
+  } else {
+    const given = fieldValue(file, field, value);
+    const shared = (draft.request as Record<string, unknown>)[field];
+    const merges = ['env', 'secrets', 'worker_labels'].includes(field);
+    draft.request = {
+      ...draft.request,
+      [field]: merges ? { ...(shared as object), ...(given as object) } : given,
+    };
+  }
+}
+
+/** The jobs of a YAML or JSON file: one, or those under `jobs`, for which the other fields are defaults. */
+export function readJobFile(path: string): Draft[] {
+  const file = new YamlFile(path === '-' ? 'standard input' : path, readTypedFile(path));
+  if (file.isEmpty(file.root))
+    throw file.fault(file.root, 'it describes no job; start with "script: train.py"');
+  const top = file.isList(file.root) ? [] : file.entries(file.root, 'a job file');
+  const shared = top.filter(({ key }) => key !== 'jobs');
+  const list = file.isList(file.root) ? file.root : top.find(({ key }) => key === 'jobs')?.value;
+  const jobs = list === undefined ? [[]] : file.items(list).map((job) => file.entries(job, 'each job'));
+  if (jobs.length === 0) throw file.fault(list, 'the list of jobs is empty');
+  return jobs.map((own) => {
+    const draft = emptyDraft(resolve(dirname(path)));
+    for (const entry of [...shared, ...own]) applyEntry(file, draft, entry);
+    return draft;
+  });
+}
+
+/** A config in YAML or JSON. */
+export function parseConfig(name: string, text: string): ConfigValues {
+  const file = new YamlFile(name, text);
+  return file.configValues(file.root, 'a config');
+}

@@ -1,0 +1,69 @@
+import { basename } from 'node:path';
+import type { Baton } from '../../../shared/client/baton.js';
+import { ApiError } from '../../../shared/client/errors.js';
+import type { JobHandle } from '../../../shared/client/job-handle.js';
+import type { FileList } from '../../../shared/client/project-files.js';
+import type { JobRequest } from '../../../shared/contracts/job-request.js';
+import { UserError } from '../../../shared/runtime/errors.js';
+import { findJob } from '../job-lookup.js';
+import { withProgressBar } from '../progress-bar.js';
+import type { Plan, PlannedJob } from './plan.js';
+
+/** Does `work` once for each key. */
+function remembered<Key, Value>(work: (key: Key) => Promise<Value>): (key: Key) => Promise<Value> {
+  const results = new Map<Key, Promise<Value>>();
+  return (key) => results.get(key) ?? (results.set(key, work(key)).get(key) as Promise<Value>);
+}
+
+/** Puts the job file's line before a refusal that names one of its fields. */
+function withPlace(error: unknown, { jobs }: Plan): unknown {
+  if (!(error instanceof ApiError) || error.status !== 400) return error;
+  const { places = {} } = jobs[Number(/\bjobs[[.](\d+)/.exec(error.message)?.[1] ?? 0)] ?? {};
+  const field = error.message.match(/\w+/g)?.find((word) => Object.hasOwn(places, word));
+  return field ? new UserError(`${places[field]}: ${error.message}`) : error;
+}
+
+/** Uploads what the plan needs, then submits all its jobs or none. */
+export async function send(baton: Baton, plan: Plan, onSubmitting?: () => void): Promise<JobHandle[]> {
+  const idOf = remembered(async (typed: string) => (await findJob(baton, typed)).id);
+  const uploadInput = remembered((path: string) =>
+    withProgressBar(basename(path), (progress) => baton.uploadInput(path, progress)),
+  );
+  const uploadProject = remembered(async (project: FileList) => {
+    const { uploadFiles } = await import('../../../shared/client/upload.js');
+    return withProgressBar(basename(project.root), (progress) =>
+      uploadFiles(baton.connection, project, progress),
+    );
+  });
+
+  /** An earlier job of the same file stands for all the jobs of its sweep. Anything else is a job on the server. */
+  async function dependenciesOf({ request, origin, places }: PlannedJob): Promise<(string | number)[]> {
+    const found: (string | number)[] = [];
+    for (const typed of request.depends_on ?? []) {
+      const earlier = typeof typed === 'number' ? typed : plan.names.lastIndexOf(typed, origin);
+      if (earlier >= origin)
+        throw new UserError(`${places.depends_on ?? '--after'}: ${typed} is not an earlier job.`);
+      if (earlier < 0) found.push(await idOf(String(typed)));
+      else found.push(...plan.jobs.flatMap((job, position) => (job.origin === earlier ? [position] : [])));
+    }
+    return found;
+  }
+
+  const requests: JobRequest[] = [];
+  for (const job of plan.jobs) {
+    const request = { ...job.request };
+    if (request.depends_on) request.depends_on = await dependenciesOf(job);
+    if (job.project) request.code_ref = await uploadProject(job.project);
+    for (const [field, path] of Object.entries(job.uploads))
+      Object.assign(request, { [field]: await uploadInput(path) });
+    requests.push(request);
+  }
+  onSubmitting?.();
+  try {
+    return requests.length === 1
+      ? [await baton.submit(requests[0] as JobRequest)]
+      : await baton.submitAll(requests);
+  } catch (error) {
+    throw withPlace(error, plan);
+  }
+}

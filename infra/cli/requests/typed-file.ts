@@ -1,0 +1,23 @@
+import { readFileSync, statSync } from 'node:fs';
+import { codeOf, messageOf, UserError } from '../../../shared/runtime/errors.js';
+import { cleanTypedText, decodeTypedText } from '../../../shared/runtime/typed-text.js';
+import { formatBytes, MIB } from '../../../shared/runtime/units.js';
+
+const LARGEST_BYTES = 64 * MIB;
+const REASONS: Record<string, string> = {
+  ENOENT: 'there is no such file',
+  EISDIR: 'it is a folder',
+  EACCES: 'permission denied',
+};
+
+/** A text file that a person wrote, or standard input for "-". */
+export function readTypedFile(path: string): string {
+  try {
+    const size = path === '-' ? 0 : statSync(path).size;
+    if (size > LARGEST_BYTES)
+      throw new Error(`at ${formatBytes(size)} it is too large to be part of a request`);
+    return cleanTypedText(decodeTypedText(readFileSync(path === '-' ? 0 : path)));
+  } catch (error) {
+    throw new UserError(`Cannot read ${path}: ${REASONS[codeOf(error) ?? ''] ?? messageOf(error)}.`);
+  }
+}

@@ -1,0 +1,103 @@
+import { existsSync, readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Command } from 'commander';
+import type { JobHandle } from '../../shared/client/job-handle.js';
+import { UserError } from '../../shared/runtime/errors.js';
+import { plural } from '../../shared/runtime/units.js';
+import { clientOf } from './api-access.js';
+import { follow } from './follow.js';
+import { exitStatusOf } from './job-display.js';
+import type { Plan } from './requests/plan.js';
+import { send } from './requests/send.js';
+import { saveOutput } from './save-output.js';
+import { onStopSignal } from './signals.js';
+import { note } from './terminal.js';
+
+export interface RunFlags {
+  output?: string;
+}
+
+/** Found out before the job runs, not after. */
+function checkOutputPlace({ output }: RunFlags): void {
+  if (output && existsSync(output) && !(statSync(output).isDirectory() && readdirSync(output).length === 0)) {
+    throw new UserError(`--output ${output} already exists and is not an empty folder. Name another place.`);
+  }
+}
+
+async function followAndSave(
+  handles: JobHandle[],
+  plan: Plan,
+  output: string | undefined,
+  saves: boolean,
+): Promise<number> {
+  const names = handles.map(({ id }, index) => plan.jobs[index]?.request.name ?? id);
+  const jobs = await follow(handles, names);
+  for (const [index, handle] of handles.entries()) {
+    if (!jobs[index]?.checkpoint?.files) continue;
+    const place = output && handles.length > 1 ? join(output, handle.id) : output;
+    if (saves) note(`Its output is in ${await saveOutput(handle, place)}`);
+    else if (handles.length === 1) note(`Get its output with: baton download ${handle.id}`);
+  }
+  return exitStatusOf(jobs);
+}
+
+function howToGoOn(handles: JobHandle[], { jobs }: Plan): string {
+  const ids = handles.map(({ id }) => id).join(' ');
+  if (handles.length === 1)
+    return `The job goes on.\n  Follow it:  baton logs -f ${ids}\n  Stop it:    baton cancel ${ids}`;
+  const groups = [...new Set(jobs.map(({ request }) => request.group))];
+  const which = groups.length === 1 && groups[0] ? `--group ${JSON.stringify(groups[0])}` : ids;
+  return `The jobs go on.\n  Wait for them:  baton wait ${which}\n  Stop them:      baton cancel ${which}`;
+}
+
+export async function runOnServer(command: Command, plan: Plan, flags: RunFlags): Promise<number> {
+  checkOutputPlace(flags);
+  let parting = 'Nothing was submitted.';
+  onStopSignal((status) => {
+    note(`\n${parting}`, 'yellow');
+    process.exit(status);
+  });
+  const handles = await send(clientOf(command), plan, () => {
+    parting = 'The job may have been submitted. "baton ls" shows whether it was.';
+  });
+  parting = `Stopped following. ${howToGoOn(handles, plan)}`;
+  const what = handles.length === 1 ? `job ${handles[0]?.id}` : plural(handles.length, 'job');
+  note(`Submitted ${what}. Ctrl-C only stops following.`);
+  return followAndSave(handles, plan, flags.output, flags.output !== undefined);
+}
+
+/** What a job asks of a worker by label or path, this machine's one worker offers. */
+function offerFor({ jobs }: Plan): { mounts: string[]; labels: Record<string, string> } {
+  const requests = jobs.map(({ request }) => request);
+  const paths = requests.flatMap((request) => [
+    request.dataset_type === 'path' && request.dataset_ref,
+    request.base_model_type === 'path' && request.base_model_ref,
+  ]);
+  return {
+    mounts: [...new Set(paths.filter((path) => typeof path === 'string'))],
+    labels: Object.assign({}, ...requests.map((request) => request.worker_labels)),
+  };
+}
+
+export async function runLocally(plan: Plan, flags: RunFlags): Promise<number> {
+  checkOutputPlace(flags);
+  let handles: JobHandle[] = [];
+  let interruptedWith: number | undefined;
+  const cancelAll = (): Promise<unknown> => Promise.allSettled(handles.map((handle) => handle.cancel()));
+  onStopSignal((status) => {
+    if (handles.length === 0) process.exit(status);
+    interruptedWith = status;
+    note('\nStopping the job, as a local one cannot go on alone. Its last checkpoint is kept.', 'yellow');
+    void cancelAll();
+  });
+  const { startLocal } = await import('../local/local-mode.js');
+  const baton = await startLocal(offerFor(plan));
+  try {
+    handles = await send(baton, plan);
+    note('Running on this machine. Ctrl-C stops the job.');
+    const status = await followAndSave(handles, plan, flags.output, true);
+    return interruptedWith ?? status;
+  } finally {
+    await baton.stop();
+  }
+}

@@ -1,0 +1,36 @@
+import type { Group } from '../contracts/job.js';
+import type { Connection } from './connection.js';
+import type { WaitOptions } from './long-poll.js';
+
+export function groupPath(name: string): string {
+  return `/groups/${encodeURIComponent(name)}`;
+}
+
+/** The jobs that share a `group`. */
+export class GroupHandle {
+  constructor(
+    private readonly connection: Connection,
+    readonly name: string,
+  ) {}
+
+  /** How many of its jobs are in each state. */
+  status(): Promise<Group> {
+    return this.connection.call('GET', groupPath(this.name));
+  }
+
+  /** The group once all its jobs have ended. */
+  async wait(options: WaitOptions = {}): Promise<Group> {
+    const { pollUntil } = await import('./long-poll.js');
+    const poll = {
+      path: groupPath(this.name),
+      what: `group ${this.name}`,
+      isFinal: (group: Group) => group.ended,
+    };
+    return pollUntil(this.connection, poll, options);
+  }
+
+  /** Cancels every job that has not ended. */
+  async cancel(): Promise<void> {
+    await this.connection.call('POST', `${groupPath(this.name)}/cancel`);
+  }
+}

@@ -1,0 +1,78 @@
+import type { Checkpoint, Job, LogLine } from '../contracts/job.js';
+import { hasEnded } from '../contracts/states.js';
+import type { Connection } from './connection.js';
+import type { DownloadOptions } from './download.js';
+import { JobError } from './errors.js';
+import { type LogOptions, readLog } from './log-reader.js';
+import type { WaitOptions } from './long-poll.js';
+
+/** One job. Making a handle sends nothing. */
+export class JobHandle<Result = unknown> {
+  private readonly path: string;
+
+  constructor(
+    private readonly connection: Connection,
+    readonly id: string,
+    /** Whether an end is the job's last word. A driver says no to one that it undoes. */
+    private readonly stands: (ended: Job) => Promise<boolean> = async () => true,
+  ) {
+    this.path = `/jobs/${encodeURIComponent(id)}`;
+  }
+
+  status(): Promise<Job> {
+    return this.connection.call('GET', this.path);
+  }
+
+  /** The job once it has ended, in whatever way. */
+  async wait(options: WaitOptions = {}): Promise<Job> {
+    const { pollUntil } = await import('./long-poll.js');
+    const isFinal = async (job: Job): Promise<boolean> => hasEnded(job.state) && this.stands(job);
+    return pollUntil(this.connection, { path: this.path, what: `job ${this.id}`, isFinal }, options);
+  }
+
+  /** The value in the job's result.json, or null if it wrote none. Throws JobError unless the job completes. */
+  async result(options?: WaitOptions): Promise<Result> {
+    const job = await this.wait(options);
+    if (job.state !== 'COMPLETED') throw new JobError(job);
+    return job.result as Result;
+  }
+
+  logs(options: LogOptions = {}): AsyncGenerator<LogLine> {
+    return readLog(this.connection, `${this.path}/logs`, options);
+  }
+
+  /** Newest first. */
+  async checkpoints(): Promise<Checkpoint[]> {
+    return (await this.connection.call<{ checkpoints: Checkpoint[] }>('GET', `${this.path}/checkpoints`))
+      .checkpoints;
+  }
+
+  /** Unpacks the latest checkpoint into a folder, or saves it as the .tar.gz or .zip that `destination` names. */
+  async download(destination: string, options: DownloadOptions = {}): Promise<void> {
+    const { download } = await import('./download.js');
+    await download(this.connection, `${this.path}/artifact`, destination, options);
+  }
+
+  /** Throws an ApiError with status 409 if the job has ended. */
+  async cancel(): Promise<void> {
+    await this.connection.call('DELETE', this.path, { alreadyDone: 409 });
+  }
+
+  /** Queues a failed or cancelled job again, from its latest checkpoint or the one given. */
+  async retry({ checkpoint }: { checkpoint?: string | undefined } = {}): Promise<void> {
+    await this.connection.call('POST', `${this.path}/retry`, { query: { checkpoint }, alreadyDone: 409 });
+  }
+
+  /** Deletes an ended job with its logs and checkpoints. */
+  async purge(): Promise<void> {
+    await this.connection.call('POST', `${this.path}/purge`, { alreadyDone: 404 });
+  }
+
+  async approve(): Promise<void> {
+    await this.connection.call('POST', `${this.path}/approve`);
+  }
+
+  async reject(): Promise<void> {
+    await this.connection.call('POST', `${this.path}/reject`);
+  }
+}

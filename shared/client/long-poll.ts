@@ -1,0 +1,47 @@
+import pLimit from 'p-limit';
+import { unlessAborted } from '../runtime/waiting.js';
+import type { Connection } from './connection.js';
+import { WaitTimeout } from './errors.js';
+
+export interface WaitOptions {
+  /** Throws WaitTimeout after this long. The work goes on. */
+  timeoutSeconds?: number | undefined;
+}
+
+const HOLD_MS = 20_000;
+const CROWDED_HOLD_MS = 1000;
+const LAST_ANSWER_MS = 2000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+// Awaiting 10,000 jobs at once must not take 10,000 sockets.
+const turns = pLimit(256);
+
+/** Asks `path?wait=` until the answer is final. */
+export async function pollUntil<T>(
+  connection: Connection,
+  { path, what, isFinal }: { path: string; what: string; isFinal: (answer: T) => boolean | Promise<boolean> },
+  { timeoutSeconds = Number.POSITIVE_INFINITY }: WaitOptions,
+): Promise<T> {
+  const deadline = performance.now() + timeoutSeconds * 1000;
+  const leftMs = (): number => Math.max(0, deadline - performance.now());
+  const timeout = new WaitTimeout(`Stopped waiting for ${what} after ${timeoutSeconds} s. It goes on.`);
+  const overdue = new AbortController();
+  const { signal } = overdue;
+  const ask = (): Promise<T> => {
+    signal.throwIfAborted();
+    const holdMs = Math.ceil(Math.min(leftMs(), turns.pendingCount > 0 ? CROWDED_HOLD_MS : HOLD_MS));
+    return connection.call('GET', path, { query: { wait: holdMs / 1000 }, holdMs, signal, patient: true });
+  };
+  // Ends a wait that an outage holds up. Otherwise the server's own answer at the deadline comes first.
+  const overdueMs = leftMs() + LAST_ANSWER_MS;
+  const timer =
+    overdueMs < LONGEST_TIMER_MS ? setTimeout(() => overdue.abort(timeout), overdueMs) : undefined;
+  try {
+    do {
+      const answer = await unlessAborted(turns(ask), signal);
+      if (await isFinal(answer)) return answer;
+    } while (leftMs() > 0);
+    throw timeout;
+  } finally {
+    clearTimeout(timer);
+  }
+}

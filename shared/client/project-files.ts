@@ -1,0 +1,124 @@
+import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import { dirname, isAbsolute, join, relative, resolve } from 'node:path';
+import ignore, { type Ignore } from 'ignore';
+import { UserError } from '../runtime/errors.js';
+import { cleanTypedText, decodeTypedText } from '../runtime/typed-text.js';
+import { formatBytes } from '../runtime/units.js';
+
+export interface FileList {
+  root: string;
+  /** Files, links and empty folders, in a fixed order. */
+  files: { path: string; bytes: number }[];
+  bytes: number;
+  /** `unexpected` marks what the user did not ask to leave out, and may miss. */
+  skipped: { path: string; reason: string; unexpected?: boolean }[];
+}
+
+interface Rules {
+  folder: string;
+  patterns: Ignore;
+}
+
+const NEVER_SENT = new Set(['.git', '.hg', '.svn', '__pycache__', '.ipynb_checkpoints', '.DS_Store']);
+const BIGGEST_SHOWN = 5;
+
+function ignoreText(path: string): string {
+  const bytes = readFileSync(path);
+  try {
+    return cleanTypedText(decodeTypedText(bytes));
+  } catch {
+    // Git reads any bytes, so a comment in an old encoding must not stop an upload.
+    return cleanTypedText(bytes.toString());
+  }
+}
+
+function rulesIn(folder: string): Rules[] {
+  // The later file wins, so "!name" in .batonignore brings back what git ignores.
+  const files = ['.gitignore', '.batonignore'].map((name) => join(folder, name)).filter(existsSync);
+  const patterns = ignore({ ignorecase: false, allowRelativePaths: true });
+  return files.length > 0 ? [{ folder, patterns: patterns.add(files.map(ignoreText).join('\n')) }] : [];
+}
+
+/** The rules of the repository around `root`, nearest first, but for any that would ignore `root` itself. */
+function rulesAbove(root: string): Rules[] {
+  const found: Rules[] = [];
+  for (let folder = root; !existsSync(join(folder, '.git')); found.push(...rulesIn(folder))) {
+    if (folder === dirname(folder)) return [];
+    folder = dirname(folder);
+  }
+  return found.filter(({ folder, patterns }) => !patterns.ignores(`${relative(folder, root)}/`));
+}
+
+function isIgnored(rules: Rules[], path: string, isFolder: boolean): boolean {
+  for (const { folder, patterns } of rules) {
+    const { ignored, unignored } = patterns.test(relative(folder, path) + (isFolder ? '/' : ''));
+    if (ignored || unignored) return ignored;
+  }
+  return false;
+}
+
+function leadsOutside(root: string, link: string): boolean {
+  const target = readlinkSync(link);
+  return isAbsolute(target) || relative(root, resolve(dirname(link), target)).split('/')[0] === '..';
+}
+
+function tooLarge({ root, files, bytes }: FileList, maxBytes: number): UserError {
+  const sizes = new Map<string, number>();
+  for (const file of files) {
+    const top = file.path.replace(/\/.*/s, '/');
+    sizes.set(top, (sizes.get(top) ?? 0) + file.bytes);
+  }
+  const biggest = [...sizes].sort((a, b) => b[1] - a[1]).slice(0, BIGGEST_SHOWN);
+  return new UserError(
+    [
+      `${root} holds ${formatBytes(bytes)}, and a project may hold ${formatBytes(maxBytes)} (BATON_MAX_PROJECT_SIZE). The biggest:`,
+      ...biggest.map(([path, size]) => `  ${formatBytes(size).padStart(10)}  ${path}`),
+      'Name what the job does not need in .batonignore, and send data with --dataset.',
+    ].join('\n'),
+  );
+}
+
+/** What is sent of a project folder. `outputDir` is left out, as old results there would pass for the job's own. */
+export function listProject(
+  folder: string,
+  { maxBytes, outputDir = 'output' }: { maxBytes: number; outputDir?: string | undefined },
+): FileList {
+  const root = resolve(folder);
+  if (!statSync(root, { throwIfNoEntry: false })?.isDirectory())
+    throw new UserError(`${folder} is not a folder.`);
+  const list: FileList = { root, files: [], bytes: 0, skipped: [] };
+
+  function visit(current: string, outerRules: Rules[]): void {
+    const rules = [...rulesIn(current), ...outerRules];
+    const names = readdirSync(current).sort();
+    if (names.length === 0 && current !== root)
+      list.files.push({ path: `${relative(root, current)}/`, bytes: 0 });
+    for (const name of names) {
+      const absolute = join(current, name);
+      const stat = lstatSync(absolute, { throwIfNoEntry: false });
+      const isFolder = stat?.isDirectory() ?? false;
+      const path = relative(root, absolute) + (isFolder ? '/' : '');
+      const skip = (reason: string, unexpected = false): void =>
+        void list.skipped.push({ path, reason, unexpected });
+      if (NEVER_SENT.has(name)) skip('never sent');
+      else if (isIgnored(rules, absolute, isFolder)) skip('ignored');
+      else if (!stat) skip('its name is not UTF-8, or it has just been removed', true);
+      else if (['pyvenv.cfg', 'conda-meta'].some((sign) => isFolder && existsSync(join(absolute, sign)))) {
+        skip('a virtual environment');
+      } else if (absolute === resolve(root, outputDir)) skip("the job's output folder starts empty", true);
+      else if (isFolder) visit(absolute, rules);
+      else if (stat.isSymbolicLink() && leadsOutside(root, absolute))
+        skip('a link that is absolute or leads outside', true);
+      else if (!stat.isFile() && !stat.isSymbolicLink()) skip('not a regular file');
+      else {
+        list.files.push({ path, bytes: stat.size });
+        list.bytes += stat.size;
+      }
+    }
+  }
+
+  visit(root, rulesAbove(root));
+  if (list.bytes > maxBytes) throw tooLarge(list, maxBytes);
+  if (list.files.length === 0) throw new UserError(`${root} has no files to send, other than ignored ones.`);
+  return list;
+}
