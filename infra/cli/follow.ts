@@ -26,12 +26,12 @@ async function explainWaits(handle: JobHandle, signal: AbortSignal): Promise<voi
 function reportEnd(job: Job): void {
   const id = job.job_id;
   const attempts = job.attempts.length > 1 ? ` after ${plural(job.attempts.length, 'attempt')}` : '';
-  if (job.state === 'COMPLETED') return note(`Job ${id} completed${attempts}.`, 'green');
-  if (job.state === 'CANCELLED') return note(`Job ${id} was cancelled.`, 'red');
   // The rest of a script's error is the end of its stderr, which has just been shown.
   const error =
     job.error_code === 'script_failed' ? job.error?.split('\n')[0]?.replace(/:$/, '.') : job.error;
-  note(`Job ${id} failed${attempts}: ${error}`, 'red');
+  if (job.state === 'COMPLETED') note(`Job ${id} completed${attempts}.`, 'green');
+  else if (job.state === 'CANCELLED') note(`Job ${id} was cancelled.`, 'red');
+  else note(`Job ${id} failed${attempts}: ${error}`, 'red');
 }
 
 /** Prints the jobs' logs until all have ended, and gives them as they ended. */

@@ -3,8 +3,10 @@ import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { startControlPlane } from '../../functions/host/control-plane.js';
 import type { Settings } from '../../shared/config/settings.js';
-import { UserError } from '../../shared/runtime/errors.js';
+import { messageOf, UserError } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
+import { allowedGpus } from '../../workers/hardware/gpus.js';
+import { NvidiaSmi } from '../../workers/hardware/nvidia-smi.js';
 import { startEmbeddedRedis } from './embedded-redis.js';
 import { lockFile } from './file-lock.js';
 import { type LocalWorker, startLocalWorker, type WorkerOffer } from './local-workers.js';
@@ -44,11 +46,22 @@ async function claim(dataDir: string): Promise<(url: string) => Promise<void>> {
   return (url) => writeFile(path, `process ${process.pid}, ${url}\n`);
 }
 
+async function gpusToDivide({ stallTimeoutMs }: Settings): Promise<number[]> {
+  const readings = await new NvidiaSmi(process.env, stallTimeoutMs, new AbortController().signal)
+    .read()
+    .catch((error) => {
+      throw new UserError(
+        `Cannot divide the GPUs among the workers: nvidia-smi: ${messageOf(error)}. Give --gpus, or --gpus none.`,
+      );
+    });
+  return allowedGpus(readings ?? [], undefined, process.env.CUDA_VISIBLE_DEVICES).map(({ index }) => index);
+}
+
 async function startWorkers({ settings, offer, log }: StackOptions, dataDir: string): Promise<LocalWorker[]> {
   const count = settings.localWorkers;
   const workDir = resolve(settings.workDir ?? join(dataDir, 'workers'));
   await mkdir(workDir, { recursive: true, mode: 0o700 });
-  const gpus = offer.gpus;
+  const gpus = offer.gpus ?? (count > 1 ? await gpusToDivide(settings) : undefined);
   return Array.from({ length: count }, (_, index) => {
     // Neighbouring GPUs stay together, as they tend to share the faster link.
     const edge = (at: number): number => Math.ceil((at * (gpus?.length ?? 0)) / count);

@@ -14,7 +14,7 @@ import { type Config, postJob, requestsFor } from './submitting.js';
 export interface DriverOptions {
   /** Name it to find the same jobs after a restart. Default: a random name. */
   group?: string | undefined;
-  /** Once the driver has gone, delete the group's jobs in place of keeping their results. */
+  /** Purges the group's jobs if no driver comes back for them. */
   discardResults?: boolean | undefined;
 }
 

@@ -12,6 +12,8 @@ export interface FileList {
   bytes: number;
   /** `unexpected` marks what the user did not ask to leave out, and may miss. */
   skipped: { path: string; reason: string; unexpected?: boolean }[];
+  /** Links that work only on a worker that has what they name. */
+  outsideLinks: string[];
 }
 
 interface Rules {
@@ -86,7 +88,7 @@ export function listProject(
   const root = resolve(folder);
   if (!statSync(root, { throwIfNoEntry: false })?.isDirectory())
     throw new UserError(`${folder} is not a folder.`);
-  const list: FileList = { root, files: [], bytes: 0, skipped: [] };
+  const list: FileList = { root, files: [], bytes: 0, skipped: [], outsideLinks: [] };
 
   function visit(current: string, outerRules: Rules[]): void {
     const rules = [...rulesIn(current), ...outerRules];
@@ -107,12 +109,11 @@ export function listProject(
         skip('a virtual environment');
       } else if (absolute === resolve(root, outputDir)) skip("the job's output folder starts empty", true);
       else if (isFolder) visit(absolute, rules);
-      else if (stat.isSymbolicLink() && leadsOutside(root, absolute))
-        skip('a link that is absolute or leads outside', true);
       else if (!stat.isFile() && !stat.isSymbolicLink()) skip('not a regular file');
       else {
         list.files.push({ path, bytes: stat.size });
         list.bytes += stat.size;
+        if (stat.isSymbolicLink() && leadsOutside(root, absolute)) list.outsideLinks.push(path);
       }
     }
   }

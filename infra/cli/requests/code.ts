@@ -105,6 +105,6 @@ export async function codeOf(
   const [path, bytes] = [basename(real), statSync(real).size];
   return {
     fields: { ...fields, command: [interpreter, path, ...scriptArguments] },
-    project: { root: dirname(real), files: [{ path, bytes }], bytes, skipped: [] },
+    project: { root: dirname(real), files: [{ path, bytes }], bytes, skipped: [], outsideLinks: [] },
   };
 }

@@ -93,10 +93,8 @@ function variablesOf(flag: string, typed: string[] = []): Record<string, string>
       const value = given.length > 0 ? given.join('=') : process.env[name];
       if (value !== undefined) return [name, value];
       // What was typed may be the secret itself.
-      const which = /^[A-Z_][A-Z\d_]*$/.test(name) ? name : 'that name';
-      throw new UserError(
-        `${flag}: your environment has no variable of ${which === name ? `the name ${name}` : which}. Export it, or give NAME=VALUE.`,
-      );
+      const which = /^[A-Z_][A-Z\d_]*$/.test(name) ? name : 'the variable named';
+      throw new UserError(`${flag}: ${which} is not in your environment. Export it, or give NAME=VALUE.`);
     }),
   );
 }

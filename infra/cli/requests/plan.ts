@@ -104,6 +104,8 @@ export async function planOf(command: Command): Promise<Plan> {
       projects.set(`${folder}\0${outputDir}`, list);
       for (const { path, reason, unexpected } of list.skipped)
         if (unexpected) context.notes.add(`Not sending ${path} (${reason}).`);
+      for (const path of list.outsideLinks)
+        context.notes.add(`${path} links outside the project: only the link is sent.`);
       return list;
     },
   };
@@ -126,7 +128,10 @@ export function printPlan({ jobs }: Plan, json: boolean | undefined): void {
     return { ...request, ...Object.fromEntries(refs), secrets };
   });
   const projects = [...new Set(jobs.flatMap(({ project }) => project ?? []))];
-  if (json) return printJson({ jobs: requests, projects });
+  if (json) {
+    printJson({ jobs: requests, projects });
+    return;
+  }
   for (const { root, files, bytes, skipped } of projects) {
     print(`Would send ${plural(files.length, 'file')} (${formatBytes(bytes)}) from ${root}:`);
     const lines = [

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
-import { basename, join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { messageOf, UserError } from '../../../shared/runtime/errors.js';
 import { spawnTied } from '../child-processes.js';
@@ -41,25 +41,38 @@ function runnerHolding(lock: FileLock): InstallPlace['run'] {
   };
 }
 
-/** The path of a tool: from PATH, else from Baton's own cache, where it is installed if need be. */
+function placeOf(
+  { programs: [name] }: Tool,
+  toolsDir = join(cacheFolder(), 'tools'),
+): Record<'prefix' | 'program' | 'marker', string> {
+  const prefix = resolve(toolsDir, name);
+  // The marker is written last, so that an install that was cut short is never used.
+  return { prefix, program: join(prefix, 'bin', name), marker: join(prefix, 'installed') };
+}
+
+/** The path of a tool on PATH or in Baton's own cache, or null. */
+export async function locateTool(tool: Tool, toolsDir: string | undefined): Promise<string | null> {
+  const { program, marker } = placeOf(tool, toolsDir);
+  for (const path of [...onPath(...tool.programs), ...(existsSync(marker) ? [program] : [])]) {
+    if (await willDo(tool, path)) return path;
+  }
+  return null;
+}
+
+/** The path of a tool, which is installed in Baton's own cache if the machine lacks it. */
 export async function findTool(tool: Tool, { toolsDir, announce }: ToolOptions): Promise<string> {
-  for (const path of onPath(...tool.programs)) if (await willDo(tool, path)) return path;
+  const present = await locateTool(tool, toolsDir);
+  if (present) return present;
 
-  const cache = resolve(toolsDir ?? join(cacheFolder(), 'tools'));
-  const prefix = join(cache, tool.programs[0]);
-  const program = join(prefix, 'bin', tool.programs[0]);
-  // Written last, so that an install that was cut short is never used.
-  const marker = join(prefix, 'installed');
-  const isInstalled = async (): Promise<boolean> => existsSync(marker) && willDo(tool, program);
-  if (await isInstalled()) return program;
-
-  await mkdir(cache, { recursive: true });
+  const { prefix, program, marker } = placeOf(tool, toolsDir);
+  await mkdir(dirname(prefix), { recursive: true });
   const lock = await lockFile(`${prefix}.lock`, INSTALL_WAIT_MS);
   if (!lock) throw new UserError(`Another process is still installing ${tool.title} in ${prefix}.`);
   const downloads = `${prefix}.downloads`;
   const failures: string[] = [];
   try {
-    if (await isInstalled()) return program;
+    const installedMeanwhile = await locateTool(tool, toolsDir);
+    if (installedMeanwhile) return installedMeanwhile;
     for (const { source, install } of installersOf(tool)) {
       announce(`Installing ${tool.title} from ${source} into ${prefix} (only this once)...`);
       for (const folder of [prefix, downloads]) await rm(folder, { recursive: true, force: true });

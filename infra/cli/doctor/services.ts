@@ -1,0 +1,122 @@
+import { accessSync, constants, existsSync, statSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { Baton } from '../../../shared/client/baton.js';
+import { ApiError } from '../../../shared/client/errors.js';
+import { DEFINITIONS } from '../../../shared/config/definitions.js';
+import type { Settings } from '../../../shared/config/settings.js';
+import { randomToken } from '../../../shared/contracts/ids.js';
+import { codeOf, messageOf } from '../../../shared/runtime/errors.js';
+import { createLogger } from '../../../shared/runtime/logger.js';
+import { plural } from '../../../shared/runtime/units.js';
+import { withinTime } from '../../../shared/runtime/waiting.js';
+import { connectRedis } from '../../../shared/state/redis.js';
+import { redisFaults } from '../../../shared/state/redis-health.js';
+import { openStore } from '../../../shared/storage/open-store.js';
+import type { Store } from '../../../shared/storage/store.js';
+import { locateTool } from '../../local/tools/find-tool.js';
+import { installCommandOf, installersOf } from '../../local/tools/installers.js';
+import { REDIS } from '../../local/tools/tool.js';
+import { defaultDataFolder } from '../../local/user-folders.js';
+import { type Finding, fault, ok, warning } from './finding.js';
+
+async function checkRedisProgram({ toolsDir }: Settings): Promise<Finding> {
+  const program = await locateTool(REDIS, toolsDir);
+  if (program) return ok('Redis', `"baton up" runs ${program}`);
+  if (installersOf(REDIS).length > 0) return ok('Redis', '"baton up" will install its own');
+  return fault('Redis', `${REDIS.title} is not on PATH`, `Run: ${installCommandOf(REDIS)}`);
+}
+
+export async function checkRedis(settings: Settings): Promise<Finding[]> {
+  if (!settings.redisUrl) return [await checkRedisProgram(settings)];
+  const redis = connectRedis(settings.redisUrl, settings, createLogger('doctor', { logLevel: 'silent' }));
+  try {
+    const connected = new Promise((resolve, reject) => redis.once('ready', resolve).once('error', reject));
+    await withinTime(connected, settings.connectTimeoutMs, 'no answer');
+    const faults = await redisFaults(redis);
+    if (faults.length > 0) return faults.map(({ problem, remedy }) => fault('Redis', problem, remedy));
+    const [, version] = /redis_version:(\S+)/.exec(await redis.info('server')) ?? [];
+    return [ok('Redis', `version ${version}, with an append-only file and no eviction`)];
+  } catch (error) {
+    return [
+      fault(
+        'Redis',
+        messageOf(error),
+        'Check that Redis runs, and the address and password in BATON_REDIS_URL.',
+      ),
+    ];
+  } finally {
+    redis.disconnect();
+  }
+}
+
+function checkDataFolder({ dataDir = defaultDataFolder() }: Settings): Finding {
+  let nearest = resolve(dataDir);
+  while (!existsSync(nearest)) nearest = dirname(nearest);
+  try {
+    if (!statSync(nearest).isDirectory()) throw new Error(`${nearest} is a file`);
+    accessSync(nearest, constants.W_OK);
+    return ok('Store', `"baton up" keeps its data in ${dataDir}`);
+  } catch (error) {
+    return fault(
+      'Store',
+      `cannot write to ${dataDir}: ${messageOf(error)}`,
+      'Set BATON_DATA_DIR to a folder of yours.',
+    );
+  }
+}
+
+export async function checkStore(settings: Settings): Promise<Finding[]> {
+  if (!settings.storeUrl) return [checkDataFolder(settings)];
+  const key = `doctor/${randomToken()}`;
+  let store: Store | undefined;
+  try {
+    store = await openStore(settings.storeUrl, settings);
+    await store.check();
+    await store.put(key, Buffer.from(key));
+    const readBack = await store
+      .get(key)
+      .then(text)
+      .finally(() => store?.delete([key]));
+    if (readBack !== key) throw new Error('it gave back other bytes than were written');
+    return [ok('Store', `wrote, read and deleted an object in ${settings.storeUrl}`)];
+  } catch (error) {
+    const remedy = settings.storeUrl.startsWith('s3:')
+      ? 'Check the bucket in BATON_STORE_URL, AWS_ENDPOINT_URL, and that the AWS_* credentials may list, read, write and delete.'
+      : 'Check that the folder in BATON_STORE_URL is mounted, and that you may write to it.';
+    return [fault('Store', messageOf(error), remedy)];
+  } finally {
+    store?.close();
+  }
+}
+
+export async function checkApi({ url, token }: Settings): Promise<Finding[]> {
+  const baton = new Baton({ url, token, retrySeconds: 0 });
+  try {
+    await baton.connection.call('GET', '/ready');
+    const workers = await baton.workers();
+    const problems = workers.flatMap(({ worker_id, problem }) =>
+      problem
+        ? [
+            fault(
+              'Workers',
+              `${worker_id} has set itself aside: ${problem}`,
+              'Run "baton doctor" on its machine.',
+            ),
+          ]
+        : [],
+    );
+    if (workers.length === 0)
+      problems.push(warning('Workers', 'none is connected, so jobs will wait', 'Run "baton worker".'));
+    return [ok('API', `ready at ${baton.url}, with ${plural(workers.length, 'worker')}`), ...problems];
+  } catch (error) {
+    if (url === DEFINITIONS.url.fallback && codeOf((error as Error).cause) === 'ECONNREFUSED') {
+      return [warning('API', `nothing runs at ${url}`, 'Run "baton up", or set BATON_URL.')];
+    }
+    const isDenied = error instanceof ApiError && [401, 403].includes(error.status);
+    const remedy = isDenied
+      ? 'Set BATON_TOKEN to a valid token.'
+      : 'Check BATON_URL, and run "baton doctor" where the server runs.';
+    return [fault('API', messageOf(error), remedy)];
+  }
+}
