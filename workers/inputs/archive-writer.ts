@@ -16,6 +16,10 @@ const BLOCK_BYTES = 4096;
 // What macOS adds for its own use. Loaders that take every `*.jpg` choke on `._photo.jpg`.
 const MACOS_LITTER = /^(__MACOSX|\.DS_Store|\._.*)$/;
 
+export function damaged(why: string): Error {
+  return new Error(`the archive is damaged: ${why}`);
+}
+
 function escapes(name: string): Error {
   return new Error(`the archive's entry ${JSON.stringify(name.slice(0, 200))} escapes its folder`);
 }

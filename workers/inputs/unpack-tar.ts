@@ -4,7 +4,7 @@ import { createGunzip } from 'node:zlib';
 import { Parser, type ReadEntry } from 'tar';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { KIB } from '../../shared/runtime/units.js';
-import { ArchiveWriter, type UnpackOptions } from './archive-writer.js';
+import { ArchiveWriter, damaged, type UnpackOptions } from './archive-writer.js';
 
 const CHUNK_BYTES = 256 * KIB;
 
@@ -14,7 +14,7 @@ function entriesOf(bytes: Readable): AsyncIterable<ReadEntry> {
   const parser = new Parser({ strict: true });
   let current: ReadEntry | undefined;
   const fail = (why: string): void => {
-    entries.destroy(new Error(`the archive is damaged: ${why}`));
+    entries.destroy(damaged(why));
     current?.end();
   };
   parser.on('entry', (entry: ReadEntry) => {

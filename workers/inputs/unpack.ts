@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import type { UnpackOptions } from './archive-writer.js';
+import { damaged, type UnpackOptions } from './archive-writer.js';
+import { unpackZip } from './unpack-zip.js';
 
 /** Only the name decides: `.pt`, `.npz` and `.xlsx` are zips inside, and must stay whole. */
 export function isArchiveName(name: string): boolean {
@@ -12,8 +13,8 @@ export async function unpack(archive: string, options: UnpackOptions): Promise<v
   const head = (await buffer(createReadStream(archive, { end: 511 }))).toString('latin1');
   const gzipped = head.startsWith('\x1f\x8b');
   const isTar = head.startsWith('ustar', 257);
-  // The libraries load on first use, to keep an idle worker small.
-  if (head.startsWith('PK') && !isTar) return (await import('./unpack-zip.js')).unpackZip(archive, options);
-  if (head.length < 512 && !gzipped) throw new Error('the archive is damaged: it is neither zip nor tar');
+  if (head.startsWith('PK') && !isTar) return unpackZip(archive, options);
+  if (head.length < 512 && !gzipped) throw damaged('it is neither zip nor tar');
+  // Loaded on first use, to keep an idle worker small.
   return (await import('./unpack-tar.js')).unpackTar(archive, gzipped, options);
 }
