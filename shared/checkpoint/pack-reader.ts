@@ -10,7 +10,8 @@ import { CheckpointDamaged, packKey } from './manifest.js';
 import type { FileEntry, Manifest, Pack } from './manifest-format.js';
 import { quoted } from './names.js';
 
-const RANGE_BYTES = 8 * MIB;
+/** Larger ranges outlive the young generation, and collecting them then costs as much as hashing. */
+const RANGE_BYTES = 4 * MIB;
 const RANGES_AHEAD = 3;
 const END_RECORD_BYTES = 22;
 export const FIXED_HEADER_BYTES = 30;

@@ -8,6 +8,7 @@ import { fileURLToPath } from 'node:url';
 import { streamArtifact } from '../../shared/checkpoint/artifact.js';
 import { readManifest } from '../../shared/checkpoint/manifest.js';
 import { loadSettings } from '../../shared/config/settings.js';
+import { limitHeapGrowth } from '../../shared/runtime/heap.js';
 import { GIB, MIB } from '../../shared/runtime/units.js';
 import { openStore } from '../../shared/storage/open-store.js';
 import type { Store } from '../../shared/storage/store.js';
@@ -146,6 +147,7 @@ async function measure(name: string): Promise<void> {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
   // Loading them through tsx stalls far longer than it does in the built product.
   await Promise.all([import('archiver'), import('unzipper')]);
+  limitHeapGrowth();
   const minio = await startMinio();
   const store = await openStore(minio.url, loadSettings({}), minio.env);
   // Its timer would count against an idle process.
