@@ -6,12 +6,13 @@ import type { Logger } from '../runtime/logger.js';
 import type { Redis } from '../state/redis.js';
 import { QUEUE_PREFIX, workerQueueName } from './names.js';
 
-/** Sends the messages that wake handlers and workers. Any may be lost, so sending never fails. */
+/** Sends the messages that wake handlers and workers. Any may be lost, so a failure to send is no error. */
 export interface Events {
   dispatch(): Promise<void>;
   result(attempt: AttemptId): Promise<void>;
   sweep(task: SweepTask): Promise<void>;
   assignment(workerId: string, attempt: AttemptId): Promise<void>;
+  removeWorkerQueue(workerId: string): Promise<void>;
 }
 
 const REPEATED_TASKS: SweepTask[] = ['stale-recovery', 'upload-expiry', 'clean-up'];

@@ -4,7 +4,7 @@ import { readLogTail } from '../state/logs/read-log-tail.js';
 import { trimLogTail } from '../state/logs/trim-log-tail.js';
 import { layout } from '../storage/layout.js';
 import { listSorted, readObject } from '../storage/objects.js';
-import type { Store } from '../storage/store.js';
+import type { Store, StoredObject } from '../storage/store.js';
 import type { Backends } from './job-records.js';
 
 /** The lines from `first` up to, but not including, `end`, counted from 0. */
@@ -37,12 +37,16 @@ export function decodeLines(chunk: string, first: number, after: number): LogLin
     }));
 }
 
-/** By first line. Two writers may have stored the same lines, so segments can overlap. */
-export async function listSegments(store: Store, jobId: string): Promise<Segment[]> {
-  return (await listSorted(store, layout.logsOf(jobId))).flatMap(({ key, size }) => {
-    const [, first, end] = /\/(\d+)-(\d+)\.log$/.exec(key) ?? [];
+export function segmentsAmong(objects: StoredObject[]): Segment[] {
+  return objects.flatMap(({ key, size }) => {
+    const [, first, end] = /\/logs\/(\d+)-(\d+)\.log$/.exec(key) ?? [];
     return end ? [{ key, size, first: Number(first), end: Number(end) }] : [];
   });
+}
+
+/** By first line. Two writers may have stored the same lines, so segments can overlap. */
+export async function listSegments(store: Store, jobId: string): Promise<Segment[]> {
+  return segmentsAmong(await listSorted(store, layout.logsOf(jobId)));
 }
 
 export async function readSegment(store: Store, { key }: Segment, signal?: AbortSignal): Promise<string> {

@@ -6,6 +6,7 @@ export const layout = {
   /** The kind is in the name so that a listing alone tells which jobs are unfinished. */
   stateRecord: (jobId: string, revision: number, kind: RecordKind): string =>
     `records/${jobId}/${padded(revision)}.${kind}.json`,
+  batches: 'batches/',
   batch: (batchId: string): string => `batches/${batchId}.json`,
   tokens: 'tokens/',
   token: (tokenId: string, event: 'created' | 'revoked'): string => `tokens/${tokenId}.${event}.json`,

@@ -34,9 +34,8 @@ addAttempt(job, attempt)
 call('HSET', key('worker', args.worker_id, 'slots'), args.fence, cjson.encode(args.slot))
 refreshAvailability(args.worker_id, worker)
 observe('queue_wait', now - job.queued_at)
--- A first attempt needs no record: its worker reports it after a rebuild, and there is no earlier one to keep out.
 updateJob(job, {
   state = attempt.running_at and 'RUNNING' or 'PENDING_REVIEW',
   hold = 'active', fence = args.fence, epoch = epoch, run_deadline = runDeadline(job, attempt),
-}, epoch == 1)
+})
 return reply('done')

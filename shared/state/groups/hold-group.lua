@@ -1,6 +1,6 @@
 -- A driver takes or renews its lease on a group, or leaves it.
 -- args: name, owner?, leave, discard_results? (unchanged if absent)
--- results: done {lease_ms, discard_results} | gone
+-- results: done {lease_ms, discard_results}
 --@include ledger
 
 if not reached('history') then return reply('rebuilding') end
@@ -9,7 +9,8 @@ local groupKey = groupKeyOf(args.owner, args.name)
 local lease = decodeOrNil(call('HGET', key('group-leases'), groupKey))
 
 if args.leave then
-  if not lease then return reply('gone') end
+  -- Redis may have lost the lease, and the driver still means to leave.
+  lease = lease or { name = args.name, owner = args.owner, discard_results = false }
   if lease.released_at then return reply('done', { lease_ms = 0, discard_results = lease.discard_results }) end
   lease.released_at = now
 else

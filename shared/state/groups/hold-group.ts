@@ -2,5 +2,5 @@ import { type Reply, scriptBeside } from '../script.js';
 
 export const holdGroup = scriptBeside<
   { name: string; owner: string | null; leave: boolean; discard_results?: boolean },
-  Reply<'done', { lease_ms: number; discard_results: boolean }> | Reply<'gone'>
+  Reply<'done', { lease_ms: number; discard_results: boolean }>
 >(import.meta.url);

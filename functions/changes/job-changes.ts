@@ -1,0 +1,44 @@
+import { randomToken } from '../../shared/contracts/ids.js';
+import type { JobSnapshot } from '../../shared/contracts/job-state.js';
+import { recordJob } from '../../shared/records/job-records.js';
+import { cancelJob } from '../../shared/state/jobs/cancel-job.js';
+import { purgeJob } from '../../shared/state/jobs/purge-job.js';
+import { propagateGraph } from '../../shared/state/upkeep/propagate-graph.js';
+import type { Deps } from '../deps.js';
+
+/**
+ * Runs a transition and returns once the store knows of it. Redis may lose its data between the two, and then
+ * has nothing left to record; so the transition, which is safe to repeat, runs again to confirm.
+ */
+export async function changeAndRecord<Result extends { status: string }>(
+  deps: Deps,
+  jobId: string,
+  transition: () => Promise<Result>,
+): Promise<Result> {
+  const first = await transition();
+  // Also after a refusal: the caller may be repeating a change whose record failed.
+  await recordJob(deps, jobId);
+  if (first.status !== 'done') return first;
+  const confirmed = await transition();
+  await recordJob(deps, jobId);
+  return confirmed;
+}
+
+export function cancelAndRecord(
+  deps: Deps,
+  job: JobSnapshot,
+  orphaned = false,
+): ReturnType<typeof cancelJob> {
+  const request = { job_id: job.job_id, round: job.round ?? 0, operation: randomToken(), orphaned };
+  return changeAndRecord(deps, job.job_id, () => cancelJob(deps.redis, request));
+}
+
+export function purgeAndRecord(deps: Deps, job: JobSnapshot, orphaned = false): ReturnType<typeof purgeJob> {
+  return changeAndRecord(deps, job.job_id, async () => {
+    for (;;) {
+      const reply = await purgeJob(deps.redis, { job_id: job.job_id, round: job.round ?? 0, orphaned });
+      if (reply.status !== 'busy') return reply;
+      await propagateGraph(deps.redis, {});
+    }
+  });
+}

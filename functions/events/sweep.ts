@@ -1,0 +1,23 @@
+import type { SweepTask } from '../../shared/contracts/queue-messages.js';
+import type { Deps } from '../deps.js';
+import { cleanUp } from '../sweeps/clean-up.js';
+import { followGraph } from '../sweeps/graph.js';
+import { releaseGroups } from '../sweeps/groups.js';
+import { catchUpStore } from '../sweeps/records.js';
+import { recoverStale } from '../sweeps/stale-recovery.js';
+import { expireUploads } from '../sweeps/upload-expiry.js';
+
+type Counts = Record<string, number>;
+
+const TASKS: Record<SweepTask, (deps: Deps) => Promise<Counts>> = {
+  'stale-recovery': recoverStale,
+  'upload-expiry': expireUploads,
+  graph: followGraph,
+  records: catchUpStore,
+  groups: releaseGroups,
+  'clean-up': cleanUp,
+};
+
+export function sweep({ task }: { task: SweepTask }, deps: Deps): Promise<Counts> {
+  return TASKS[task](deps);
+}

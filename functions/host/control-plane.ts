@@ -1,0 +1,65 @@
+import { requireSetting, type Settings } from '../../shared/config/settings.js';
+import { QueueEvents } from '../../shared/queues/events.js';
+import type { Logger } from '../../shared/runtime/logger.js';
+import { pause } from '../../shared/runtime/waiting.js';
+import { Notices } from '../../shared/state/notices.js';
+import { connectRedis, untilConnected } from '../../shared/state/redis.js';
+import { openStore } from '../../shared/storage/open-store.js';
+import type { Deps } from '../deps.js';
+import { createApp } from './app.js';
+import { startConsumers } from './consumers.js';
+import { checkMayListen, type Listening, listen } from './http-server.js';
+import { promptStore } from './prompt-store.js';
+import { Ticker } from './ticker.js';
+
+interface ControlPlaneOptions {
+  settings: Settings;
+  only?: 'api' | 'handlers';
+  log: Logger;
+}
+
+export interface ControlPlane {
+  /** Null when it runs only the handlers. */
+  url: string | null;
+  close(): Promise<void>;
+}
+
+/** Starts even while Redis or the store is away: /ready tells when both are there. */
+export async function startControlPlane({ settings, only, log }: ControlPlaneOptions): Promise<ControlPlane> {
+  const parts = { api: only !== 'handlers', handlers: only !== 'api' };
+  if (parts.api) checkMayListen(settings);
+  const redisUrl = requireSetting(settings, 'redisUrl');
+  const store = await openStore(requireSetting(settings, 'storeUrl'), settings);
+  const redis = connectRedis(redisUrl, settings, log);
+  const events = new QueueEvents(redis, log);
+  const notices = new Notices(redis);
+  const deps: Deps = { redis, store, events, notices, settings, log };
+  const ticker = new Ticker(deps, events, parts);
+  const consumers = parts.handlers ? startConsumers(deps) : [];
+  let http: Listening | undefined;
+
+  async function close(): Promise<void> {
+    await http?.close();
+    ticker.stop();
+    await Promise.all(consumers.map((consumer) => consumer.close()));
+    notices.close();
+    redis.disconnect();
+    store.close();
+  }
+
+  try {
+    const patience = AbortSignal.timeout(settings.connectTimeoutMs);
+    await untilConnected(redis, patience);
+    await Promise.race([ticker.start(), pause(settings.connectTimeoutMs, patience)]);
+    if (parts.api)
+      http = await listen(
+        createApp({ ...deps, store: promptStore(store, settings.connectTimeoutMs) }, events),
+        settings,
+      );
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  log.info({ url: http?.url, ...parts }, 'the control plane has started');
+  return { url: http?.url ?? null, close };
+}

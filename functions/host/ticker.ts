@@ -1,0 +1,85 @@
+import type { QueueEvents } from '../../shared/queues/events.js';
+import { messageOf, Outage } from '../../shared/runtime/errors.js';
+import { Doorbell } from '../../shared/runtime/waiting.js';
+import { redisFaults } from '../../shared/state/redis-health.js';
+import { type Parts, tick, tickPeriodMs } from '../../shared/state/upkeep/tick.js';
+import type { Deps } from '../deps.js';
+import { rebuild } from '../sweeps/rebuild.js';
+
+// However close together the deadlines fall.
+const LEAST_PAUSE_SHARE = 0.1;
+
+/** Ticks, raises the events that are due, and starts a rebuild when Redis cannot be believed. */
+export class Ticker {
+  private readonly stopped = new AbortController();
+  private readonly bell = new Doorbell();
+  private rebuilding: Promise<unknown> | undefined;
+  private scheduleAt = 0;
+  private lastComplaint: string | undefined;
+
+  constructor(
+    private readonly deps: Deps,
+    private readonly queues: Pick<QueueEvents, 'scheduleSweeps'>,
+    private readonly parts: Parts,
+  ) {}
+
+  /** Resolves after the first tick, and the rebuild that it may start. */
+  async start(): Promise<void> {
+    this.deps.redis.on('ready', this.bell.ring);
+    void this.keepTicking(await this.tickOnce());
+    await this.rebuilding;
+  }
+
+  stop(): void {
+    this.stopped.abort();
+  }
+
+  private async keepTicking(firstPauseMs: number): Promise<void> {
+    for (let pauseMs = firstPauseMs; ; pauseMs = await this.tickOnce()) {
+      await this.bell.wait(pauseMs, this.stopped.signal);
+      if (this.stopped.signal.aborted) return;
+    }
+  }
+
+  /** Returns how long to pause. */
+  private async tickOnce(): Promise<number> {
+    const { redis, events, settings } = this.deps;
+    const periodMs = tickPeriodMs(settings);
+    try {
+      const { phase, due, next_ms } = await tick(redis, settings, this.parts);
+      if (phase === 'lost') this.scheduleAt = 0;
+      if (phase !== 'ready') this.rebuilding ??= this.rebuild(phase === 'lost');
+      await Promise.all(due.map((task) => (task === 'dispatch' ? events.dispatch() : events.sweep(task))));
+      if (this.parts.handlers && performance.now() >= this.scheduleAt) {
+        await this.queues.scheduleSweeps(settings.sweepMs);
+        this.scheduleAt = performance.now() + settings.sweepMs;
+      }
+      // A sweep that was just raised sets new deadlines, which this tick could not see.
+      return Math.max(
+        periodMs * LEAST_PAUSE_SHARE,
+        due.includes('stale-recovery') ? Math.min(next_ms, periodMs / 4) : next_ms,
+      );
+    } catch (error) {
+      if (!(error instanceof Outage)) this.complain('the tick failed', error);
+      return periodMs;
+    }
+  }
+
+  private async rebuild(isNewRedis: boolean): Promise<void> {
+    try {
+      const faults = isNewRedis ? await redisFaults(this.deps.redis) : [];
+      for (const { problem, remedy } of faults) this.deps.log.warn({ remedy }, problem);
+      await rebuild(this.deps);
+    } catch (error) {
+      this.complain('Redis could not be checked against the store; trying again', error);
+    } finally {
+      this.rebuilding = undefined;
+    }
+  }
+
+  private complain(what: string, error: unknown): void {
+    const cause = messageOf(error);
+    if (cause !== this.lastComplaint && !this.stopped.signal.aborted) this.deps.log.warn({ cause }, what);
+    this.lastComplaint = cause;
+  }
+}

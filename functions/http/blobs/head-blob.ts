@@ -1,0 +1,20 @@
+import { z } from 'zod';
+import { ApiError } from '../api-error.js';
+import { filenameParameter } from '../requests/query.js';
+import { route } from '../route.js';
+import { blobHashOf, findBlob } from './stored-blob.js';
+
+export const headBlob = route({
+  method: 'head',
+  path: '/blobs/{sha256}',
+  summary: 'Whether a blob is there already, and under this name if one is given',
+  roles: ['user'],
+  query: z.object({ filename: filenameParameter.optional() }),
+  responses: { 200: null },
+  async handle(input, { store }) {
+    const blob = await findBlob(store, blobHashOf(input));
+    if (!blob || blob.filename !== (input.query.filename ?? blob.filename))
+      throw new ApiError(404, 'blob_not_found', 'There is no such blob.');
+    return { status: 200, headers: { 'content-length': String(blob.bytes) } };
+  },
+});

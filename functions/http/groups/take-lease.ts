@@ -1,0 +1,27 @@
+import { GroupLease } from '../../../shared/contracts/job.js';
+import { GroupLeaseRequest } from '../../../shared/contracts/job-request.js';
+import { holdGroup } from '../../../shared/state/groups/hold-group.js';
+import { parseJson, readBodyText } from '../requests/json-body.js';
+import { validate } from '../requests/validate.js';
+import { route } from '../route.js';
+import { groupIdOf } from './find-group.js';
+
+export const takeLease = route({
+  method: 'put',
+  path: '/groups/{name}/lease',
+  summary: "Take or renew a driver's hold on a group. When it lapses, the group's queued jobs are cancelled.",
+  roles: ['user'],
+  body: GroupLeaseRequest.optional(),
+  responses: { 200: GroupLease },
+  async handle(input, { redis, settings }) {
+    const { group: name, owner } = groupIdOf(input);
+    const text = await readBodyText(input, {
+      bytes: settings.maxRequestBytes,
+      variable: 'BATON_MAX_REQUEST_SIZE',
+    });
+    const body = parseJson(text.trim() || '{}', 'The body', settings.maxJsonDepth);
+    const asked = validate(GroupLeaseRequest, body, 'The body', () => Object.keys(GroupLeaseRequest.shape));
+    const { lease_ms, discard_results } = await holdGroup(redis, { name, owner, leave: false, ...asked });
+    return { status: 200, json: { name, lease_seconds: lease_ms / 1000, discard_results } };
+  },
+});

@@ -1,0 +1,73 @@
+import { z } from 'zod';
+import { streamArtifact } from '../../../shared/checkpoint/artifact.js';
+import { CheckpointDamaged, readManifest } from '../../../shared/checkpoint/manifest.js';
+import { holdCheckpoint } from '../../../shared/records/checkpoint-pin.js';
+import type { Deps } from '../../deps.js';
+import { ApiError } from '../api-error.js';
+import { textParameter } from '../requests/query.js';
+import { type HttpInput, route } from '../route.js';
+import { checkpointNotFound, findJob } from './find-job.js';
+
+const MEDIA_TYPES = { 'tar.gz': 'application/gzip', zip: 'application/zip' } as const;
+
+const query = z.object({
+  format: z.enum(['tar.gz', 'zip'], 'must be tar.gz or zip').default('tar.gz'),
+  checkpoint: textParameter.describe('The id of a kept checkpoint; by default the latest').optional(),
+});
+type Input = HttpInput<z.infer<typeof query>>;
+
+interface Pinned {
+  jobId: string;
+  checkpointId: string;
+  release(): void;
+}
+
+async function pinWanted(input: Input, deps: Deps): Promise<Pinned> {
+  const wanted = input.query.checkpoint;
+  // The latest can be rotated out between the two steps; then there is a later one.
+  for (;;) {
+    const { job_id: jobId, checkpoints } = await findJob(input, deps);
+    const checkpointId = checkpoints.find(({ id }) => !wanted || id === wanted)?.id;
+    if (!checkpointId) throw checkpointNotFound(jobId, wanted);
+    const release = await holdCheckpoint(deps.redis, jobId, checkpointId);
+    if (release) return { jobId, checkpointId, release };
+  }
+}
+
+async function* archive(
+  { jobId, checkpointId, release }: Pinned,
+  { query: { format }, signal }: Input,
+  { store }: Deps,
+): AsyncGenerator<Buffer> {
+  try {
+    const manifest = await readManifest(store, jobId, checkpointId, signal);
+    yield* streamArtifact({ store, jobId, manifest, format, signal });
+  } catch (error) {
+    if (!(error instanceof CheckpointDamaged)) throw error;
+    throw new ApiError(
+      500,
+      'checkpoint_damaged',
+      `${error.message}. Ask for an earlier one with ?checkpoint=.`,
+    );
+  } finally {
+    release();
+  }
+}
+
+export const getArtifact = route({
+  method: 'get',
+  path: '/jobs/{id}/artifact',
+  summary: 'Download a checkpoint as an archive of the output folder',
+  roles: ['user'],
+  query,
+  responses: { 200: Object.values(MEDIA_TYPES) },
+  async handle(input, deps) {
+    const pinned = await pinWanted(input, deps);
+    const headers = {
+      'content-type': MEDIA_TYPES[input.query.format],
+      'content-disposition': `attachment; filename="${pinned.jobId}.${input.query.format}"`,
+      'baton-checkpoint': pinned.checkpointId,
+    };
+    return { status: 200, headers, stream: archive(pinned, input, deps) };
+  },
+});

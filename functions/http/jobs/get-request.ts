@@ -1,0 +1,20 @@
+import { z } from 'zod';
+import { JobSpec } from '../../../shared/contracts/submission.js';
+import { readSubmission } from '../../../shared/records/job-records.js';
+import { route } from '../route.js';
+import { findJob } from './find-job.js';
+import { requireOwnNode } from './reviewer.js';
+
+export const getRequest = route({
+  method: 'get',
+  path: '/jobs/{id}/request',
+  summary: 'What a job runs: its script, command and requirements, without the values of its secrets',
+  roles: ['user', 'worker'],
+  responses: { 200: z.object({ spec: JobSpec }) },
+  async handle(input, deps) {
+    const job = await findJob(input, deps);
+    await requireOwnNode(input.caller, job, deps);
+    const { spec } = await readSubmission(deps.store, job.job_id, input.signal);
+    return { status: 200, json: { spec } };
+  },
+});

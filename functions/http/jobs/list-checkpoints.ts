@@ -1,0 +1,20 @@
+import { z } from 'zod';
+import { Checkpoint } from '../../../shared/contracts/job.js';
+import { route } from '../route.js';
+import { checkpointView } from '../views/job-view.js';
+import { findJob } from './find-job.js';
+
+export const listCheckpoints = route({
+  method: 'get',
+  path: '/jobs/{id}/checkpoints',
+  summary: 'List the checkpoints that a job keeps, newest first',
+  roles: ['user'],
+  responses: { 200: z.object({ checkpoints: z.array(Checkpoint) }) },
+  async handle(input, deps) {
+    const { checkpoints } = await findJob(input, deps);
+    return {
+      status: 200,
+      json: { checkpoints: checkpoints.toSorted((a, b) => b.created_at - a.created_at).map(checkpointView) },
+    };
+  },
+});

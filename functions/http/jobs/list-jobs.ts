@@ -1,0 +1,35 @@
+import { z } from 'zod';
+import { JobList } from '../../../shared/contracts/job.js';
+import { JOB_STATES } from '../../../shared/contracts/states.js';
+import { listJobIds } from '../../../shared/state/jobs/list-job-ids.js';
+import { readJobs } from '../../../shared/state/jobs/read-jobs.js';
+import { textParameter, wholeParameter } from '../requests/query.js';
+import { route } from '../route.js';
+import { viewJobs } from '../views/job-view.js';
+
+const upperCased = (text: unknown): unknown => (typeof text === 'string' ? text.toUpperCase() : text);
+
+export const listJobs = route({
+  method: 'get',
+  path: '/jobs',
+  summary: 'List jobs, newest first',
+  roles: ['user'],
+  query: z.object({
+    state: z.preprocess(upperCased, z.enum(JOB_STATES, `must be one of ${JOB_STATES.join(', ')}`)).optional(),
+    group: textParameter.optional(),
+    q: textParameter.describe('Part of a name, group or id').optional(),
+    id_prefix: textParameter.optional(),
+    limit: wholeParameter(1, 1000).default(100),
+    cursor: z
+      .string()
+      .regex(/^(\d+:)?[a-z][0-9a-z]{13}$/, 'must be the next_cursor of an earlier answer')
+      .optional(),
+  }),
+  responses: { 200: JobList },
+  async handle({ query: { state, group, q, id_prefix, limit, cursor }, caller }, deps) {
+    const owner = caller.role === 'user' ? (caller.name ?? '') : undefined;
+    const page = await listJobIds(deps.redis, { state, group, owner, search: q, id_prefix }, limit, cursor);
+    const jobs = (await readJobs(deps.redis, page.job_ids)).filter((job) => !state || job.state === state);
+    return { status: 200, json: { jobs: await viewJobs(deps, jobs), next_cursor: page.cursor ?? null } };
+  },
+});

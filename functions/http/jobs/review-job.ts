@@ -1,0 +1,33 @@
+import { Job } from '../../../shared/contracts/job.js';
+import { reviewJob } from '../../../shared/state/jobs/review-job.js';
+import { conflict } from '../api-error.js';
+import { type Route, route } from '../route.js';
+import { answerWithChanged } from './changed-job.js';
+import { findJob, jobNotFound } from './find-job.js';
+import { requireOwnNode } from './reviewer.js';
+
+function review(decision: 'approve' | 'reject', summary: string): Route {
+  return route({
+    method: 'post',
+    path: `/jobs/{id}/${decision}`,
+    summary,
+    roles: ['worker'],
+    responses: { 202: Job },
+    async handle(input, deps) {
+      const job = await findJob(input, deps);
+      await requireOwnNode(input.caller, job, deps);
+      const { job_id, fence, state } = job;
+      const reply =
+        fence && state === 'PENDING_REVIEW'
+          ? await reviewJob(deps.redis, { job_id, fence, approve: decision === 'approve' })
+          : ({ status: 'wrong_state', state } as const);
+      if (reply.status === 'gone') throw jobNotFound(job_id);
+      if (reply.status === 'wrong_state')
+        throw conflict('wrong_state', `The job is not waiting for this review: it is ${reply.state}.`);
+      return answerWithChanged(deps, job_id);
+    },
+  });
+}
+
+export const approveJob = review('approve', 'Let a job that waits for review run');
+export const rejectJob = review('reject', 'Requeue a job that waits for review, never again to that worker');

@@ -1,0 +1,36 @@
+import { Accepted } from '../../../shared/contracts/job.js';
+import { JobRequest } from '../../../shared/contracts/job-request.js';
+import { readJob } from '../../../shared/state/jobs/read-jobs.js';
+import { parseJson, readBodyText } from '../requests/json-body.js';
+import { submit } from '../requests/submit.js';
+import { validate } from '../requests/validate.js';
+import { route } from '../route.js';
+
+export const submitJob = route({
+  method: 'post',
+  path: '/jobs',
+  summary: 'Submit a job. A repeated Idempotency-Key header returns the first job.',
+  roles: ['user'],
+  body: JobRequest,
+  responses: { 202: Accepted },
+  async handle(input, deps) {
+    const { maxRequestBytes, maxJsonDepth } = deps.settings;
+    const limit = {
+      bytes: maxRequestBytes,
+      variable: 'BATON_MAX_REQUEST_SIZE',
+      remedy: 'Send large files as a blob or dataset.',
+    };
+    const body = parseJson(await readBodyText(input, limit), 'The body', maxJsonDepth);
+    const request = validate(JobRequest, body, 'The body', () => Object.keys(JobRequest.shape));
+    const {
+      jobIds: [job_id = ''],
+      state,
+    } = await submit(input, deps, [request]);
+    const json: Accepted = {
+      job_id,
+      status: 'queued',
+      state: state ?? (await readJob(deps.redis, job_id))?.state ?? 'QUEUED',
+    };
+    return { status: 202, headers: { location: `/jobs/${job_id}` }, json };
+  },
+});

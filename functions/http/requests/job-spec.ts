@@ -1,0 +1,175 @@
+import { posix } from 'node:path';
+import type { Settings } from '../../../shared/config/settings.js';
+import type { ParsedJobRequest } from '../../../shared/contracts/job-request.js';
+import type { InputSource, JobSpec, Needs, StoredFile } from '../../../shared/contracts/submission.js';
+import { cleanTypedText } from '../../../shared/runtime/typed-text.js';
+import { formatBytes, KIB } from '../../../shared/runtime/units.js';
+import { badRequest, quoted, tooLarge } from '../api-error.js';
+import { parseJson } from './json-body.js';
+
+export interface SpecContext {
+  settings: Settings;
+  findBlob(sha256: string): Promise<StoredFile | undefined>;
+  /** The job id that an entry of `depends_on` means. */
+  resolveDependency(reference: string | number): string;
+}
+
+// Linux starts no process that has a longer argument or variable.
+const LONGEST_ARGUMENT_BYTES = 128 * KIB - 1;
+const BLOB_REF = /^sha256:([0-9a-f]{64})$/i;
+
+function checkFitsProcess(field: string, text: string): void {
+  if (Buffer.byteLength(text) <= LONGEST_ARGUMENT_BYTES) return;
+  throw badRequest(
+    `${field} is longer than 128 KiB, which a process cannot be given. Send it as a file in the project or dataset.`,
+  );
+}
+
+function refuseRoundedNumber(key: string, value: unknown): unknown {
+  const rounded = Number.isInteger(value) && !Number.isSafeInteger(value) && Math.abs(value as number) < 1e21;
+  if (!rounded) return value;
+  throw badRequest(
+    `training_config_json: ${quoted(key)} has too many digits to keep exactly. Send the config as JSON text.`,
+  );
+}
+
+function configText(config: ParsedJobRequest['training_config_json'], settings: Settings): string {
+  const typed = typeof config === 'string';
+  const text = typed
+    ? cleanTypedText(config).trim() || '{}'
+    : JSON.stringify(config ?? {}, refuseRoundedNumber);
+  if (typed) parseJson(text, 'training_config_json', settings.maxJsonDepth);
+  checkFitsProcess('training_config_json', `TRAINING_CONFIG=${text}`);
+  return text;
+}
+
+async function blobOf(
+  field: string,
+  hash: string,
+  context: SpecContext,
+): Promise<{ sha256: string; file: StoredFile }> {
+  const sha256 = hash.toLowerCase();
+  const file = await context.findBlob(sha256);
+  if (!file)
+    throw badRequest(`${field} names a blob that has not been uploaded. PUT it to /blobs/${sha256} first.`);
+  return { sha256, file };
+}
+
+async function projectOf(ref: string, context: SpecContext): Promise<JobSpec['code']> {
+  const code = await blobOf('code_ref', ref.slice(-64), context);
+  const limit = context.settings.maxProjectBytes;
+  if (code.file.bytes <= limit) return code;
+  throw tooLarge(
+    `code_ref is larger than ${formatBytes(limit)} (BATON_MAX_PROJECT_SIZE). Send data as a dataset.`,
+  );
+}
+
+async function inputOf(
+  input: 'dataset' | 'base_model',
+  request: ParsedJobRequest,
+  context: SpecContext,
+): Promise<InputSource | null> {
+  const [type, ref, field] = [request[`${input}_type`], request[`${input}_ref`], `${input}_ref`];
+  if (type === 'object_store') {
+    const hash = BLOB_REF.exec(ref ?? '')?.[1];
+    if (ref && hash) return { kind: 'blob', ref, ...(await blobOf(field, hash, context)) };
+    if (input === 'dataset' && !/^sha256:/i.test(ref ?? '')) return { kind: 'upload', ref: ref ?? null };
+    throw badRequest(`${field} must be sha256: and the 64 hexadecimal digits of an uploaded blob.`);
+  }
+  if (!ref) {
+    if (type) throw badRequest(`${field} is required when ${input}_type is ${type}.`);
+    return null;
+  }
+  if (type === 'url' && !(/^https?:\/\//i.test(ref) && URL.canParse(ref)))
+    throw badRequest(`${field} must be an http or https URL.`);
+  if (type === 'path' && !posix.isAbsolute(ref))
+    throw badRequest(`${field} must be an absolute path on the workers.`);
+  if (type === 'path') return { kind: 'path', ref: posix.resolve(ref) };
+  return { kind: type === 'url' ? 'url' : 'reference', ref };
+}
+
+function needsOf(request: ParsedJobRequest, inputs: (InputSource | null)[]): Needs {
+  const wantsGpu = Boolean(request.requires_gpu || request.min_vram_gb);
+  if (wantsGpu && request.gpus === 0)
+    throw badRequest('gpus is 0, but requires_gpu or min_vram_gb asks for a GPU.');
+  return {
+    gpus: request.gpus ?? Number(wantsGpu),
+    vram_gb: request.min_vram_gb ?? 0,
+    ram_gb: request.min_ram_gb ?? 0,
+    disk_gb: request.min_disk_gb ?? 0,
+    // Sorted, so that equal needs wait in one line.
+    labels: Object.fromEntries(Object.entries(request.worker_labels ?? {}).sort()),
+    paths: inputs.flatMap((input) => (input?.kind === 'path' ? [input.ref] : [])),
+  };
+}
+
+function outputDirOf(typed: string): string {
+  const path = posix.normalize(typed).replace(/(.)\/$/, '$1');
+  if (!posix.isAbsolute(path) && path.split('/')[0] !== '..') return path;
+  throw badRequest('output_dir must be a folder inside the job\'s own, such as "output" or ".".');
+}
+
+function checkProgram({
+  training_script,
+  command,
+  resume_args,
+  env,
+  secrets,
+  setup_command,
+}: ParsedJobRequest): void {
+  if (!training_script && !command) throw badRequest('One of training_script and command is required.');
+  if (training_script && command) throw badRequest('Give training_script or command, not both.');
+  if (command?.[0] === '') throw badRequest('command must start with the name of a program.');
+  for (const word of [...(command ?? []), ...(resume_args ?? [])]) checkFitsProcess('An argument', word);
+  for (const [name, value] of Object.entries({ ...env, ...secrets }))
+    checkFitsProcess(name.slice(0, 80), `${name}=${value}`);
+  checkFitsProcess('setup_command', setup_command ?? '');
+  const twice = Object.keys(secrets ?? {}).find((name) => Object.hasOwn(env ?? {}, name));
+  if (twice) throw badRequest(`${quoted(twice)} is in both env and secrets. Keep it in one.`);
+}
+
+function dependenciesOf(request: ParsedJobRequest, { settings, resolveDependency }: SpecContext): string[] {
+  const references = request.depends_on ?? [];
+  if (references.length <= settings.maxDependencies) return [...new Set(references.map(resolveDependency))];
+  throw badRequest(`depends_on has more than ${settings.maxDependencies} entries (BATON_MAX_DEPENDENCIES).`);
+}
+
+function typedOrNull(text: string | null | undefined): string | null {
+  return text && cleanTypedText(text).trim() ? cleanTypedText(text) : null;
+}
+
+/** Checks what the fields say together, and fills in the defaults. */
+export async function toJobSpec(request: ParsedJobRequest, context: SpecContext): Promise<JobSpec> {
+  const { settings } = context;
+  checkProgram(request);
+  const dataset = await inputOf('dataset', request, context);
+  const baseModel = await inputOf('base_model', request, context);
+  return {
+    name: request.name ?? null,
+    group: request.group ?? null,
+    training_script: request.training_script ? cleanTypedText(request.training_script) : null,
+    command: request.command ?? null,
+    code: request.code_ref ? await projectOf(request.code_ref, context) : null,
+    resume_args: request.resume_args ?? [],
+    env: request.env ?? {},
+    secret_names: Object.keys(request.secrets ?? {}),
+    requirements: typedOrNull(request.requirements),
+    setup_command: typedOrNull(request.setup_command),
+    training_config: configText(request.training_config_json, settings),
+    dataset,
+    base_model: baseModel,
+    needs: needsOf(request, [dataset, baseModel]),
+    priority: request.priority ?? 0,
+    max_worker_losses: request.max_worker_losses ?? settings.maxWorkerLosses,
+    attempt_timeout_seconds:
+      request.attempt_timeout_seconds ??
+      (settings.attemptTimeoutMs ? settings.attemptTimeoutMs / 1000 : null),
+    depends_on: dependenciesOf(request, context),
+    depends_on_mode: request.depends_on_mode ?? 'completed',
+    output_dir: outputDirOf(request.output_dir ?? 'output'),
+    checkpoint_mode: request.checkpoint_mode ?? 'auto',
+    checkpoint_interval_seconds: request.checkpoint_interval_seconds ?? settings.checkpointIntervalMs / 1000,
+    keep_checkpoints: request.keep_checkpoints ?? 3,
+    checkpoint_exclude: request.checkpoint_exclude ?? [],
+  };
+}

@@ -1,0 +1,132 @@
+import { randomBytes } from 'node:crypto';
+import { JOB_ID, jobIdOf, sha256Hex } from '../../../shared/contracts/ids.js';
+import type { ParsedJobRequest } from '../../../shared/contracts/job-request.js';
+import type { JobState } from '../../../shared/contracts/states.js';
+import { type JobSpec, SUBMISSION_FORMAT } from '../../../shared/contracts/submission.js';
+import { findUnknownJob } from '../../../shared/state/submissions/find-unknown-job.js';
+import { reserveRequest } from '../../../shared/state/submissions/reserve-request.js';
+import { admit } from '../../changes/admission.js';
+import type { Deps } from '../../deps.js';
+import { ApiError, badRequest, quoted } from '../api-error.js';
+import { findBlob } from '../blobs/stored-blob.js';
+import type { Caller, HttpInput } from '../route.js';
+import { toJobSpec } from './job-spec.js';
+
+interface Submitted {
+  jobIds: string[];
+  /** Of a single job that this call created. */
+  state?: JobState;
+}
+
+function idsOf({ request_id, jobs }: { request_id: string; jobs: number }): string[] {
+  return Array.from({ length: jobs }, (_, index) => jobIdOf(request_id, index));
+}
+
+function idempotencyHashOf({ headers, caller }: HttpInput): string | null {
+  const key = headers['idempotency-key'];
+  return key ? sha256Hex(`${caller.name ?? ''}\n${key}`).slice(0, 32) : null;
+}
+
+function unknownDependency(reference: string | number): ApiError {
+  const what =
+    typeof reference === 'number'
+      ? `${reference}, which is not the position of an earlier job in the batch`
+      : `the unknown job ${quoted(reference)}`;
+  return badRequest(`depends_on names ${what}.`);
+}
+
+async function toSpecs(deps: Deps, requests: ParsedJobRequest[], jobIds: string[]): Promise<JobSpec[]> {
+  const blobs = new Map<string, ReturnType<typeof findBlob>>();
+  const earlierByName = new Map<string, string | null>();
+  const specs: JobSpec[] = [];
+  const context = {
+    settings: deps.settings,
+    findBlob(sha256: string) {
+      const found = blobs.get(sha256) ?? findBlob(deps.store, sha256);
+      blobs.set(sha256, found);
+      return found;
+    },
+    resolveDependency(reference: string | number): string {
+      const earlier =
+        typeof reference === 'number'
+          ? reference < specs.length
+            ? jobIds[reference]
+            : undefined
+          : earlierByName.get(reference);
+      if (earlier === null)
+        throw badRequest(
+          `depends_on names ${quoted(String(reference))}, as several jobs are called. Use a position.`,
+        );
+      if (earlier) return earlier;
+      if (typeof reference === 'string' && JOB_ID.test(reference)) return reference;
+      throw unknownDependency(reference);
+    },
+  };
+  for (const [index, request] of requests.entries()) {
+    try {
+      specs.push(await toJobSpec(request, context));
+    } catch (error) {
+      if (error instanceof ApiError && requests.length > 1)
+        error.message = `jobs[${index}]: ${error.message}`;
+      throw error;
+    }
+    if (request.name)
+      earlierByName.set(request.name, earlierByName.has(request.name) ? null : (jobIds[index] ?? null));
+  }
+  return specs;
+}
+
+/** A dependent reads its dependency's output, so a user may name only their own jobs. */
+async function checkDependencies(
+  { redis }: Deps,
+  caller: Caller,
+  specs: JobSpec[],
+  ownIds: string[],
+): Promise<void> {
+  const named = new Set(specs.flatMap((spec) => spec.depends_on));
+  for (const id of ownIds) named.delete(id);
+  const ids = [...named];
+  const owner = caller.role === 'admin' ? null : caller.name;
+  for (let start = 0; start < ids.length; start += 1000) {
+    const { job_id } = await findUnknownJob(redis, { job_ids: ids.slice(start, start + 1000), owner });
+    if (job_id) throw unknownDependency(job_id);
+  }
+}
+
+/** Accepts one request's jobs, or gives those of the request that first used its idempotency key. */
+export async function submit(input: HttpInput, deps: Deps, requests: ParsedJobRequest[]): Promise<Submitted> {
+  const { maxQueuedJobs } = deps.settings;
+  const idempotency_hash = idempotencyHashOf(input);
+  const reserved = await reserveRequest(deps.redis, {
+    request_id: randomBytes(12).toString('hex'),
+    jobs: requests.length,
+    max_queued: maxQueuedJobs,
+    idempotency_hash,
+    body_hash: idempotency_hash ? sha256Hex(JSON.stringify(requests)) : '',
+  });
+  if (reserved.status === 'repeated') return { jobIds: idsOf(reserved) };
+  if (reserved.status === 'queue_full') {
+    const message = `${reserved.queued} jobs are queued, and the limit is ${maxQueuedJobs} (BATON_MAX_QUEUED_JOBS). Submit again later.`;
+    throw new ApiError(429, 'queue_full', message);
+  }
+
+  const request = { id: reserved.request_id, jobs: requests.length, idempotency_hash };
+  const jobIds = idsOf({ request_id: request.id, jobs: request.jobs });
+  const specs = await toSpecs(deps, requests, jobIds);
+  await checkDependencies(deps, input.caller, specs, jobIds);
+  const jobs = specs.map((spec, index) => ({
+    submission: {
+      format: SUBMISSION_FORMAT as typeof SUBMISSION_FORMAT,
+      job_id: jobIdOf(request.id, index),
+      order: Number(reserved.order) + index,
+      owner: input.caller.name,
+      request,
+      spec,
+    },
+    secrets: requests[index]?.secrets ?? undefined,
+  }));
+  const admitted = await admit(deps, request, jobs);
+  if (admitted.status === 'repeated') return { jobIds: idsOf(admitted) };
+  await deps.events.dispatch();
+  return { jobIds, state: admitted.state };
+}

@@ -1,0 +1,47 @@
+import { closest, distance } from 'fastest-levenshtein';
+import type { z } from 'zod';
+import { badRequest, quoted } from '../api-error.js';
+
+function nameOf(path: PropertyKey[], whole: string): string {
+  const name = path
+    .map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step).slice(0, 80)}`))
+    .join('');
+  return name.replace(/^\./, '') || whole;
+}
+
+function suggestion(unknown: string, known: string[]): string {
+  if (known.length === 0) return '';
+  const typed = unknown.slice(0, 80).toLowerCase();
+  const nearest = closest(typed, known);
+  // "script" is far from "training_script" letter by letter, and still plainly meant.
+  const containing = known.find((name) => typed.length > 2 && (name.includes(typed) || typed.includes(name)));
+  return ` Did you mean "${distance(typed, nearest) <= 2 ? nearest : (containing ?? nearest)}"?`;
+}
+
+function describe(
+  issue: z.core.$ZodIssue,
+  whole: string,
+  knownAt: (path: PropertyKey[]) => string[],
+): string {
+  const name = nameOf(issue.path, whole);
+  if (issue.code === 'unrecognized_keys') {
+    const [unknown = ''] = issue.keys;
+    const place = issue.path.length > 0 ? ` in ${name}` : '';
+    return `Unknown field ${quoted(unknown)}${place}.${suggestion(unknown, knownAt(issue.path))}`;
+  }
+  const message = (issue.code === 'invalid_key' ? issue.issues[0]?.message : undefined) ?? issue.message;
+  return message.startsWith('must') ? `${name} ${message}.` : `${name}: ${message}.`;
+}
+
+/** Parses a value, or throws a 400 that names the fields at fault. `knownAt` gives the names to suggest. */
+export function validate<T>(
+  schema: z.ZodType<T>,
+  value: unknown,
+  whole: string,
+  knownAt: (path: PropertyKey[]) => string[] = () => [],
+): T {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  const faults = parsed.error.issues.slice(0, 3).map((issue) => describe(issue, whole, knownAt));
+  throw badRequest([...new Set(faults)].join(' '));
+}

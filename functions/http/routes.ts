@@ -1,0 +1,53 @@
+import { headBlob } from './blobs/head-blob.js';
+import { putBlob } from './blobs/put-blob.js';
+import { commandWorker } from './fleet/command-worker.js';
+import { listWorkers } from './fleet/list-workers.js';
+import { cancelGroup } from './groups/cancel-group.js';
+import { getGroup } from './groups/get-group.js';
+import { leaveLease } from './groups/leave-lease.js';
+import { takeLease } from './groups/take-lease.js';
+import { cancelJob } from './jobs/cancel-job.js';
+import { getArtifact } from './jobs/get-artifact.js';
+import { getJob } from './jobs/get-job.js';
+import { getLogs } from './jobs/get-logs.js';
+import { getRequest } from './jobs/get-request.js';
+import { listCheckpoints } from './jobs/list-checkpoints.js';
+import { listJobs } from './jobs/list-jobs.js';
+import { purgeJob } from './jobs/purge-job.js';
+import { retryJob } from './jobs/retry-job.js';
+import { approveJob, rejectJob } from './jobs/review-job.js';
+import { submitBatch } from './jobs/submit-batch.js';
+import { submitJob } from './jobs/submit-job.js';
+import { uploadDataset } from './jobs/upload-dataset.js';
+import type { Route } from './route.js';
+import { health } from './service/health.js';
+import { metrics } from './service/metrics.js';
+import { ready } from './service/ready.js';
+
+export const ROUTES: Route[] = [
+  submitJob,
+  submitBatch,
+  listJobs,
+  getJob,
+  cancelJob,
+  uploadDataset,
+  getArtifact,
+  listCheckpoints,
+  getLogs,
+  getRequest,
+  approveJob,
+  rejectJob,
+  retryJob,
+  purgeJob,
+  putBlob,
+  headBlob,
+  getGroup,
+  cancelGroup,
+  takeLease,
+  leaveLease,
+  listWorkers,
+  ...commandWorker,
+  health,
+  ready,
+  metrics,
+];

@@ -1,0 +1,21 @@
+import type { WorkerState } from '../../../shared/contracts/states.js';
+import type { Worker } from '../../../shared/contracts/worker.js';
+import type { LiveWorker } from '../../../shared/state/fleet/read-workers.js';
+import { iso } from './job-view.js';
+
+export function workerState({ mode, profile, taken }: LiveWorker): WorkerState {
+  if (mode !== 'active') return mode;
+  if (profile.problem) return 'set_aside';
+  return taken.length > 0 ? 'busy' : 'idle';
+}
+
+export function workerView(worker: LiveWorker): Worker {
+  return {
+    worker_id: worker.worker_id,
+    state: workerState(worker),
+    jobs: [...new Set(worker.taken.map((slot) => slot.job_id))],
+    gpu_jobs: Object.fromEntries(worker.taken.flatMap((slot) => slot.gpus.map((gpu) => [gpu, slot.job_id]))),
+    last_heartbeat_at: iso(worker.seen_at),
+    ...worker.profile,
+  };
+}

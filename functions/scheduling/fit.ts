@@ -1,0 +1,71 @@
+import type { Slot } from '../../shared/contracts/attempt-report.js';
+import type { Needs } from '../../shared/contracts/submission.js';
+import type { Gpu, WorkerProfile } from '../../shared/contracts/worker.js';
+
+/** A worker, and what its running attempts take of it. */
+export interface Candidate {
+  worker_id: string;
+  profile: WorkerProfile;
+  taken: Slot[];
+}
+
+// Sums of fractional gigabytes must not miss by a rounding error.
+const EPSILON = 1e-9;
+
+/** Cards report a little less than they are sold with: an 80 GB one has 79.6. */
+export function hasVram(gpu: Gpu, vramGb: number): boolean {
+  const memory = gpu.memory_gb ?? 0;
+  return Math.max(memory, Math.round(memory)) >= vramGb;
+}
+
+export function hasLabel(profile: WorkerProfile, name: string, value: string): boolean {
+  return Object.hasOwn(profile.labels, name) && profile.labels[name] === value;
+}
+
+export function hasMounted(profile: WorkerProfile, path: string): boolean {
+  return profile.mounts.some((mount) => `${path}/`.startsWith(mount.endsWith('/') ? mount : `${mount}/`));
+}
+
+/** The GPUs that are large enough and that nobody uses, smallest first. */
+export function freeGpus({ profile, taken }: Candidate, vramGb: number): Gpu[] {
+  return profile.gpus
+    .filter(
+      (gpu) => !gpu.skipped && hasVram(gpu, vramGb) && !taken.some((slot) => slot.gpus.includes(gpu.index)),
+    )
+    .sort((a, b) => (a.memory_gb ?? 0) - (b.memory_gb ?? 0) || a.index - b.index);
+}
+
+export function freeRamGb({ profile, taken }: Candidate): number {
+  return taken.reduce((free, slot) => free - slot.ram_gb, profile.ram_gb + EPSILON);
+}
+
+export function freeDiskGb({ profile, taken }: Candidate): number {
+  return Math.max(
+    0,
+    taken.reduce((free, slot) => free - slot.disk_gb, profile.disk_free_gb + EPSILON),
+  );
+}
+
+/** Whether the worker could start such a job right now. */
+export function fits(needs: Needs, worker: Candidate): boolean {
+  const { profile } = worker;
+  return (
+    worker.taken.length < profile.slots &&
+    needs.gpus <= profile.gpus.length &&
+    needs.ram_gb <= freeRamGb(worker) &&
+    needs.disk_gb <= freeDiskGb(worker) &&
+    (needs.gpus === 0 || needs.gpus <= freeGpus(worker, needs.vram_gb).length) &&
+    Object.entries(needs.labels).every(([name, value]) => hasLabel(profile, name, value)) &&
+    needs.paths.every((path) => hasMounted(profile, path))
+  );
+}
+
+/** Whether the worker could start such a job once its own jobs have ended. */
+export function fitsWhenEmpty(needs: Needs, worker: Candidate): boolean {
+  return fits(needs, { ...worker, taken: [] });
+}
+
+export function slotFor(jobId: string, needs: Needs, worker: Candidate): Slot {
+  const gpus = freeGpus(worker, needs.vram_gb).slice(0, needs.gpus);
+  return { job_id: jobId, gpus: gpus.map((gpu) => gpu.index), ram_gb: needs.ram_gb, disk_gb: needs.disk_gb };
+}

@@ -1,0 +1,73 @@
+import { CheckpointDamaged, objectsOf, readManifest } from '../../shared/checkpoint/manifest.js';
+import type { JobSnapshot } from '../../shared/contracts/job-state.js';
+import { parseRecordKey, recordPurge, recordSnapshot } from '../../shared/records/job-records.js';
+import { segmentsAmong } from '../../shared/records/log-segments.js';
+import { readCleanUpFacts } from '../../shared/state/upkeep/read-clean-up-facts.js';
+import { layout } from '../../shared/storage/layout.js';
+import { listSorted } from '../../shared/storage/objects.js';
+import type { PartialUpload, Store } from '../../shared/storage/store.js';
+import type { Deps } from '../deps.js';
+import { isGarbage, segmentsToDrop } from './garbage.js';
+
+export interface Cleaned {
+  deleted: number;
+  /** A reader's pin kept something, so the job needs another look. */
+  pinned: boolean;
+}
+
+async function neededObjects(
+  store: Store,
+  job: JobSnapshot,
+  pinned: string[],
+): Promise<Set<string> | undefined> {
+  const needed = new Set<string>();
+  for (const id of new Set([...job.checkpoints.map((checkpoint) => checkpoint.id), ...pinned])) {
+    try {
+      for (const key of objectsOf(await readManifest(store, job.job_id, id))) needed.add(key);
+    } catch (error) {
+      if (error instanceof CheckpointDamaged) return undefined;
+      throw error;
+    }
+  }
+  return needed;
+}
+
+async function listPartial(store: Store, prefix: string): Promise<PartialUpload[]> {
+  const uploads: PartialUpload[] = [];
+  for await (const upload of store.listPartial(prefix)) uploads.push(upload);
+  return uploads;
+}
+
+/** Deletes what one job no longer needs. */
+export async function cleanJob(deps: Deps, jobId: string): Promise<Cleaned> {
+  const { store } = deps;
+  // Listed before the state is read, so that the state accounts for everything listed.
+  const [objects, recordObjects, partials] = await Promise.all([
+    listSorted(store, layout.dataOf(jobId)),
+    listSorted(store, layout.recordsOf(jobId)),
+    listPartial(store, layout.dataOf(jobId)),
+  ]);
+  const facts = await readCleanUpFacts(deps.redis, jobId);
+  if (facts.status === 'unknown') return { deleted: 0, pinned: false };
+  const pinned = facts.pinned.length > 0;
+  if (facts.status === 'purged' && pinned) return { deleted: 0, pinned };
+
+  // A rebuild must never bring back a state that names what is deleted here, so this state is recorded first.
+  const job = facts.status === 'done' ? facts.job : undefined;
+  const revision = facts.status === 'done' ? facts.job.revision : facts.revision;
+  const records = recordObjects.flatMap(({ key }) => parseRecordKey(key) ?? []);
+  if (!records.some((record) => record.revision === revision)) {
+    await (job ? recordSnapshot(deps, job) : recordPurge(deps, jobId, revision));
+  }
+
+  const needed = job && (await neededObjects(store, job, facts.pinned));
+  const unwanted = ({ key }: { key: string }): boolean => !job || isGarbage(job, key, needed);
+  const doomed = [
+    ...objects.filter(unwanted),
+    ...segmentsToDrop(segmentsAmong(objects), deps.settings.maxLogBytes),
+    ...records.filter((record) => record.revision < revision && (record.revision > 0 || !job)),
+  ];
+  if (doomed.length > 0) await store.delete([...new Set(doomed.map(({ key }) => key))]);
+  for (const upload of partials.filter(unwanted)) await store.abortPartial(upload);
+  return { deleted: doomed.length, pinned };
+}

@@ -1,0 +1,13 @@
+import { propagateGraph } from '../../shared/state/upkeep/propagate-graph.js';
+import type { Deps } from '../deps.js';
+
+/** Carries a job's end or retry to all that depends on it, in steps that are each short for Redis. */
+export async function followGraph({ redis, events }: Deps): Promise<Record<string, number>> {
+  let dependents = 0;
+  for (;;) {
+    const { told, more } = await propagateGraph(redis, {});
+    dependents += told;
+    if (told > 0) await events.dispatch();
+    if (!more) return { dependents };
+  }
+}

@@ -1,0 +1,37 @@
+import pLimit from 'p-limit';
+import { jobIdOf } from '../../shared/contracts/ids.js';
+import { readSubmission } from '../../shared/records/job-records.js';
+import { advanceBatch } from '../../shared/state/submissions/advance-batch.js';
+import { takeOverdueBatch } from '../../shared/state/submissions/take-overdue-batch.js';
+import { layout } from '../../shared/storage/layout.js';
+import { ObjectMissing } from '../../shared/storage/store.js';
+import { finishBatch, type NewJob } from '../changes/admission.js';
+import type { Deps } from '../deps.js';
+
+async function readBatch({ store }: Deps, jobIds: string[]): Promise<NewJob[]> {
+  const jobs = await pLimit(16).map(jobIds, async (jobId) => {
+    try {
+      return [{ submission: await readSubmission(store, jobId) }];
+    } catch (error) {
+      // It was entered before the handler died, and has been purged since.
+      if (error instanceof ObjectMissing) return [];
+      throw error;
+    }
+  });
+  return jobs.flat();
+}
+
+/** Finishes or removes the batches whose handler died while submitting them. */
+export async function resolveOverdueBatches(deps: Deps): Promise<number> {
+  for (let resolved = 0; ; resolved++) {
+    const { batch } = await takeOverdueBatch(deps.redis, {});
+    if (!batch) return resolved;
+    const jobIds = Array.from({ length: batch.jobs }, (_, index) => jobIdOf(batch.request_id, index));
+    if (batch.stage === 'sealed') {
+      await finishBatch(deps, batch.request_id, await readBatch(deps, jobIds));
+    } else {
+      await deps.store.delete(jobIds.map(layout.submission));
+      await advanceBatch(deps.redis, { ...batch, step: 'close' });
+    }
+  }
+}

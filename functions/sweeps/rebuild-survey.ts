@@ -1,0 +1,91 @@
+import { initialSnapshot, type JobSnapshot } from '../../shared/contracts/job-state.js';
+import { BadFormat, NewerFormat } from '../../shared/contracts/stored-format.js';
+import {
+  parseRecordKey,
+  type RecordName,
+  readStateRecord,
+  readSubmission,
+} from '../../shared/records/job-records.js';
+import { listSegments } from '../../shared/records/log-segments.js';
+import { readRevisions } from '../../shared/state/rebuild/read-revisions.js';
+import type { RestoredJob } from '../../shared/state/rebuild/restore-jobs.js';
+import { layout } from '../../shared/storage/layout.js';
+import { listSorted } from '../../shared/storage/objects.js';
+import type { Deps } from '../deps.js';
+
+/** A job's newest record. If Redis is not `behind` it, only the job's log needs a look. */
+export type Difference = RecordName & { behind: boolean };
+
+export interface Survey {
+  /** Unfinished jobs, and those of which Redis believes something outdated. */
+  urgent: Difference[];
+  /** Ended and purged jobs that Redis lacks. */
+  history: Difference[];
+  /** Some worker may be running a job. */
+  anyUnfinished: boolean;
+  batchKeys: Set<string>;
+}
+
+/** Compares the store with Redis, from listings alone. */
+export async function surveyRecords({ store, redis }: Deps): Promise<Survey> {
+  // Batches first: all the records of a batch that is listed here were there before it.
+  const batchKeys = new Set((await listSorted(store, layout.batches)).map(({ key }) => key));
+  const newest = new Map<string, RecordName>();
+  for await (const { key } of store.list(layout.records)) {
+    const record = parseRecordKey(key);
+    if (record && record.revision > (newest.get(record.jobId)?.revision ?? -1))
+      newest.set(record.jobId, record);
+  }
+
+  const survey: Survey = { urgent: [], history: [], anyUnfinished: false, batchKeys };
+  const records = [...newest.values()];
+  for (let start = 0; start < records.length; start += 500) {
+    const page = records.slice(start, start + 500);
+    const { known } = await readRevisions(redis, { job_ids: page.map((record) => record.jobId) });
+    page.forEach((record, index) => {
+      const { revision = -1, unfinished, running } = known[index] ?? {};
+      const behind = revision < record.revision;
+      survey.anyUnfinished ||= behind ? record.kind === 'open' : Boolean(unfinished);
+      if (!behind && !running) return;
+      (record.kind === 'open' || revision >= 0 ? survey.urgent : survey.history).push({ ...record, behind });
+    });
+  }
+  // Jobs that have changed since their submission include those that are running.
+  survey.urgent.sort((a, b) => b.revision - a.revision);
+  return survey;
+}
+
+async function readSnapshot(
+  { store }: Deps,
+  record: RecordName,
+  batchKeys: Set<string>,
+): Promise<JobSnapshot | undefined> {
+  if (record.revision > 0) return (await readStateRecord(store, record.key)).job;
+  const submission = await readSubmission(store, record.jobId);
+  const accepted = submission.request.jobs === 1 || batchKeys.has(layout.batch(submission.request.id));
+  return accepted ? initialSnapshot(submission) : undefined;
+}
+
+/** What Redis should learn of one job. A record that cannot be read is reported and left as it is. */
+export async function fetchDifference(
+  deps: Deps,
+  record: Difference,
+  batchKeys: Set<string>,
+): Promise<RestoredJob | undefined> {
+  const job_id = record.jobId;
+  if (record.kind === 'purged') return { job_id, purged_revision: record.revision };
+  try {
+    const snapshot = record.behind ? await readSnapshot(deps, record, batchKeys) : undefined;
+    if (snapshot && snapshot.job_id !== job_id)
+      throw new BadFormat(`${record.key} is damaged: it is about another job`);
+    if (snapshot && record.kind === 'ended' && !snapshot.hold && snapshot.log_lines === snapshot.log_stored) {
+      return { job_id, snapshot, log_stored: snapshot.log_stored };
+    }
+    const segments = await listSegments(deps.store, job_id);
+    return { job_id, snapshot, log_stored: segments.reduce((end, segment) => Math.max(end, segment.end), 0) };
+  } catch (error) {
+    if (!(error instanceof BadFormat || error instanceof NewerFormat)) throw error;
+    deps.log.error({ job_id, cause: error.message }, 'a job could not be brought back from the store');
+    return undefined;
+  }
+}
