@@ -3,10 +3,10 @@ import { randomBytes } from 'node:crypto';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, UserError } from '../../shared/runtime/errors.js';
+import { lockFile } from '../../shared/runtime/file-lock.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { endOf, spawnTied, stopChild } from './child-processes.js';
-import { lockFile } from './file-lock.js';
 import { reservePort } from './ports.js';
 
 export interface EmbeddedRedis {

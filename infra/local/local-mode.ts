@@ -7,12 +7,12 @@ import { Baton } from '../../shared/client/baton.js';
 import { Unreachable } from '../../shared/client/errors.js';
 import { loadSettings } from '../../shared/config/settings.js';
 import { UserError } from '../../shared/runtime/errors.js';
+import { type FileLock, lockFile } from '../../shared/runtime/file-lock.js';
+import { cacheFolder } from '../../shared/runtime/user-folders.js';
 import { afterThisProcess, spawnBaton } from './child-processes.js';
-import { type FileLock, lockFile } from './file-lock.js';
 import type { StackAddress } from './stack.js';
 import { findTool } from './tools/find-tool.js';
 import { REDIS } from './tools/tool.js';
-import { cacheFolder } from './user-folders.js';
 
 export interface LocalOptions {
   /** Default 1. */

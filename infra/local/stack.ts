@@ -4,15 +4,15 @@ import { pathToFileURL } from 'node:url';
 import { startControlPlane } from '../../functions/host/control-plane.js';
 import type { Settings } from '../../shared/config/settings.js';
 import { messageOf, UserError } from '../../shared/runtime/errors.js';
+import { lockFile } from '../../shared/runtime/file-lock.js';
 import type { Logger } from '../../shared/runtime/logger.js';
+import { defaultDataFolder } from '../../shared/runtime/user-folders.js';
 import { allowedGpus } from '../../workers/hardware/gpus.js';
 import { NvidiaSmi } from '../../workers/hardware/nvidia-smi.js';
 import { startEmbeddedRedis } from './embedded-redis.js';
-import { lockFile } from './file-lock.js';
 import { type LocalWorker, startLocalWorker, type WorkerOffer } from './local-workers.js';
 import { findTool } from './tools/find-tool.js';
 import { REDIS } from './tools/tool.js';
-import { defaultDataFolder } from './user-folders.js';
 
 /** What `baton up` reports to a program that started it. */
 export interface StackAddress {

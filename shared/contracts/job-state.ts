@@ -83,8 +83,6 @@ export const JobFields = z.object({
   blocked: z.boolean().optional(),
   /** Worker ids, separated by commas. */
   rejected_by: z.string().optional(),
-  /** It was cancelled because its group's driver went away. */
-  orphaned: z.boolean().optional(),
 
   epoch: count.optional(),
   fence: z.string().regex(FENCE).optional(),

@@ -1,6 +1,6 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
-import { cacheFolder } from '../../infra/local/user-folders.js';
+import { cacheFolder } from '../../shared/runtime/user-folders.js';
 
 const CPU_INDEX = 'https://download.pytorch.org/whl/cpu';
 const PACKAGES = ['torch', 'transformers', 'accelerate', 'lightning'];

@@ -86,6 +86,12 @@ export class Api {
     return (await this.json<{ checkpoints: Checkpoint[] }>('GET', `/jobs/${id}/checkpoints`)).checkpoints;
   }
 
+  /** Waits until a counting job's checkpoint holds this count. */
+  async untilSaved(id: string, count: number): Promise<void> {
+    const saved = async () => JSON.parse(String((await this.artifact(id))['state.json'])).count >= count;
+    await until(saved, `a checkpoint of ${id} at step ${count}`);
+  }
+
   async workers(): Promise<Worker[]> {
     return (await this.json<{ workers: Worker[] }>('GET', '/workers')).workers;
   }

@@ -65,7 +65,6 @@ function warningsOf(job: LiveJob): string[] {
       'Its secrets were lost with the data in Redis, so it cannot start another attempt. Submit it again.',
     );
   }
-  if (job.orphaned) warnings.push("It was cancelled because its group's driver went away.");
   return warnings;
 }
 

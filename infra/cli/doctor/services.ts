@@ -9,6 +9,7 @@ import { randomToken } from '../../../shared/contracts/ids.js';
 import { codeOf, messageOf } from '../../../shared/runtime/errors.js';
 import { createLogger } from '../../../shared/runtime/logger.js';
 import { plural } from '../../../shared/runtime/units.js';
+import { defaultDataFolder } from '../../../shared/runtime/user-folders.js';
 import { withinTime } from '../../../shared/runtime/waiting.js';
 import { connectRedis } from '../../../shared/state/redis.js';
 import { redisFaults } from '../../../shared/state/redis-health.js';
@@ -17,7 +18,6 @@ import type { Store } from '../../../shared/storage/store.js';
 import { locateTool } from '../../local/tools/find-tool.js';
 import { installCommandOf, installersOf } from '../../local/tools/installers.js';
 import { REDIS } from '../../local/tools/tool.js';
-import { defaultDataFolder } from '../../local/user-folders.js';
 import { type Finding, fault, ok, warning } from './finding.js';
 
 async function checkRedisProgram({ toolsDir }: Settings): Promise<Finding> {

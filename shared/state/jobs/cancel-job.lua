@@ -17,7 +17,7 @@ local changes = { operation = args.operation }
 if args.orphaned then
   local lease = decodeOrNil(call('HGET', key('group-leases'), groupKeyOf(job.owner, job.group)))
   if job.state ~= 'QUEUED' or not (lease and lease.released_at) then return reply('wrong_state', { state = job.state }) end
-  changes.orphaned = true
+  changes.error = "cancelled because its group's driver went away"
 end
 stopJob(job, 'CANCELLED', 'cancelled', changes)
 return reply('done')

@@ -28,7 +28,7 @@ end
 
 updateJob(job, {
   state = 'QUEUED', round = args.round + 1, operation = args.operation, queued_at = now, blocked = isBlocked(job),
-  hold = false, error = false, error_code = false, exit_code = false, orphaned = false,
+  hold = false, error = false, error_code = false, exit_code = false,
   losses = false, lifetime_losses = false, lost_at = false,
 })
 return reply('done')

@@ -37,6 +37,12 @@ local function renewAfterOutage(index, member, length, viaApi)
   return true
 end
 
+-- The same for a worker's deadline, unless it has been heard from since the outage.
+local function renewForWorker(index, member, length, worker)
+  if worker and tonumber(worker.seen_at) > reachableSince(worker.via_api) then return false end
+  return renewAfterOutage(index, member, length, worker and worker.via_api)
+end
+
 -- For a sweep that may run before the first tick after an outage. Each gap is forgiven once.
 local function noticeGap()
   if isGap(ledger.tick_at) and ledger.forgiven_tick ~= ledger.tick_at then

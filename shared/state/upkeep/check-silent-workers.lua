@@ -12,7 +12,7 @@ local closedLease = math.min(CLOSED_LEASE_MS, policy.min_lease_ms)
 
 local function check(id, worker)
   local patience = math.max(policy.min_lease_ms, worker.interval_ms * 2)
-  if renewAfterOutage(deadlines, id, patience, worker.via_api) then return end
+  if renewForWorker(deadlines, id, patience, worker) then return end
 
   if isConnected(id) then
     writeHash(key('worker', id), worker, { closed_at = false })

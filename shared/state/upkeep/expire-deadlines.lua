@@ -13,7 +13,7 @@ function expire.lease(job)
   local attempt = currentAttempt(job)
   local worker = loadWorker(attempt.worker_id)
   local length = leaseLength(attempt, policy.min_lease_ms)
-  if renewAfterOutage(deadlines, job.job_id, length, worker and worker.via_api) then return false end
+  if renewForWorker(deadlines, job.job_id, length, worker) then return false end
   loseAttempt(job, worker and worker.closed_at and 'its worker disconnected' or 'its worker stopped answering', true)
   return true
 end

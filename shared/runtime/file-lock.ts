@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, constants, openSync } from 'node:fs';
-import { codeOf, UserError } from '../../shared/runtime/errors.js';
-import { pause } from '../../shared/runtime/waiting.js';
+import { codeOf, UserError } from './errors.js';
+import { pause } from './waiting.js';
 
 /** A lock that the kernel frees when its holders die. A child process that inherits `fd` holds it too. */
 export interface FileLock {

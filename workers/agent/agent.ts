@@ -1,0 +1,181 @@
+import type { AttemptId, Slot } from '../../shared/contracts/attempt-report.js';
+import type { WorkerMode } from '../../shared/contracts/states.js';
+import type { WorkerProfile } from '../../shared/contracts/worker.js';
+import type { Events } from '../../shared/queues/events.js';
+import { outlastOutage, pause, unlessAborted } from '../../shared/runtime/waiting.js';
+import type { Heartbeat, HeartbeatNews } from '../../shared/state/fleet/heartbeat.js';
+import { leaveFleet } from '../../shared/state/fleet/leave-fleet.js';
+import type { Redis } from '../../shared/state/redis.js';
+import { Attempt } from '../attempt/attempt.js';
+import type { AttemptHost } from '../attempt/attempt-host.js';
+import { Heartbeats } from './heartbeats.js';
+import { SelfCheck } from './self-check.js';
+
+export type Departure = 'drained' | 'replaced';
+
+export interface AgentParts extends Omit<AttemptHost, 'beat' | 'hasRoomFor' | 'setAside'> {
+  events: Events;
+  heartbeatRedis: Redis;
+  viaApi: boolean;
+  /** All of the profile that does not change. */
+  offer: Omit<WorkerProfile, 'gpus' | 'cpus' | 'ram_gb' | 'disk_free_gb' | 'problem' | 'slots'>;
+}
+
+// Shares of BATON_DRAIN_SECONDS by which the script is gone, uploads are given up, and the worker signs off.
+const DRAIN = { script: 0.7, uploads: 0.9, attempts: 0.95, leaving: 0.98 };
+
+/** Runs the attempts that are assigned to one worker, and does as its heartbeats' replies say. */
+export class Agent {
+  readonly finished: Promise<Departure>;
+  private readonly attempts = new Map<string, { attempt: Attempt; done: Promise<void> }>();
+  private readonly host: AttemptHost;
+  private readonly heartbeats: Heartbeats;
+  private readonly selfCheck: SelfCheck;
+  private readonly over = new AbortController();
+  private finish: (how: Departure) => void = () => {};
+  private mode: WorkerMode = 'active';
+  private handOffBy: number | undefined;
+
+  constructor(private readonly parts: AgentParts) {
+    const subject = {
+      describe: () => this.describe(),
+      hear: (news: HeartbeatNews, sent: Heartbeat) => this.hear(news, sent),
+      replaced: () => void this.giveWay(),
+    };
+    this.heartbeats = new Heartbeats(parts.heartbeatRedis, subject, parts.log);
+    this.selfCheck = new SelfCheck(parts.runtime, parts.store, parts.log, this.heartbeats.beat);
+    this.host = {
+      ...parts,
+      beat: this.heartbeats.beat,
+      hasRoomFor: (slot) => this.hasRoomFor(slot),
+      setAside: async (reason) => {
+        this.selfCheck.report(reason);
+        await this.heartbeats.beatAndWait();
+      },
+    };
+    this.finished = new Promise((resolve) => {
+      this.finish = resolve;
+    });
+  }
+
+  /** Resolves once the worker has registered. */
+  async start(): Promise<void> {
+    await this.selfCheck.check(true);
+    void this.selfCheck.keepChecking(this.over.signal);
+    void this.heartbeats.keepBeating(this.parts.settings.heartbeatMs);
+    while (!this.over.signal.aborted && !(await this.heartbeats.beatAndWait())) await pause(200);
+  }
+
+  beat(): void {
+    this.heartbeats.beat();
+  }
+
+  /** Safe to repeat: an assignment arrives by the queue and by heartbeat, and its claim decides whether it still stands. */
+  take({ job_id, fence }: AttemptId): void {
+    if (this.attempts.has(fence) || this.over.signal.aborted) return;
+    const attempt = new Attempt(this.host, { job_id, fence });
+    if (this.handOffBy !== undefined) attempt.interruptions.handOff(this.handOffBy);
+    const done = attempt.run().then(() => {
+      this.attempts.delete(fence);
+      if (attempt.wasAbandoned) this.beat();
+    });
+    this.attempts.set(fence, { attempt, done });
+  }
+
+  /** Hands every job off, and then resolves `finished`. */
+  drain(): void {
+    if (this.mode === 'draining') return;
+    this.enter('draining');
+    this.beat();
+    void this.leave();
+  }
+
+  private get slots(): number {
+    return this.parts.settings.slots ?? Math.max(1, this.parts.runtime.hardware().gpus.length);
+  }
+
+  private describe(): Omit<Heartbeat, 'sequence'> & { profile: WorkerProfile } {
+    const { workerId, incarnation, settings, runtime, offer, viaApi } = this.parts;
+    return {
+      worker_id: workerId,
+      incarnation,
+      interval_ms: settings.heartbeatMs,
+      mode: this.mode,
+      leaving: this.mode === 'draining',
+      via_api: viaApi,
+      profile: { ...offer, ...runtime.hardware(), slots: this.slots, problem: this.selfCheck.problem },
+      attempts: [...this.attempts.values()].map(({ attempt }) => attempt.report),
+    };
+  }
+
+  private hear({ mode, verdicts, assignments, wants_dispatch }: HeartbeatNews, sent: Heartbeat): void {
+    sent.attempts.forEach(({ fence }, index) => {
+      this.attempts.get(fence)?.attempt.hear(verdicts[index] ?? 'unknown');
+    });
+    if (mode === 'draining') this.drain();
+    else if (mode !== this.mode && this.mode !== 'draining') this.enter(mode);
+    for (const assignment of assignments) this.take(assignment);
+    if (wants_dispatch) void this.parts.events.dispatch();
+  }
+
+  private enter(mode: WorkerMode): void {
+    this.parts.log.info({ mode }, `this worker is now ${mode}`);
+    this.mode = mode;
+    const handsOff = mode === 'draining' || mode === 'paused';
+    const deadline = performance.now() + this.parts.settings.drainMs * DRAIN.script;
+    this.handOffBy = handsOff ? deadline : undefined;
+    if (handsOff) for (const { attempt } of this.attempts.values()) attempt.interruptions.handOff(deadline);
+  }
+
+  private hasRoomFor(slot: Slot): boolean {
+    const inUse = [...this.attempts.values()].flatMap(({ attempt }) => attempt.slotInUse ?? []);
+    return (
+      inUse.length < this.slots && !inUse.some((other) => other.gpus.some((gpu) => slot.gpus.includes(gpu)))
+    );
+  }
+
+  private async untilNoAttempts(signal: AbortSignal): Promise<void> {
+    while (this.attempts.size > 0 && !signal.aborted) {
+      await unlessAborted(Promise.all([...this.attempts.values()].map(({ done }) => done)), signal).catch(
+        () => {},
+      );
+    }
+  }
+
+  private async leave(): Promise<void> {
+    const { redis, events, workerId, incarnation, settings } = this.parts;
+    const after = (share: number): AbortSignal => AbortSignal.timeout(Math.ceil(settings.drainMs * share));
+    const [uploadsEnd, attemptsEnd, leavingEnds] = [
+      after(DRAIN.uploads),
+      after(DRAIN.attempts),
+      after(DRAIN.leaving),
+    ];
+    await this.untilNoAttempts(uploadsEnd);
+    for (const { attempt } of this.attempts.values()) attempt.interruptions.runOutOfTime();
+    await this.untilNoAttempts(attemptsEnd);
+    const heldJobs = this.attempts.size > 0;
+    await this.abandonAll('the drain ran out of time', leavingEnds);
+
+    const signOff = (): Promise<unknown> =>
+      unlessAborted(
+        leaveFleet(redis, { worker_id: workerId, incarnation }).then(() => events.dispatch()),
+        leavingEnds,
+      );
+    // With nothing to hand back, there is no reason to wait for a Redis that is away.
+    await (heldJobs ? outlastOutage(signOff, leavingEnds) : signOff()).catch(() => {});
+    this.finish('drained');
+  }
+
+  private async giveWay(): Promise<void> {
+    this.parts.log.warn('another process has started under this id, so this one exits');
+    await this.abandonAll('its worker was replaced', AbortSignal.timeout(this.parts.settings.drainMs));
+    this.finish('replaced');
+  }
+
+  private abandonAll(why: string, patience: AbortSignal): Promise<void> {
+    this.over.abort();
+    this.heartbeats.stop();
+    for (const { attempt } of this.attempts.values()) attempt.abandon(why);
+    return this.untilNoAttempts(patience);
+  }
+}

@@ -1,0 +1,63 @@
+import { messageOf } from '../../shared/runtime/errors.js';
+import type { Logger } from '../../shared/runtime/logger.js';
+import { Doorbell } from '../../shared/runtime/waiting.js';
+import type { Store } from '../../shared/storage/store.js';
+import type { NodeRuntime } from '../workspace/node-runtime.js';
+
+const WHILE_WELL_MS = 5000;
+const WHILE_SET_ASIDE_MS = 1000;
+const LONGEST_REST_MS = 300_000;
+
+/** Whether this worker is fit to take jobs. */
+export class SelfCheck {
+  /** Why it has set itself aside. */
+  problem: string | null = null;
+  private readonly bell = new Doorbell();
+  private restMs = WHILE_SET_ASIDE_MS;
+  private restUntil = 0;
+
+  constructor(
+    private readonly runtime: NodeRuntime,
+    private readonly store: Store,
+    private readonly log: Logger,
+    private readonly onChange: () => void,
+  ) {}
+
+  /** A job found a fault. If the check cannot see it, ever longer rests keep the worker from spoiling job after job. */
+  report(problem: string): void {
+    const now = performance.now();
+    const soonAgain = now < this.restUntil + this.restMs + WHILE_WELL_MS;
+    if (!this.problem)
+      this.restMs = soonAgain ? Math.min(this.restMs * 2, LONGEST_REST_MS) : WHILE_SET_ASIDE_MS;
+    this.restUntil = now + this.restMs;
+    this.update(problem);
+    this.bell.ring();
+  }
+
+  /** The node's own check starts a process, so a worker that is well leaves it to its jobs to find a fault. */
+  async check(thoroughly: boolean): Promise<void> {
+    const [ofNode, ofStore] = await Promise.all([
+      thoroughly ? this.runtime.check() : null,
+      this.store.check().then(() => null, messageOf),
+    ]);
+    const problem = ofNode ?? ofStore;
+    if (problem || (thoroughly && performance.now() >= this.restUntil)) this.update(problem);
+  }
+
+  async keepChecking(signal: AbortSignal): Promise<void> {
+    for (;;) {
+      await this.bell.wait(this.problem ? WHILE_SET_ASIDE_MS : WHILE_WELL_MS, signal);
+      if (signal.aborted) return;
+      await this.check(this.problem !== null);
+    }
+  }
+
+  private update(problem: string | null): void {
+    if (problem === this.problem) return;
+    if (!problem) this.log.info('this worker passes its check again');
+    else if (!this.problem)
+      this.log.warn({ cause: problem }, 'this worker takes no jobs until it passes its check');
+    this.problem = problem;
+    this.onChange();
+  }
+}

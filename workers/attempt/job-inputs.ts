@@ -1,0 +1,114 @@
+import pLimit from 'p-limit';
+import type { JobSnapshot } from '../../shared/contracts/job-state.js';
+import { BadFormat, NewerFormat } from '../../shared/contracts/stored-format.js';
+import type { JobSpec } from '../../shared/contracts/submission.js';
+import { holdCheckpoint } from '../../shared/records/checkpoint-pin.js';
+import { type Backends, readSubmission } from '../../shared/records/job-records.js';
+import { readResult } from '../../shared/records/job-result.js';
+import { outlastOutage } from '../../shared/runtime/waiting.js';
+import { readJob } from '../../shared/state/jobs/read-jobs.js';
+import { ObjectMissing, StoreRefused } from '../../shared/storage/store.js';
+import type { Dependency } from '../inputs/dependencies.js';
+import type { AttemptHost } from './attempt-host.js';
+import { JobFailure, WorkerFault } from './failures.js';
+
+function blame(error: unknown, what: string): unknown {
+  if (error instanceof ObjectMissing || error instanceof BadFormat)
+    return new JobFailure('input_lost', `input lost: ${what}: ${error.message}`);
+  return error instanceof StoreRefused || error instanceof NewerFormat
+    ? new WorkerFault(error.message)
+    : error;
+}
+
+/** If the store stays away, the job goes back in the queue: it may be only this worker that is cut off. */
+export async function readSpec(
+  { store, settings }: AttemptHost,
+  jobId: string,
+  signal: AbortSignal,
+): Promise<JobSpec> {
+  const patienceEnds = performance.now() + settings.connectTimeoutMs;
+  try {
+    const { spec } = await outlastOutage(
+      () => readSubmission(store, jobId, signal),
+      signal,
+      (outage) => {
+        if (performance.now() > patienceEnds) throw new WorkerFault(outage.message);
+      },
+    );
+    return spec;
+  } catch (error) {
+    throw blame(error, "the job's request");
+  }
+}
+
+export function requireSecrets(
+  spec: JobSpec,
+  secrets: Record<string, string> | undefined,
+): Record<string, string> {
+  if (secrets || spec.secret_names.length === 0) return secrets ?? {};
+  const why = 'Redis lost its data, and secrets are never written to the store. Submit the job again.';
+  throw new JobFailure('input_lost', `input lost: the secrets ${spec.secret_names.join(', ')}: ${why}`);
+}
+
+async function describeDependency(
+  backends: Backends,
+  jobId: string,
+  keep: (release: () => void) => void,
+): Promise<Dependency> {
+  for (;;) {
+    const job = await readJob(backends.redis, jobId);
+    if (!job)
+      return { jobId, name: null, state: null, trainingConfig: '{}', result: null, checkpointId: null };
+    const checkpointId = job.checkpoints[0]?.id ?? null;
+    const release = checkpointId ? await holdCheckpoint(backends.redis, jobId, checkpointId) : () => {};
+    // It was retried, and has moved on to a later checkpoint.
+    if (!release) continue;
+    keep(release);
+    const [{ spec }, result] = await Promise.all([
+      readSubmission(backends.store, jobId),
+      readResult(backends.store, job),
+    ]);
+    return {
+      jobId,
+      name: job.name ?? null,
+      state: job.state,
+      trainingConfig: spec.training_config,
+      result,
+      checkpointId,
+    };
+  }
+}
+
+/** Calls `use` while the dependencies' outputs are safe from the sweep. */
+export async function withDependencies<T>(
+  backends: Backends,
+  spec: JobSpec,
+  signal: AbortSignal,
+  use: (dependencies: Dependency[]) => Promise<T>,
+): Promise<T> {
+  const releases: (() => void)[] = [];
+  let over = false;
+  const keep = (release: () => void): void => (over ? release() : void releases.push(release));
+  try {
+    const dependencies = await pLimit(8).map(spec.depends_on, (jobId) =>
+      outlastOutage(() => describeDependency(backends, jobId, keep), signal).catch((error) => {
+        throw blame(error, `the output of job ${jobId}, which must be run again`);
+      }),
+    );
+    return await use(dependencies);
+  } finally {
+    over = true;
+    for (const release of releases) release();
+  }
+}
+
+/** The checkpoint to resume from, and then the older ones to fall back on. */
+export function resumeCandidates({ checkpoints }: JobSnapshot): string[] {
+  const resumable = checkpoints.filter((checkpoint) => checkpoint.resumable);
+  // A retry from a chosen checkpoint puts that one first, and the newer ones are not wanted.
+  const newest = resumable[0]?.created_at ?? 0;
+  return resumable
+    .filter((checkpoint) => checkpoint.created_at <= newest)
+    .sort((a, b) => b.created_at - a.created_at)
+    .map((checkpoint) => checkpoint.id);
+}

@@ -1,0 +1,99 @@
+import type { Backends } from '../../../shared/records/job-records.js';
+import { storeLogTail } from '../../../shared/records/log-segments.js';
+import { MIB } from '../../../shared/runtime/units.js';
+import { Doorbell, pause } from '../../../shared/runtime/waiting.js';
+import { appendLog } from '../../../shared/state/logs/append-log.js';
+import type { FencedWriter } from '../fenced-writer.js';
+import type { LogChunk, LogSpool } from './log-spool.js';
+
+const STORE_ABOVE_BYTES = MIB / 2;
+// Lets a chatty script's lines travel together.
+const GATHER_MS = 20;
+// While the script is silent, this is how lines that Redis has lost are found and sent again.
+const CHECK_EVERY_MS = 2000;
+
+/** Sends an attempt's lines to Redis in order and exactly once, and keeps them until they are in the store. */
+export class LogShipper {
+  private readonly bell = new Doorbell();
+  private readonly closing = new AbortController();
+  /** Taken from the spool and numbered, but not yet in the store. */
+  private unstored: (LogChunk & { first: number })[] = [];
+  private numbered = 0;
+  private accepted = 0;
+  private storing: Promise<boolean> | undefined;
+  private readonly shipping: Promise<void>;
+
+  constructor(
+    private readonly backends: Backends,
+    private readonly writer: FencedWriter,
+    private readonly spool: LogSpool,
+  ) {
+    this.shipping = this.keepShipping();
+    // It fails only when the attempt is abandoned, and `close` reports that.
+    this.shipping.catch(() => {});
+  }
+
+  readonly wake = this.bell.ring;
+
+  /** Resolves once Redis has every line. */
+  close(): Promise<void> {
+    this.closing.abort();
+    return this.shipping;
+  }
+
+  /** Moves the tail to the store. Returns whether that worked; if not, the sweep does it later. */
+  storeTail(): Promise<boolean> {
+    this.storing ??= storeLogTail(this.backends, this.writer.attempt.job_id)
+      .then(
+        () => true,
+        () => false,
+      )
+      .finally(() => {
+        this.storing = undefined;
+      });
+    return this.storing;
+  }
+
+  private async keepShipping(): Promise<void> {
+    const { spool, closing } = this;
+    for (;;) {
+      if (spool.isEmpty && this.accepted === this.numbered) {
+        if (closing.signal.aborted) return void (await this.storing);
+        await this.bell.wait(CHECK_EVERY_MS, closing.signal);
+        if (spool.isEmpty && (closing.signal.aborted || this.unstored.length === 0)) continue;
+      }
+      await this.shipNext();
+      if (!spool.hasFullChunk) await pause(GATHER_MS, closing.signal);
+    }
+  }
+
+  private nextChunk(): LogChunk | undefined {
+    const lost = this.unstored.find(({ first }) => first === this.accepted);
+    const chunk = lost ?? this.spool.take();
+    if (chunk && !lost) this.number(chunk);
+    return chunk;
+  }
+
+  private number(chunk: LogChunk): void {
+    this.unstored.push({ ...chunk, first: this.numbered });
+    this.numbered += chunk.lines;
+  }
+
+  private async shipNext(): Promise<void> {
+    const chunk = this.nextChunk();
+    const append = { ...this.writer.attempt, first: this.accepted, lines: chunk?.lines ?? 0 };
+    const { accepted, stored, tail_bytes } = await this.writer.write(() =>
+      appendLog(this.backends.redis, append, chunk?.bytes ?? ''),
+    );
+    this.accepted = accepted;
+    this.unstored = this.unstored.filter(({ first, lines }) => first + lines > stored);
+    if (accepted !== this.numbered && !this.unstored.some(({ first }) => first === accepted)) {
+      // Lines that were thought stored are gone. Those still here follow what is left.
+      this.numbered = accepted;
+      for (const kept of this.unstored.splice(0)) this.number(kept);
+    }
+    const storing = tail_bytes >= STORE_ABOVE_BYTES ? this.storeTail() : undefined;
+    const tailIsFull = chunk !== undefined && accepted === append.first;
+    if (tailIsFull && !(await storing)) await pause(500, this.writer.signal);
+  }
+}
