@@ -4,6 +4,7 @@ import { AttemptMessage } from '../../shared/contracts/queue-messages.js';
 import { consume } from '../../shared/queues/consume.js';
 import { QueueEvents } from '../../shared/queues/events.js';
 import { workerQueueName } from '../../shared/queues/names.js';
+import { limitHeapGrowth } from '../../shared/runtime/heap.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
 import { Notices } from '../../shared/state/notices.js';
@@ -32,6 +33,7 @@ export interface RunningWorker {
 
 /** Resolves once the worker has registered, which waits for Redis. */
 export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
+  limitHeapGrowth();
   const { settings, gpus, labels, mounts } = options;
   const { redis, store, viaApi, joinedWith, ...connection } = await connect(settings, options.log);
   const { id, workDir } = await chooseIdentity(settings);
