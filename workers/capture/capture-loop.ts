@@ -16,6 +16,8 @@ import { removeSpool, type UploadQueue } from './upload-queue.js';
 
 const IDLE_POLL_MS = 100;
 const BUSY_POLL_MS = 40;
+/** Well within the time that a save needs to settle, so that it delays no checkpoint. */
+const AT_REST_LISTING_MS = 400;
 const RETRY_MS = 5000;
 
 export interface LoopParts {
@@ -45,8 +47,8 @@ export class CaptureLoop {
   eager = false;
   private readonly intervalMs: number;
   private capturedAt = performance.now();
-  /** When there last was nothing that ought to have been captured. */
-  private upToDateAt = performance.now();
+  private heldUpSince: number | undefined;
+  private lastSpooled: Listing | undefined;
   /** Set while there are changes that only the mode's pacing holds back. */
   private pendingUntil: number | undefined;
   private spools = 0;
@@ -57,22 +59,22 @@ export class CaptureLoop {
   }
 
   async run(): Promise<void> {
-    const { output, watcher, commitFile, problems, signal } = this.parts;
+    const { watcher, commitFile, problems, signal } = this.parts;
     let waitMs = IDLE_POLL_MS;
     for (;;) {
       await this.doorbell.wait(waitMs, signal);
       if (signal.aborted || this.ending) return;
       try {
         const request = await commitFile.find();
-        const wanted = request || this.listeners.size > 0 || this.hasNewsToExpect();
-        if (wanted || (await output.isWorthListing((path) => watcher.roles.isBackground(path)))) {
+        if (request || this.listeners.size > 0 || (await this.isWorthALook())) {
           const look = await (request ? this.answer(request) : this.look());
           for (const listener of this.listeners) listener(look);
         }
         const { unsettled, listing } = watcher;
         const busy = unsettled || Date.now() - watcher.changedAt < SETTLE_MS;
         const pollMs = (busy ? BUSY_POLL_MS : IDLE_POLL_MS) + Math.min(200, 2 * listing.size);
-        waitMs = Math.max(1, Math.min(pollMs, unsettled ? unsettled.forMs + 1 : pollMs));
+        waitMs =
+          unsettled && unsettled.forMs >= -CLOCK_TICK_MS ? Math.min(pollMs, unsettled.forMs + 1) : pollMs;
       } catch (error) {
         if (signal.aborted) return;
         problems.set('capture', messageOf(error));
@@ -87,14 +89,24 @@ export class CaptureLoop {
     this.doorbell.ring();
   }
 
+  private async isWorthALook(): Promise<boolean> {
+    const { output, watcher } = this.parts;
+    const expectsNews = this.hasNewsToExpect();
+    const isAtRest = !expectsNews && Date.now() - watcher.changedAt > 2 * SETTLE_MS;
+    if (isAtRest && output.msSinceListed < AT_REST_LISTING_MS) return false;
+    return output.isWorthListing(expectsNews, (path) => watcher.roles.isBackground(path));
+  }
+
   private hasNewsToExpect(): boolean {
     const { watcher, uploads } = this.parts;
-    if (watcher.unsettled) return watcher.unsettled.forMs <= 0;
-    return this.pendingUntil !== undefined && uploads.isIdle && performance.now() >= this.pendingUntil;
+    if (watcher.unsettled) return watcher.beingSaved !== undefined || watcher.unsettled.forMs <= 0;
+    const uploadFailed = this.lastSpooled !== undefined && this.lastSpooled !== uploads.captured;
+    const dueAt = uploadFailed ? uploads.restsUntil : this.pendingUntil;
+    return dueAt !== undefined && uploads.isIdle && performance.now() >= dueAt;
   }
 
   private async look(): Promise<Look> {
-    const { options, watcher, uploads, problems, script, signal } = this.parts;
+    const { options, watcher, uploads, script, signal } = this.parts;
     const startedAt = Date.now();
     this.pendingUntil = undefined;
     await watcher.observe(script, signal);
@@ -105,8 +117,7 @@ export class CaptureLoop {
     const isEmpty = !holdsContent(watcher.listing);
     if (isEmpty || written.length + removed.length === 0) {
       const overdue = isEmpty && performance.now() - this.capturedAt >= this.intervalMs;
-      problems.set('capture', overdue ? 'the output folder is empty' : null, { quietly: true });
-      this.upToDateAt = performance.now();
+      this.notHeldUp(overdue ? 'the output folder is empty' : null);
       return { startedAt, saving: false };
     }
     const hasSave = written.some((found) => isContent(found) && !roles.isBackground(found.path));
@@ -115,7 +126,9 @@ export class CaptureLoop {
         this.heldUp(startedAt, 'the output has changed, but the script has not created BATON_COMMIT_FILE');
       return { startedAt, saving: false };
     }
-    const unfinished = await findUnfinished(watcher.listing, uploads.captured, (path) => roles.isLog(path));
+    const unfinished = written.some(({ path }) => !roles.isLog(path))
+      ? await findUnfinished(watcher.listing, uploads.captured, (path) => roles.isLog(path))
+      : undefined;
     if (unfinished && !unfinished.without) return this.heldUp(startedAt, unfinished.why);
 
     const onSave = hasSave && options.spec.checkpoint_mode === 'auto';
@@ -123,6 +136,7 @@ export class CaptureLoop {
     const isDue = (hasSave && this.eager) || (uploads.isIdle && performance.now() >= dueAt);
     if (!isDue) {
       this.pendingUntil = dueAt;
+      this.notHeldUp();
       return { startedAt, saving: unfinished !== undefined };
     }
     const savedAt = watcher.changedAt;
@@ -137,10 +151,16 @@ export class CaptureLoop {
   }
 
   private heldUp(startedAt: number, why: string): Look {
-    if (performance.now() - this.upToDateAt >= Math.max(this.intervalMs, 2 * SETTLE_MS)) {
+    this.heldUpSince ??= performance.now();
+    if (performance.now() - this.heldUpSince >= Math.max(this.intervalMs, 2 * SETTLE_MS)) {
       this.parts.problems.set('capture', why);
     }
     return { startedAt, saving: true };
+  }
+
+  private notHeldUp(remark: string | null = null): void {
+    this.heldUpSince = undefined;
+    this.parts.problems.set('capture', remark, { quietly: true });
   }
 
   /** The commit file is removed whatever comes of it, since the script may be waiting for that. */
@@ -174,7 +194,7 @@ export class CaptureLoop {
     mayChange: (path: string) => boolean,
     vouchedFor: boolean,
   ): Promise<void> {
-    const { options, output, watcher, uploads, problems, script, signal } = this.parts;
+    const { options, output, watcher, uploads, script, signal } = this.parts;
     const startedAt = performance.now();
     const first = watcher.listing;
     const { written } = await changesBetween(uploads.committed, listing);
@@ -203,7 +223,8 @@ export class CaptureLoop {
         throw error;
       }
     });
-    this.capturedAt = this.upToDateAt = performance.now();
-    problems.set('capture', null);
+    this.capturedAt = performance.now();
+    this.lastSpooled = listing;
+    this.notHeldUp();
   }
 }

@@ -10,10 +10,12 @@ import { SETTLE_MS } from './save-rhythm.js';
 const SURELY_A_LOG = /\.(log(\.\d+)?|out|err|wandb)$|\.tfevents\.|^(log|stdout|stderr)(\.txt)?$/i;
 const PERHAPS_A_LOG = /\.(txt|csv|tsv|jsonl|ndjson)$/i;
 const TAIL_BYTES = 128;
+const NEWLINE = 0x0a;
 /** Bounds the reads of one look at a folder with very many new text files. */
 const TAILS_PER_LOOK = 64;
 /** However short the interval, a save may take this long. */
 const LEAST_PATIENCE_MS = 5000;
+const LONGEST_OPEN_MS = 15_000;
 const FAST_BYTES_PER_MS = (256 * KIB) / 1000;
 
 interface TextHistory {
@@ -33,6 +35,8 @@ export class FileRoles {
   private readonly logs = new Set<string>();
   private readonly heldOpen = new Set<string>();
   private readonly texts = new Map<string, TextHistory>();
+  /** When each file that has lost all its content was first seen so. */
+  private readonly emptied = new Map<string, number>();
   private openings = new Map<string, Opening>();
   private readonly patienceMs: number;
 
@@ -63,14 +67,20 @@ export class FileRoles {
   forget(path: string): void {
     this.logs.delete(path);
     this.texts.delete(path);
+    this.emptied.delete(path);
   }
 
   async noteChanges(changed: Found[], before: Listing): Promise<void> {
     const candidates: Found[] = [];
     await forEachSliced(changed, (found) => {
+      const emptiedAt = this.emptied.get(found.path);
       if (found.type === 'file' && (this.logs.has(found.path) || this.hasLogName(found.path)))
         candidates.push(found);
       else this.forget(found.path);
+      const wasEmptied =
+        found.type === 'file' && found.size === 0 && (emptiedAt || before.get(found.path)?.size);
+      if (wasEmptied) this.emptied.set(found.path, emptiedAt ?? Date.now());
+      else this.emptied.delete(found.path);
     });
     const withTails = candidates.length <= TAILS_PER_LOOK;
     for (const found of candidates) await this.noteChange(found, before.get(found.path), withTails);
@@ -99,7 +109,16 @@ export class FileRoles {
     });
     this.openings = openings;
     for (const path of this.heldOpen) if (!openings.has(path)) this.heldOpen.delete(path);
-    return beingSaved;
+    return beingSaved ?? this.beingOpened(listing, now);
+  }
+
+  /** Opening a file to rewrite it empties it at once, but on a busy disk no descriptor shows until much later. */
+  private beingOpened(listing: Listing, now: number): Found | undefined {
+    for (const [path, since] of this.emptied) {
+      if (now - since < LONGEST_OPEN_MS && !this.isBackground(path)) return listing.get(path);
+      this.emptied.delete(path);
+    }
+    return undefined;
   }
 
   private hasLogName(path: string): boolean {
@@ -118,12 +137,15 @@ export class FileRoles {
     this.texts.set(path, history);
     let appended = false;
     if (before && before.size > 0) {
-      const grew = before.ino === found.ino && found.size > before.size;
-      const tailNow = grew && withTail && history.tail ? await this.tailOf(found, before.size) : undefined;
-      appended = tailNow !== undefined && history.tail?.equals(tailNow) === true;
-      // A write moves the mtime a moment before it moves the size, so a known log gets the benefit of the doubt.
-      const inDoubt = this.logs.has(path) && before.ino === found.ino && found.size === before.size;
-      if (!inDoubt && (!grew || (tailNow && !appended))) {
+      // A write moves the mtime a moment before the size, so a log may be seen changed and no longer than it was.
+      const leastSize = this.logs.has(path) ? before.size : before.size + 1;
+      const isLongEnough = before.ino === found.ino && found.size >= leastSize;
+      const oldTail = isLongEnough && withTail ? history.tail : undefined;
+      const tailNow = oldTail && (await this.tailOf(found, before.size));
+      const tailStayed = Boolean(oldTail && tailNow?.equals(oldTail));
+      // Only after a whole line: a counter that goes from 1 to 10 has not been appended to.
+      appended = tailStayed && oldTail?.at(-1) === NEWLINE;
+      if (!isLongEnough || (tailNow && !tailStayed)) {
         history.rewrites += 1;
         this.logs.delete(path);
       }

@@ -59,10 +59,15 @@ export class OutputFolder {
     return this.latest;
   }
 
-  async isWorthListing(isBackground: (path: string) => boolean): Promise<boolean> {
-    const idleMs = performance.now() - this.listedAt;
+  get msSinceListed(): number {
+    return performance.now() - this.listedAt;
+  }
+
+  async isWorthListing(expectsNews: boolean, isBackground: (path: string) => boolean): Promise<boolean> {
+    const idleMs = this.msSinceListed;
     if (idleMs < (this.latest.size - GLANCE_ENTRIES) * BUSY_MS_PER_ENTRY) return false;
-    if (this.likely.length === 0 || idleMs >= this.latest.size * IDLE_MS_PER_ENTRY) return true;
+    if (expectsNews || this.likely.length === 0 || idleMs >= this.latest.size * IDLE_MS_PER_ENTRY)
+      return true;
     const watched = this.likely.filter(({ path }) => !isBackground(path));
     const now = await Promise.all(watched.map(({ path }) => look(this.path, path)));
     return watched.some((before, index) => !now[index] || !hasSameStamp(before, now[index]));

@@ -111,6 +111,27 @@ while True:
     await rig.finish('killed');
   });
 
+  it('takes a text file that grew for a save again once it is rewritten', async () => {
+    const rig = await run(`
+save('model.pt', 1)
+for lines in (1, 2): save('best.txt', 'old\\n' * lines); time.sleep(0.8)
+wait_for('rewrite')
+save('best.txt', 'new\\n' * 2)`);
+    await rig.untilCommit(1);
+    rig.release('rewrite');
+    expect((await rig.filesOf(await rig.untilCommit(2)))['best.txt']).toBe('new\nnew\n');
+    await rig.finish('killed');
+  });
+
+  it('waits for a file that has been emptied, although nothing has it open yet', async () => {
+    const rig = await run(`
+save('last.pt', 'old'); commit()
+os.truncate('last.pt', 0)
+time.sleep(3)
+save('last.pt', 'new')`);
+    expect(await everyCommit(rig, 2)).toEqual([{ 'last.pt': 'old' }, { 'last.pt': 'new' }]);
+  });
+
   it('stops waiting for a file that stays open, and names it', async () => {
     const rig = await run(
       `
