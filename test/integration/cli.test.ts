@@ -4,7 +4,7 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { reservePort } from '../../infra/local/ports.js';
 import type { Job } from '../../shared/contracts/job.js';
 import { type Cluster, startCluster } from '../support/cluster.js';
-import { makeGate } from '../support/gate.js';
+import { Gate } from '../support/scripts.js';
 import { startRedis } from '../support/servers.js';
 import { tempFolder } from '../support/temp-folder.js';
 
@@ -63,8 +63,8 @@ print(sys.argv[1:], os.environ['TRAINING_CONFIG'], os.environ['MODE'], len(os.en
   });
 
   it('follows the log through the death of the server and of the worker', async () => {
-    const gate = makeGate();
-    const input = `import os\nprint("attempt", os.environ["BATON_EPOCH"])\n${gate.python}\nprint("end")`;
+    const gate = new Gate();
+    const input = `import os\nprint("attempt", os.environ["BATON_EPOCH"])\n${gate.wait}\nprint("end")`;
     const run = cluster.spawn(['run', '-'], { input });
     await run.untilOutput(/^attempt 1\n/m);
     await Promise.all([cluster.serveProcesses.at(-1)?.restart(), cluster.worker('w1').restart()]);
@@ -92,9 +92,8 @@ print(sys.argv[1:], os.environ['TRAINING_CONFIG'], os.environ['MODE'], len(os.en
 describe('submit', () => {
   it('makes a group of a sweep', async () => {
     // biome-ignore lint/suspicious/noTemplateCurlyInString: Baton's own placeholder
-    const { job_ids, group } = JSON.parse(
-      await cli('submit --json --sweep lr=1e-3,1e-4 --sweep opt=sgd,adam -- echo ${opt}@${lr}'),
-    );
+    const line = 'submit --json --sweep lr=1e-3,1e-4 --sweep opt=sgd,adam -- echo ${opt}@${lr}';
+    const { job_ids, group } = JSON.parse(await cli(line));
     const { jobs } = JSON.parse(await cli(`wait --group ${group} --json`));
     expect(jobs.map((job: Job) => job.name).sort()).toEqual([
       'lr=1e-3 opt=adam',

@@ -17,7 +17,7 @@ import { Baton } from '../../shared/client/baton.js';
 import { ApiError, JobError, Unreachable, WaitTimeout } from '../../shared/client/errors.js';
 import type { Progress } from '../../shared/client/progress.js';
 import { type Cluster, startCluster } from '../support/cluster.js';
-import { makeGate } from '../support/gate.js';
+import { Gate } from '../support/scripts.js';
 import { startProxy, type TcpProxy } from '../support/tcp-proxy.js';
 import { tempFolder } from '../support/temp-folder.js';
 import { until } from '../support/until.js';
@@ -64,8 +64,8 @@ describe('jobs', () => {
   });
 
   it('leaves the job running when a wait times out, even in an outage', async () => {
-    const gate = makeGate();
-    const job = await baton.submit(script(`${gate.python}\nanswer(7)`));
+    const gate = new Gate();
+    const job = await baton.submit(script(`${gate.wait}\nanswer(7)`));
     await expect(job.result({ timeoutSeconds: 0.1 })).rejects.toThrow(WaitTimeout);
     proxy.stall();
     await expect(job.result({ timeoutSeconds: 0 })).rejects.toThrow(WaitTimeout);
@@ -125,11 +125,9 @@ describe('outages', () => {
   });
 
   it('follows a log and awaits a result through a restart of the control plane', async () => {
-    const gate = makeGate();
+    const gate = new Gate();
     const job = await baton.submit(
-      script(
-        `for i in range(500): print(i)\n${gate.python}\nfor i in range(500, 1000): print(i)\nanswer("é")`,
-      ),
+      script(`for i in range(500): print(i)\n${gate.wait}\nfor i in range(500, 1000): print(i)\nanswer("é")`),
     );
     const result = job.result();
     const seen: string[] = [];
@@ -217,16 +215,16 @@ describe('files', () => {
 
 describe('drivers', () => {
   /** A running job, one that waits for it, and one that waits for that. */
-  async function startChain(group: string, gate: { python: string }) {
+  async function startChain(group: string, gate: Gate) {
     const driver = await baton.driver({ group });
-    const first = await driver.submit(script(`${gate.python}\nanswer(1)`));
+    const first = await driver.submit(script(`${gate.wait}\nanswer(1)`));
     const second = await driver.submit({ ...script('answer(2)'), depends_on: [first.id] });
     const third = await driver.submit({ ...script('answer(3)'), depends_on: [second.id] });
     return { driver, first, second, third, ids: [first.id, second.id, third.id] };
   }
 
   it('on leaving cancels what has not started; on return finds its jobs and runs only what is missing', async () => {
-    const gate = makeGate();
+    const gate = new Gate();
     const before = await startChain('returns', gate);
     await cluster.untilJob(before.first.id, 'RUNNING');
     await before.driver.leave();
@@ -245,7 +243,7 @@ describe('drivers', () => {
   });
 
   it('takes its jobs back when its lease lapsed while it was cut off', async () => {
-    const gate = makeGate();
+    const gate = new Gate();
     const { driver, first, second, third } = await startChain('cut-off', gate);
     await cluster.untilJob(first.id, 'RUNNING');
     const result = third.result();

@@ -5,10 +5,10 @@ import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { lockFile } from '../../infra/local/file-lock.js';
+import { lockFile } from '../../shared/runtime/file-lock.js';
 import { Api } from '../support/api.js';
 import { baton, QUICK_SETTINGS, runBaton } from '../support/baton.js';
-import { makeGate } from '../support/gate.js';
+import { Gate } from '../support/scripts.js';
 import { tempFolder } from '../support/temp-folder.js';
 import { isAlive } from '../support/test-process.js';
 import { until } from '../support/until.js';
@@ -28,7 +28,7 @@ function childrenOf(parent: number) {
 }
 
 /** Counts its attempts in its output, and saves again when it is asked to stop. */
-const resumable = (gate: { python: string }) => `
+const resumable = (gate: Gate) => `
 import os, signal, sys
 path = os.environ['OUTPUT_DIR'] + '/trail'
 def add(word):
@@ -37,7 +37,7 @@ def add(word):
 signal.signal(signal.SIGTERM, lambda *_: (add('saved'), sys.exit(0)))
 add('started')
 print('waiting')
-${gate.python}
+${gate.wait}
 `;
 
 describe('one data folder', () => {
@@ -85,7 +85,7 @@ describe('one data folder', () => {
   });
 
   it('starts its Redis again after kill -9, and the running job goes on', async () => {
-    const gate = makeGate();
+    const gate = new Gate();
     const id = await running.api.submit(resumable(gate));
     await running.api.untilLog(id, 'waiting');
     const killed = redisPid();
@@ -102,7 +102,7 @@ describe('one data folder', () => {
   });
 
   it('leaves nothing behind after its own kill -9, and comes back with its jobs', async () => {
-    const gate = makeGate();
+    const gate = new Gate();
     const id = await running.api.submit(resumable(gate));
     await running.api.untilJob(id, (job) => job.checkpoint);
     const children = childrenOf(running.child.pid);
@@ -117,7 +117,7 @@ describe('one data folder', () => {
   });
 
   it('on Ctrl-C lets the job save before Redis stops, and resumes it next time', async () => {
-    const gate = makeGate();
+    const gate = new Gate();
     const id = await running.api.submit(resumable(gate));
     await running.api.untilLog(id, 'waiting');
     const redis = redisPid();
