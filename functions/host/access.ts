@@ -1,25 +1,40 @@
-import { timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import { sha256Hex } from '../../shared/contracts/ids.js';
+import type { Writable } from 'node:stream';
+import { ADMIN, identify, unauthorized } from '../access/identify.js';
+import { knownTokens } from '../access/known-tokens.js';
+import { identifyByCookie } from '../access/session-cookie.js';
 import type { Deps } from '../deps.js';
 import { ApiError } from '../http/api-error.js';
 import type { Caller, Route } from '../http/route.js';
 
-const ADMIN: Caller = { role: 'admin', name: null, tokenId: null };
+const STRANGER: Caller = { role: 'user', name: '', tokenId: null };
+
+async function authenticate({ headers }: IncomingMessage, deps: Deps): Promise<Caller> {
+  const token = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
+  const caller = await (token ? identify(token, deps) : identifyByCookie(headers, deps));
+  if (caller) return caller;
+  throw unauthorized('This needs a token: send "Authorization: Bearer TOKEN", or set BATON_TOKEN.');
+}
 
 /** Who is calling. Throws unless they have one of the roles, or are an admin. */
 export async function authorize(
   request: IncomingMessage,
   roles: Route['roles'],
-  { settings }: Deps,
+  deps: Deps,
 ): Promise<Caller> {
-  if (!settings.adminToken || roles === 'anyone') return ADMIN;
-  const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1] ?? '';
-  if (timingSafeEqual(Buffer.from(sha256Hex(token)), Buffer.from(sha256Hex(settings.adminToken))))
-    return ADMIN;
-  throw new ApiError(
-    401,
-    'unauthorized',
-    'This needs a valid token: send "Authorization: Bearer TOKEN", or set BATON_TOKEN.',
+  if (!deps.settings.adminToken) return ADMIN;
+  if (roles === 'anyone') return STRANGER;
+  const caller = await authenticate(request, deps);
+  if (caller.role === 'admin' || roles.includes(caller.role)) return caller;
+  const needed = [...roles, 'admin'].join(' or ');
+  throw new ApiError(403, 'forbidden', `This needs a token with the role ${needed}, not ${caller.role}.`);
+}
+
+/** Breaks a log stream, a transfer or a tunnel when the token that opened it is revoked. */
+export function closeOnRevocation(connection: Writable, { tokenId }: Caller, deps: Deps): void {
+  if (!tokenId || connection.destroyed) return;
+  connection.once(
+    'close',
+    knownTokens(deps).onRevoked(tokenId, () => connection.destroy()),
   );
 }

@@ -11,16 +11,18 @@ import { ApiError, quoted } from '../http/api-error.js';
 import { validate } from '../http/requests/validate.js';
 import type { Route } from '../http/route.js';
 import { ROUTES } from '../http/routes.js';
-import { authorize } from './access.js';
+import { authorize, closeOnRevocation } from './access.js';
 import { refuseForged } from './browser-guard.js';
 import { BOARD_PATH, bullBoard } from './bull-board.js';
 import { sendError, sendResult } from './respond.js';
+import { signInPage } from './sign-in-page.js';
 
 function bind(route: Route, deps: Deps): RequestHandler {
   return async (request, response) => {
     const gone = new AbortController();
     response.once('close', () => gone.abort());
     const caller = await authorize(request, route.roles, deps);
+    closeOnRevocation(response, caller, deps);
     // `?state=` with nothing after it is how a form leaves a field out.
     const given = Object.fromEntries(Object.entries(request.query).filter(([, value]) => value !== ''));
     const query = route.query && validate(route.query, given, 'The query');
@@ -68,6 +70,7 @@ export function createApp(deps: Deps, queues: QueueEvents): Express {
       `There is no route ${quoted(request.path)}. /openapi.json lists them.`,
     );
   });
+  app.use(signInPage);
   app.use((error: unknown, request: Request, response: Response, _next: NextFunction) =>
     sendError(request, response, error, deps.log),
   );

@@ -23,6 +23,12 @@ import type { Route } from './route.js';
 import { health } from './service/health.js';
 import { metrics } from './service/metrics.js';
 import { ready } from './service/ready.js';
+import { getSession } from './session/get-session.js';
+import { signIn } from './session/sign-in.js';
+import { signOut } from './session/sign-out.js';
+import { createToken } from './tokens/create-token.js';
+import { listTokens } from './tokens/list-tokens.js';
+import { revokeToken } from './tokens/revoke-token.js';
 
 export const ROUTES: Route[] = [
   submitJob,
@@ -47,6 +53,12 @@ export const ROUTES: Route[] = [
   leaveLease,
   listWorkers,
   ...commandWorker,
+  createToken,
+  listTokens,
+  revokeToken,
+  signIn,
+  getSession,
+  signOut,
   health,
   ready,
   metrics,

@@ -5,6 +5,7 @@ import { pause } from '../../shared/runtime/waiting.js';
 import { leadRebuild } from '../../shared/state/rebuild/lead-rebuild.js';
 import type { Phase } from '../../shared/state/rebuild/read-phase.js';
 import { restoreJobs } from '../../shared/state/rebuild/restore-jobs.js';
+import { restoreRevocations } from '../access/revocations.js';
 import type { Deps } from '../deps.js';
 import { followUp } from '../events/follow-up.js';
 import { type Difference, fetchDifference, surveyRecords } from './rebuild-survey.js';
@@ -34,6 +35,7 @@ export async function rebuild(deps: Deps): Promise<{ restored: number }> {
   const renewal = setInterval(() => advance().catch(() => {}), RENEW_LEAD_MS);
 
   try {
+    await restoreRevocations(deps);
     const { urgent, history, anyUnfinished, batchKeys } = await surveyRecords(deps);
     const limit = pLimit(32);
     const restore = async (differences: Difference[]): Promise<void> => {
