@@ -14,6 +14,8 @@ export interface GpuReading {
 const GPU_QUERY = '--query-gpu=index,uuid,name,memory.total,memory.used,utilization.gpu';
 const PROCESS_QUERY = '--query-compute-apps=gpu_uuid,pid,process_name';
 
+const LOOK_AGAIN_MS = 60_000;
+
 function rowsOf(csv: string): string[][] {
   return csv.split('\n').map((line) => line.split(',').map((cell) => cell.trim()));
 }
@@ -41,6 +43,7 @@ function parseGpus(gpus: string, processes: string): GpuReading[] {
 
 export class NvidiaSmi {
   private running = false;
+  private absentUntil = 0;
 
   constructor(
     private readonly env: NodeJS.ProcessEnv,
@@ -50,8 +53,12 @@ export class NvidiaSmi {
 
   /** Null on a machine without the program. Throws if it fails or hangs. */
   async read(): Promise<GpuReading[] | null> {
+    if (performance.now() < this.absentUntil) return null;
     const program = await findProgram('nvidia-smi', this.env);
-    if (!program) return null;
+    if (!program) {
+      this.absentUntil = performance.now() + LOOK_AGAIN_MS;
+      return null;
+    }
     const gpus = await this.query(program, GPU_QUERY);
     return parseGpus(gpus, await this.query(program, PROCESS_QUERY).catch(() => ''));
   }

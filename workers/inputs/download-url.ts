@@ -1,4 +1,5 @@
 import { posix } from 'node:path';
+import { unescape as decoded } from 'node:querystring';
 import { type Dispatcher, EnvHttpProxyAgent, request } from 'undici';
 import type { NetworkSettings } from '../../shared/config/settings.js';
 import { codeOf, messageOf } from '../../shared/runtime/errors.js';
@@ -20,14 +21,6 @@ class Unreachable extends Error {}
 
 function header(response: Dispatcher.ResponseData, name: string): string {
   return [response.headers[name] ?? []].flat()[0] ?? '';
-}
-
-function decoded(text: string): string {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
 }
 
 function unreachable(error: unknown): Unreachable {

@@ -78,7 +78,8 @@ function shareArguments({ host, inside, writable }: Share): string[] {
 export async function sandboxPrefix(bwrap: string, view: string[], shares: Share[]): Promise<string[]> {
   const devices = (await readdir('/dev')).filter((name) => ACCELERATOR_DEVICE.test(name));
   return [
-    bwrap,
+    // A shutdown's SIGTERM would end bubblewrap, and with it a script that is saving.
+    ...['/bin/sh', '-c', 'trap "" TERM; exec "$0" "$@"', bwrap],
     ...['--unshare-user-try', '--unshare-pid', '--unshare-ipc', '--as-pid-1', '--die-with-parent'],
     ...['--cap-drop', 'ALL', '--proc', '/proc', '--dev', '/dev', '--tmpfs', '/dev/shm', '--dir', '/var/tmp'],
     ...devices.flatMap((name) => ['--dev-bind-try', `/dev/${name}`, `/dev/${name}`]),

@@ -6,6 +6,8 @@ export interface ScriptExit {
   outOfMemory: boolean;
   /** Baton's signal reached it before it exited, so that even code 0 is no completion. */
   stoppedByBaton: boolean;
+  /** Something sent SIGTERM to every process while it ran, as a machine does when it shuts down. */
+  signalledFromOutside: boolean;
 }
 
 /** A regular file that some process of the script can write to. Paths differ in a sandbox; inodes do not. */

@@ -131,7 +131,7 @@ class Script:
         self.outputs = {out: b"o", err: b"e"}
         self.status: int | None = None
         self.deadline: float | None = None
-        self.terminated = self.killed = False
+        self.terminated = self.killed = self.signalled_from_outside = False
         self.leader = os.fork()
         if self.leader == 0:
             try:
@@ -145,6 +145,12 @@ class Script:
         for end in (out_end, err_end, failure_end):
             os.close(end)
         self.failure = os.read(failure, 4096)
+        signal.signal(signal.SIGTERM, self.note_shutdown)
+
+    def note_shutdown(self, *_: object) -> None:
+        """Only a shutdown sends us SIGTERM, and it sends the script one too."""
+        if self.status is None:
+            self.signalled_from_outside = True
 
     def reap(self) -> bool:
         """Returns whether any descendant is left."""
@@ -176,7 +182,8 @@ class Script:
     def obey(self, order: bytes) -> None:
         if order == b"T" and self.is_running():
             self.terminated = True
-            os.kill(self.leader, signal.SIGTERM)
+            if not self.signalled_from_outside:  # A second signal would interrupt the save.
+                os.kill(self.leader, signal.SIGTERM)
         elif order == b"K":
             self.killed = self.is_running()
             self.kill_all()
@@ -217,7 +224,8 @@ class Script:
         status = signal.SIGKILL if self.status is None else self.status
         number = os.WTERMSIG(status) if os.WIFSIGNALED(status) else 0
         stopped = self.terminated or (self.killed and number == signal.SIGKILL)
-        send(b"x", b"%d %d %d" % (128 + number if number else os.WEXITSTATUS(status), number, stopped))
+        code = 128 + number if number else os.WEXITSTATUS(status)
+        send(b"x", b"%d %d %d %d" % (code, number, stopped, self.signalled_from_outside))
 
 
 def kill(pid: int) -> bool:

@@ -41,9 +41,14 @@ const FLOOD_BYTES = 32_768;
 type Ending = Omit<ScriptExit, 'outOfMemory'>;
 
 function parseEnding(text: string): Ending {
-  const [code = 0, number, stopped] = text.split(' ').map(Number);
+  const [code = 0, number, stopped, outside] = text.split(' ').map(Number);
   const name = Object.entries(constants.signals).find(([, value]) => value === number)?.[0];
-  return { code, signal: (name as NodeJS.Signals | undefined) ?? null, stoppedByBaton: stopped === 1 };
+  return {
+    code,
+    signal: (name as NodeJS.Signals | undefined) ?? null,
+    stoppedByBaton: stopped === 1,
+    signalledFromOutside: outside === 1,
+  };
 }
 
 function parseOpenFile(line: string): OpenFile {
@@ -145,7 +150,7 @@ export class Supervisor {
     } catch {
       // Already gone.
     }
-    return { code: 137, signal: 'SIGKILL', stoppedByBaton: false };
+    return { code: 137, signal: 'SIGKILL', stoppedByBaton: false, signalledFromOutside: false };
   }
 
   private whyGone(): string {

@@ -20,7 +20,13 @@ test('the tail is short whatever was written, and keeps a character that arrived
 });
 
 test('an exit is described by its code or signal', () => {
-  const exit = { code: 137, signal: 'SIGKILL', outOfMemory: true, stoppedByBaton: false } as const;
+  const exit = {
+    code: 137,
+    signal: 'SIGKILL',
+    outOfMemory: true,
+    stoppedByBaton: false,
+    signalledFromOutside: false,
+  } as const;
   expect(describeExit('the script', exit, '')).toBe(
     'the script ran out of memory and was killed by SIGKILL (exit code 137)',
   );

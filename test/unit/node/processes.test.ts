@@ -1,7 +1,8 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: jobs name their variables this way
+import { execFileSync } from 'node:child_process';
 import { chmodSync, existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { randomToken } from '../../../shared/contracts/ids.js';
 import {
   openTestNode,
@@ -24,6 +25,13 @@ const WORKER_ONLY = {
   UV_INDEX_LAB_PASSWORD: 'hush-6',
   PYTHONPATH: '/hush',
 };
+
+/** From this process's child down to `pid`. */
+function lineageOf(pid = 0): number[] {
+  if (pid === process.pid) return [];
+  if (pid <= 1) throw new Error('not a descendant of this test');
+  return [...lineageOf(Number(execFileSync('ps', ['-o', 'ppid=', '-p', String(pid)]))), pid];
+}
 
 describe.each(SANDBOXES)('with sandbox %s', (sandbox) => {
   let node: TestNode;
@@ -155,6 +163,19 @@ time.sleep(600)`);
     expect(await script.exited).toMatchObject({ code: 0, stoppedByBaton: true });
     expect(seen.stdout).toContain('saved batch');
     await workspace.remove();
+  });
+
+  test('a SIGTERM to every process, as at a shutdown, lets the script save and is reported', async () => {
+    const own = await openTestNode({ env: { BATON_SANDBOX: sandbox } });
+    onTestFinished(own.close);
+    const mark = randomToken();
+    const saves =
+      'import signal, sys, time\nsignal.signal(15, lambda *_: sys.exit(time.sleep(0.1)))\nprint("on")\ntime.sleep(600)';
+    const { start, untilPrinted } = own.attempt({ command: ['python', '-c', saves, mark] });
+    const script = await start();
+    await untilPrinted('on');
+    for (const pid of lineageOf(processesWith(mark)[0])) process.kill(pid, 'SIGTERM');
+    expect(await script.exited).toMatchObject({ code: 0, signalledFromOutside: true });
   });
 
   test('an exit before the signal counts, even while a helper lingers', async () => {
