@@ -9,6 +9,7 @@ import { findUnfinished } from './numbered-folders.js';
 import type { CheckpointerOptions } from './options.js';
 import type { OutputFolder } from './output-folder.js';
 import { OutputMoved, spoolSources } from './pack-sources.js';
+import { preloadZipWriter } from './pack-writer.js';
 import type { Problems } from './problems.js';
 import { CLOCK_TICK_MS, SETTLE_MS } from './save-rhythm.js';
 import type { SaveWatcher, WatchedScript } from './save-watcher.js';
@@ -151,6 +152,7 @@ export class CaptureLoop {
   }
 
   private heldUp(startedAt: number, why: string): Look {
+    if (this.heldUpSince === undefined) preloadZipWriter();
     this.heldUpSince ??= performance.now();
     if (performance.now() - this.heldUpSince >= Math.max(this.intervalMs, 2 * SETTLE_MS)) {
       this.parts.problems.set('capture', why);

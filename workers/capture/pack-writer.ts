@@ -27,6 +27,11 @@ function memberOf({ path, mode, mtimeUs }: Found): ZipEntryData {
   return { name: /^\w+:/.test(escaped) ? `./${escaped}` : escaped, mode, date: new Date(mtimeUs / 1000) };
 }
 
+/** Loads archiver while a first save settles, so that an idle worker goes without it and a checkpoint need not wait. */
+export function preloadZipWriter(): void {
+  import('archiver').catch(() => {});
+}
+
 /** Stored, not deflated: weights barely shrink, and deflating them is thirty times slower. */
 async function newZip(): Promise<Archiver> {
   const { ZipArchive } = await import('archiver');
