@@ -37,6 +37,8 @@ export interface Route<Query = unknown> {
   summary: string;
   /** Who may call it, besides admins. */
   roles: readonly Role[] | 'anyone';
+  /** For the OpenAPI document only: path parameters that have a form, and the headers that the handler reads. */
+  parameters?: Record<string, z.ZodType>;
   query?: z.ZodType<Query>;
   body?: z.ZodType | 'binary';
   /** By status: a schema, media types, or null for no body. Errors are described once for all routes. */

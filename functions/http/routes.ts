@@ -1,3 +1,4 @@
+import { dashboardAsset, dashboardPage } from '../dashboard/routes.js';
 import { headBlob } from './blobs/head-blob.js';
 import { putBlob } from './blobs/put-blob.js';
 import { commandWorker } from './fleet/command-worker.js';
@@ -8,6 +9,7 @@ import { leaveLease } from './groups/leave-lease.js';
 import { takeLease } from './groups/take-lease.js';
 import { cancelJob } from './jobs/cancel-job.js';
 import { getArtifact } from './jobs/get-artifact.js';
+import { getCounts } from './jobs/get-counts.js';
 import { getJob } from './jobs/get-job.js';
 import { getLogs } from './jobs/get-logs.js';
 import { getRequest } from './jobs/get-request.js';
@@ -22,6 +24,7 @@ import { uploadDataset } from './jobs/upload-dataset.js';
 import type { Route } from './route.js';
 import { health } from './service/health.js';
 import { metrics } from './service/metrics.js';
+import { openApi } from './service/openapi.js';
 import { ready } from './service/ready.js';
 import { getSession } from './session/get-session.js';
 import { signIn } from './session/sign-in.js';
@@ -34,6 +37,7 @@ export const ROUTES: Route[] = [
   submitJob,
   submitBatch,
   listJobs,
+  getCounts,
   getJob,
   cancelJob,
   uploadDataset,
@@ -62,4 +66,7 @@ export const ROUTES: Route[] = [
   health,
   ready,
   metrics,
+  openApi(() => ROUTES),
+  dashboardPage,
+  dashboardAsset,
 ];

@@ -35,6 +35,23 @@ function filesIn(folder) {
   );
 }
 
+async function bundleDashboard() {
+  // Imported late, as it may only just have been installed.
+  const { build } = await import('esbuild');
+  const page = 'functions/dashboard/page';
+  await build({
+    entryPoints: [`${page}/main.tsx`, `${page}/styles/index.css`].map((path) => ({
+      in: path,
+      out: 'bundle',
+    })),
+    outdir: `dist/${page}`,
+    bundle: true,
+    minify: true,
+    format: 'esm',
+    banner: { js: `/* Includes Preact.\n${readFileSync('node_modules/preact/LICENSE', 'utf8')}*/` },
+  });
+}
+
 if (!hasDependencies()) {
   console.error('Installing dependencies...');
   // The flags undo what `npm install -g` and `npm pack --dry-run` pass down to their scripts.
@@ -52,6 +69,7 @@ if (!existsSync(STAMP) || readFileSync(STAMP, 'utf8') !== digest) {
   rmSync('dist', { recursive: true, force: true });
   process.exitCode = run('node_modules/.bin/tsc');
   for (const path of sources.filter((name) => ASSET.test(name))) cpSync(path, join('dist', path));
+  await bundleDashboard();
   chmodSync(readJson('package.json').bin.baton, 0o755);
   if (process.exitCode === 0) writeFileSync(STAMP, digest);
 }

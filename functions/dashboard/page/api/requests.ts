@@ -1,0 +1,43 @@
+import type { LogLine } from '../../../../shared/contracts/job.js';
+
+const TIMEOUT_MS = 15_000;
+// The Date header has whole seconds, so a smaller difference says nothing about the clocks.
+const NOTICEABLE_SKEW_MS = 3000;
+let skewMs = 0;
+
+/** The API answered, and said no. */
+export class Refused extends Error {}
+
+/** The time on the server's clock, which is the one that jobs are stamped with. */
+export function serverNow(): number {
+  return Date.now() + skewMs;
+}
+
+async function errorOf(response: Response): Promise<Error> {
+  const body = (await response.json().catch(() => undefined)) as { error?: { message: string } } | undefined;
+  const message = body?.error?.message ?? `The server answered ${response.status}.`;
+  return response.status > 500 ? new Error(message) : new Refused(message);
+}
+
+function unreachable(): never {
+  throw new Error('The server cannot be reached.');
+}
+
+/** Gives the body as text. Paths are relative, so that a proxy may serve Baton under a prefix. */
+export async function send(method: string, path: string): Promise<string> {
+  const response = await fetch(path, { method, signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(unreachable);
+  const skew = Date.parse(response.headers.get('date') ?? '') - Date.now();
+  skewMs = Math.abs(skew) > NOTICEABLE_SKEW_MS ? skew : 0;
+  // The server then shows its sign-in page.
+  if (response.status === 401) location.reload();
+  if (!response.ok) throw await errorOf(response);
+  return response.text().catch(unreachable);
+}
+
+export async function readLog(jobId: string, after: number, limit: number): Promise<LogLine[]> {
+  const body = await send('GET', `jobs/${jobId}/logs?follow=false&format=json&after=${after}&limit=${limit}`);
+  return body
+    .split('\n')
+    .slice(0, -1)
+    .map((line) => JSON.parse(line) as LogLine);
+}

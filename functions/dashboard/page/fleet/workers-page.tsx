@@ -1,0 +1,57 @@
+import type { JSX } from 'preact';
+import type { Role } from '../../../../shared/contracts/states.js';
+import type { Worker } from '../../../../shared/contracts/worker.js';
+import { plural } from '../../../../shared/runtime/units.js';
+import { usePolled } from '../api/polling.js';
+import { useTitle } from '../navigation.js';
+import { Empty } from '../parts/layout.js';
+import { WorkerCard } from './worker-card.js';
+
+function NoWorkers(): JSX.Element {
+  return (
+    <Empty title="No workers are connected">
+      <p>Jobs wait until there is one. On a machine that should run them:</p>
+      <pre>{`baton worker --join ${new URL('.', location.href).href.replace(/\/$/, '')} --token TOKEN`}</pre>
+      <p class="muted">
+        <code>baton tokens</code> makes the token. Where BATON_REDIS_URL and BATON_STORE_URL are set,{' '}
+        <code>baton worker</code> alone will do.
+      </p>
+    </Empty>
+  );
+}
+
+function totalsOf(workers: Worker[]): string {
+  const sum = (count: (worker: Worker) => number): number =>
+    workers.reduce((total, worker) => total + count(worker), 0);
+  const gpus = sum((worker) => worker.gpus.length);
+  const slots = `${sum(({ jobs }) => jobs.length)} of ${plural(
+    sum((worker) => worker.slots),
+    'slot',
+  )}`;
+  const busyGpus =
+    gpus > 0 ? ` and ${sum(({ gpu_jobs }) => Object.keys(gpu_jobs).length)} of ${plural(gpus, 'GPU')}` : '';
+  return `${plural(workers.length, 'worker')} · ${slots}${busyGpus} in use`;
+}
+
+export function WorkersPage({ role }: { role: Role }): JSX.Element {
+  const { value, refusal } = usePolled<{ workers: Worker[] }>('workers', 1500);
+  const workers = value?.workers.toSorted((a, b) =>
+    a.worker_id.localeCompare(b.worker_id, 'en', { numeric: true }),
+  );
+  useTitle('Workers');
+  return (
+    <>
+      <div class="heading">
+        <h1>Workers</h1>
+        {workers && workers.length > 0 && <span class="muted">{totalsOf(workers)}</span>}
+      </div>
+      {refusal && <p class="note bad">{refusal}</p>}
+      {workers?.length === 0 && <NoWorkers />}
+      <div class="workers">
+        {workers?.map((worker) => (
+          <WorkerCard key={worker.worker_id} worker={worker} canCommand={role !== 'user'} />
+        ))}
+      </div>
+    </>
+  );
+}

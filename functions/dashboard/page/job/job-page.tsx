@@ -1,0 +1,147 @@
+import type { JSX } from 'preact';
+import type { Checkpoint, Job } from '../../../../shared/contracts/job.js';
+import { hasEnded, type Role } from '../../../../shared/contracts/states.js';
+import { formatDuration } from '../../../../shared/runtime/units.js';
+import { usePolled } from '../api/polling.js';
+import { send, serverNow } from '../api/requests.js';
+import { Curves } from '../curves/curves.js';
+import { LogView } from '../log/log-view.js';
+import { jobLink, jobsLink, useTitle } from '../navigation.js';
+import { Action } from '../parts/action.js';
+import { Badge } from '../parts/badge.js';
+import { Ago, Card, Empty, Fact } from '../parts/layout.js';
+import { runTime, timeLost } from './attempt-times.js';
+import { Checkpoints, canRetry } from './checkpoints.js';
+import { Request } from './request.js';
+import { Timeline } from './timeline.js';
+
+function Heading({ job }: { job: Job }): JSX.Element {
+  const path = `jobs/${job.job_id}`;
+  return (
+    <div class="heading">
+      <h1>{job.name ?? job.job_id}</h1>
+      <Badge status={job.state} />
+      {job.name && <code class="muted">{job.job_id}</code>}
+      <span class="buttons">
+        {job.checkpoint && (
+          <a class="button" href={`${path}/artifact`} download>
+            Download output
+          </a>
+        )}
+        {canRetry(job) && <Action label="Retry" tone="primary" run={() => send('POST', `${path}/retry`)} />}
+        {!hasEnded(job.state) && (
+          <Action
+            label="Cancel job"
+            tone="danger"
+            question="Cancel this job? Its checkpoints are kept, and Retry carries on from the latest."
+            run={() => send('DELETE', path)}
+          />
+        )}
+      </span>
+    </div>
+  );
+}
+
+function Notes({ job }: { job: Job }): JSX.Element {
+  const warnings = [
+    job.checkpoint_problem ? `No checkpoint: ${job.checkpoint_problem}` : [],
+    job.warnings,
+  ].flat();
+  return (
+    <>
+      {job.waiting_reason && <p class="note sentence">{job.waiting_reason}</p>}
+      {job.error && (
+        <div class="note bad">
+          <strong>{job.error_code}</strong>
+          <pre>{job.error}</pre>
+        </div>
+      )}
+      {warnings.map((warning) => (
+        <p key={warning} class="note warn sentence">
+          {warning}
+        </p>
+      ))}
+    </>
+  );
+}
+
+function Summary({ job, now }: { job: Job; now: number }): JSX.Element {
+  const { unsaved, recovery } = timeLost(job, now);
+  const started = job.attempts.length > 0;
+  return (
+    <dl class="card summary">
+      <Fact title="Submitted">
+        <Ago time={job.created_at} />
+        {job.submitted_by && <small> by {job.submitted_by}</small>}
+      </Fact>
+      <Fact title="Group">{job.group && <a href={jobsLink({ group: job.group })}>{job.group}</a>}</Fact>
+      <Fact title="Priority">{job.priority}</Fact>
+      <Fact title="Worker">{job.worker_id}</Fact>
+      <Fact title="Ran for">{started && formatDuration(runTime(job, now))}</Fact>
+      <Fact title="Last checkpoint">
+        {job.checkpoint ? <Ago time={job.checkpoint.created_at} /> : started && 'none'}
+      </Fact>
+      <Fact title="Lost to failures">
+        {unsaved + recovery > 0 ? (
+          <>
+            {formatDuration(unsaved + recovery)}{' '}
+            <small>
+              {formatDuration(unsaved)} unsaved, {formatDuration(recovery)} to recover
+            </small>
+          </>
+        ) : (
+          started && 'nothing'
+        )}
+      </Fact>
+      <Fact title="Depends on">
+        {job.depends_on.length > 0 && (
+          <span class="links">
+            {job.depends_on.map((id) => (
+              <a key={id} href={jobLink(id)}>
+                {id}
+              </a>
+            ))}
+          </span>
+        )}
+      </Fact>
+    </dl>
+  );
+}
+
+export function JobPage({ id, role }: { id: string; role: Role }): JSX.Element | null {
+  const { value: job, refusal } = usePolled<Job>(`jobs/${id}`, 1000);
+  const listed = usePolled<{ checkpoints: Checkpoint[] }>(
+    job?.checkpoint ? `jobs/${id}/checkpoints` : undefined,
+    2000,
+  );
+  useTitle(job?.name ?? id);
+  if (refusal) {
+    return (
+      <Empty title="This job cannot be shown">
+        <p>{refusal}</p>
+        <a href="#/jobs">Show all jobs</a>
+      </Empty>
+    );
+  }
+  if (!job) return null;
+  const [now, checkpoints] = [serverNow(), listed.value?.checkpoints ?? []];
+  const review = job.state === 'PENDING_REVIEW' && role === 'admin';
+  return (
+    <>
+      <Heading job={job} />
+      <Notes job={job} />
+      {review && <Request id={id} review />}
+      <Summary job={job} now={now} />
+      {job.attempts.length > 0 && <Timeline job={job} checkpoints={checkpoints} now={now} />}
+      <Curves jobId={id} lines={job.log_lines} />
+      {job.log_lines > 0 && <LogView jobId={id} lines={job.log_lines} />}
+      {job.result !== null && job.result !== undefined && (
+        <Card title="Result">
+          <pre class="padded result">{JSON.stringify(job.result, null, 2)}</pre>
+        </Card>
+      )}
+      {checkpoints.length > 0 && <Checkpoints job={job} checkpoints={checkpoints} />}
+      {!review && <Request id={id} review={false} />}
+    </>
+  );
+}

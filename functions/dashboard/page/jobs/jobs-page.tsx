@@ -1,0 +1,121 @@
+import type { JSX } from 'preact';
+import type { JobList, StateCounts } from '../../../../shared/contracts/job.js';
+import { JOB_STATES, type Role } from '../../../../shared/contracts/states.js';
+import { usePolled } from '../api/polling.js';
+import { jobsLink, useTitle, withQuery } from '../navigation.js';
+import { statusLabel } from '../parts/badge.js';
+import { Empty } from '../parts/layout.js';
+import { JobsTable } from './jobs-table.js';
+import { SearchBox } from './search-box.js';
+
+const PAGE_SIZE = '50';
+
+type Filter = Record<'q' | 'state' | 'group', string | null>;
+
+// The API pages one way, so the way back is remembered: each cursor, with the one that led to it.
+const cursorBefore = new Map<string, string | null>();
+
+function StateFilter({ filter, counts }: { filter: Filter; counts?: StateCounts }): JSX.Element {
+  const total = counts && Object.values(counts).reduce((sum, count) => sum + count);
+  return (
+    <nav class="tabs" aria-label="State">
+      {[null, ...JOB_STATES].map((state) => (
+        <a key={state} href={jobsLink({ ...filter, state })} aria-current={state === filter.state}>
+          {statusLabel(state ?? 'all')}
+          {counts && <span class="count">{(state ? counts[state] : total)?.toLocaleString('en')}</span>}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+function NoJobs({ filtered, more }: { filtered: boolean; more: boolean }): JSX.Element {
+  if (filtered) {
+    return (
+      <Empty title={more ? 'No match among these jobs' : 'No jobs match'}>
+        <p>
+          {more && 'Choose "Older" to search on. '}
+          <a href="#/jobs">Show all jobs</a>
+        </p>
+      </Empty>
+    );
+  }
+  return (
+    <Empty title="No jobs yet">
+      <p>Run a script, and follow its log:</p>
+      <pre>baton run train.py</pre>
+      <p>Or submit one without installing anything:</p>
+      <pre>{`curl ${new URL('jobs', location.href)} -d '{"training_script": "print(42)"}'`}</pre>
+      <p class="muted">
+        What a script saves in $OUTPUT_DIR is checkpointed, and is there again if it has to move.
+      </p>
+    </Empty>
+  );
+}
+
+function Pages({
+  filter,
+  cursor,
+  next,
+}: {
+  filter: Filter;
+  cursor: string | null;
+  next: string | null;
+}): JSX.Element {
+  if (next) cursorBefore.set(next, cursor);
+  const before = cursor && cursorBefore.get(cursor);
+  return (
+    <nav class="buttons pages" aria-label="Pages">
+      {cursor && (
+        <a class="button" href={jobsLink(filter)}>
+          Newest
+        </a>
+      )}
+      {before && (
+        <a class="button" href={jobsLink({ ...filter, cursor: before })}>
+          Newer
+        </a>
+      )}
+      {next && (
+        <a class="button" href={jobsLink({ ...filter, cursor: next })} onClick={() => scrollTo(0, 0)}>
+          Older
+        </a>
+      )}
+    </nav>
+  );
+}
+
+export function JobsPage({ query, role }: { query: URLSearchParams; role: Role }): JSX.Element {
+  const filter: Filter = { q: query.get('q'), state: query.get('state'), group: query.get('group') };
+  const cursor = query.get('cursor');
+  const path = withQuery('jobs', { ...filter, q: filter.q?.trim(), cursor, limit: PAGE_SIZE });
+  const { value: list, refusal, stale } = usePolled<JobList>(path, 1500);
+  // These count everyone's jobs, and a user sees only their own.
+  const counted = usePolled<{ counts: StateCounts }>(role === 'admin' ? 'counts' : undefined, 1500);
+  useTitle('Jobs');
+  return (
+    <>
+      <div class="heading">
+        <h1>Jobs</h1>
+        {filter.group && (
+          <a class="button chip" href={jobsLink({ ...filter, group: null })} title="Show all groups">
+            Group: {filter.group} ×
+          </a>
+        )}
+        <SearchBox text={filter.q ?? ''} onSearch={(q) => location.replace(jobsLink({ ...filter, q }))} />
+      </div>
+      <StateFilter filter={filter} counts={filter.q || filter.group ? undefined : counted.value?.counts} />
+      {refusal && <p class="note bad">{refusal}</p>}
+      {list && (
+        <div aria-busy={stale}>
+          {list.jobs.length > 0 ? (
+            <JobsTable jobs={list.jobs} />
+          ) : (
+            <NoJobs filtered={query.toString() !== ''} more={list.next_cursor !== null} />
+          )}
+          {!stale && <Pages filter={filter} cursor={cursor} next={list.next_cursor} />}
+        </div>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,70 @@
+import type { JSX } from 'preact';
+import type { Job } from '../../../../shared/contracts/job.js';
+import { formatDuration } from '../../../../shared/runtime/units.js';
+import { serverNow } from '../api/requests.js';
+import { runTime } from '../job/attempt-times.js';
+import { jobLink, jobsLink } from '../navigation.js';
+import { Badge } from '../parts/badge.js';
+import { Ago } from '../parts/layout.js';
+
+/** The one thing most worth knowing about a job. */
+function remarkOn(job: Job): string {
+  const remark = job.waiting_reason ?? job.error ?? job.checkpoint_problem ?? job.warnings[0];
+  if (remark) return remark;
+  if (job.state === 'RUNNING' && job.checkpoint_age_seconds !== null)
+    return `checkpoint ${formatDuration(Math.round(job.checkpoint_age_seconds) * 1000)} ago`;
+  return job.result === null || job.result === undefined ? '' : JSON.stringify(job.result);
+}
+
+function Row({ job }: { job: Job }): JSX.Element {
+  const remark = remarkOn(job).slice(0, 500);
+  return (
+    <tr>
+      <td class="clip">
+        <a class="name" href={jobLink(job.job_id)} title={job.name ?? undefined}>
+          {job.name ?? job.job_id}
+        </a>
+        {job.name && <code class="muted wide-only"> {job.job_id.slice(0, 6)}</code>}
+      </td>
+      <td>
+        <Badge status={job.state} />
+      </td>
+      <td class="clip wide-only">{job.group && <a href={jobsLink({ group: job.group })}>{job.group}</a>}</td>
+      <td class="clip wide-only">{job.worker_id}</td>
+      <td class="clip wide-only muted" title={remark}>
+        {remark}
+      </td>
+      <td class="number wide-only">{job.attempts.length || ''}</td>
+      <td class="number wide-only">{job.attempts.length > 0 && formatDuration(runTime(job, serverNow()))}</td>
+      <td class="number muted">
+        <Ago time={job.created_at} />
+      </td>
+    </tr>
+  );
+}
+
+export function JobsTable({ jobs }: { jobs: Job[] }): JSX.Element {
+  return (
+    <div class="card">
+      <table class="jobs">
+        <thead>
+          <tr>
+            <th>Job</th>
+            <th>State</th>
+            <th class="wide-only">Group</th>
+            <th class="wide-only">Worker</th>
+            <th class="wide-only">Details</th>
+            <th class="number wide-only">Attempts</th>
+            <th class="number wide-only">Ran</th>
+            <th class="number">Submitted</th>
+          </tr>
+        </thead>
+        <tbody>
+          {jobs.map((job) => (
+            <Row key={job.job_id} job={job} />
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}

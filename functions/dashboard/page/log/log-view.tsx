@@ -1,0 +1,121 @@
+import type { JSX } from 'preact';
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { Card } from '../parts/layout.js';
+import { LogPages } from './log-pages.js';
+import { plainText } from './plain-text.js';
+
+const ROW_PX = 19;
+const ROWS_IN_VIEW = 22;
+// Browsers cap an element's height, so past this a pixel of scrolling stands for more than a pixel of log.
+const TALLEST_PX = 8_000_000;
+const KEY_ROWS: Record<string, number> = {
+  ArrowUp: -1,
+  ArrowDown: 1,
+  PageUp: 1 - ROWS_IN_VIEW,
+  PageDown: ROWS_IN_VIEW - 1,
+  Home: Number.NEGATIVE_INFINITY,
+  End: Number.POSITIVE_INFINITY,
+};
+
+/** Only the rows in view exist, so a log of any length costs the same. */
+export function LogView({ jobId, lines }: { jobId: string; lines: number }): JSX.Element {
+  const [, setLoads] = useState(0);
+  const pages = useMemo(() => new LogPages(jobId, () => setLoads((loads) => loads + 1)), [jobId]);
+  /** Rows above the view. Undefined while the view follows the end. */
+  const [held, setHeld] = useState<number | undefined>(undefined);
+  const scroller = useRef<HTMLDivElement>(null);
+  const placedAt = useRef(0);
+
+  const rows = Math.min(lines, ROWS_IN_VIEW);
+  const mostAbove = lines - rows;
+  const above = Math.min(held ?? mostAbove, mostAbove);
+  const rangePx = Math.min(mostAbove * ROW_PX, TALLEST_PX);
+  const first = Math.floor(above) + 1;
+  const last = Math.min(lines, Math.ceil(above) + rows);
+  const moveTo = (row: number): void => setHeld(row >= mostAbove ? undefined : Math.max(0, row));
+
+  useEffect(() => pages.show(first, last, lines), [pages, first, last, lines]);
+  useEffect(() => () => pages.close(), [pages]);
+  useLayoutEffect(() => {
+    const wantedPx = mostAbove && (above / mostAbove) * rangePx;
+    if (!scroller.current || Math.abs(placedAt.current - wantedPx) < 1) return;
+    scroller.current.scrollTop = wantedPx;
+    placedAt.current = scroller.current.scrollTop;
+  }, [above, mostAbove, rangePx]);
+
+  function onScroll(): void {
+    const top = scroller.current?.scrollTop ?? 0;
+    if (top === placedAt.current) return;
+    placedAt.current = top;
+    moveTo(top > rangePx - 2 ? mostAbove : (top / rangePx) * mostAbove);
+  }
+
+  function onKeyDown(event: KeyboardEvent): void {
+    const step = KEY_ROWS[event.key];
+    if (step === undefined) return;
+    event.preventDefault();
+    moveTo(Math.round(above) + step);
+  }
+
+  const tools = (
+    <span class="buttons">
+      <span class="muted">
+        {pages.problem ?? `${lines.toLocaleString('en')} line${lines === 1 ? '' : 's'}`}
+      </span>
+      {mostAbove > 0 && (
+        <>
+          <input
+            class="line-number"
+            inputMode="numeric"
+            aria-label="Go to line"
+            placeholder="Go to line"
+            onInput={({ currentTarget: { value } }) =>
+              /\d/.test(value) && moveTo(Number(value.replace(/\D/g, '')) - 1)
+            }
+          />
+          <button
+            type="button"
+            aria-pressed={held === undefined}
+            onClick={() => setHeld(held === undefined ? above : undefined)}
+          >
+            Follow
+          </button>
+        </>
+      )}
+      <a class="button" href={`jobs/${jobId}/logs?follow=false`} download={`${jobId}.log`}>
+        Download log
+      </a>
+    </span>
+  );
+  return (
+    <Card title="Log" tools={tools}>
+      <div
+        ref={scroller}
+        class="log"
+        role="log"
+        aria-live="off"
+        aria-label="Log lines"
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it
+        tabIndex={0}
+        onScroll={onScroll}
+        onKeyDown={onKeyDown}
+        style={{ '--row': `${ROW_PX}px`, '--rows': rows, '--digits': String(lines).length }}
+      >
+        <div class="log-height" style={{ '--range': `${rangePx}px` }}>
+          <div class="log-window">
+            <div style={{ marginTop: `${(first - 1 - above) * ROW_PX}px` }}>
+              {Array.from({ length: last - first + 1 }, (_, index) => {
+                const line = pages.line(first + index);
+                return (
+                  <div key={first + index} class={`log-line ${line?.source ?? ''}`} data-line={first + index}>
+                    {line && plainText(line.text)}
+                  </div>
+                );
+              })}
+            </div>
+          </div>
+        </div>
+      </div>
+    </Card>
+  );
+}

@@ -1,0 +1,13 @@
+import { z } from 'zod';
+import { StateCounts } from '../../../shared/contracts/job.js';
+import { countJobs } from '../../../shared/state/jobs/count-jobs.js';
+import { route } from '../route.js';
+
+export const getCounts = route({
+  method: 'get',
+  path: '/counts',
+  summary: "Count everyone's jobs by state",
+  roles: [],
+  responses: { 200: z.object({ counts: StateCounts }) },
+  handle: async (_input, { redis }) => ({ status: 200, json: { counts: await countJobs(redis) } }),
+});

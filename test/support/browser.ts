@@ -1,0 +1,52 @@
+import { type Browser, type BrowserContextOptions, chromium, type Page } from 'playwright-core';
+import { onPath } from '../../infra/local/tools/on-path.js';
+
+const [executablePath] = onPath('chromium', 'chromium-browser', 'google-chrome');
+
+/** For `describe.skipIf(!hasBrowser())`. A skip is announced, and under CI it is a failure. */
+export function hasBrowser(): boolean {
+  if (executablePath) return true;
+  if (process.env.CI) throw new Error('There is no chromium on PATH.');
+  process.stderr.write('\nThere is no chromium on PATH, so THE DASHBOARD IS NOT TESTED.\n');
+  return false;
+}
+
+export function startBrowser(): Promise<Browser> {
+  return chromium.launch({
+    executablePath,
+    args: [
+      '--disable-gpu',
+      '--disable-quic',
+      '--no-first-run',
+      '--disable-background-networking',
+      '--disable-component-update',
+      '--disable-sync',
+      // Whatever a page asks for, nothing leaves this machine.
+      '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
+    ],
+  });
+}
+
+/** A page with no cookies. `faults` collects its script errors, policy violations and requests to other origins. */
+export async function openPage(
+  browser: Browser,
+  url: string,
+  options: BrowserContextOptions = {},
+): Promise<{ page: Page; faults: string[] }> {
+  const page = await browser.newPage({ baseURL: url, ...options });
+  page.setDefaultTimeout(60_000);
+  const faults: string[] = [];
+  page.on('pageerror', (error) => faults.push(error.message));
+  page.on('console', (message) => {
+    if (/Content Security Policy|Trusted/.test(message.text())) faults.push(message.text());
+  });
+  // A request that the page's policy stops never gets as far as a route.
+  await page.route(
+    ({ origin }) => origin !== new URL(url).origin,
+    (route) => {
+      faults.push(`requested ${route.request().url()}`);
+      return route.abort();
+    },
+  );
+  return { page, faults };
+}
