@@ -1,7 +1,9 @@
-import { existsSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it, vi } from 'vitest';
 import { directoryStore, Rig, type RigOptions, wrapStore } from '../../support/checkpoint-rig.js';
+import { until } from '../../support/until.js';
 
 // These mostly wait for outputs to settle, so they wait together.
 vi.setConfig({ maxConcurrency: 10 });
@@ -185,6 +187,23 @@ while True: save('model.pt', 'half')`,
     await rig.finish('killed');
     expect(rig.commits).toEqual([]);
     expect(existsSync(rig.commitFile)).toBe(false);
+  });
+
+  it('drops a copy if a file changed between the listing and the copy', async () => {
+    const rig = await new Rig(store, { checkpoint_mode: 'explicit' }).prepare();
+    const save = (name: string, step: string) => writeFileSync(join(rig.outputDir, name), step);
+    for (const name of ['model.pt', 'optim.pt']) save(name, '1');
+    writeFileSync(rig.commitFile, '');
+    // Open files are asked for right after each listing.
+    rig.checkpointer.watch({
+      async filesOpenForWriting() {
+        save('model.pt', '2');
+        return [];
+      },
+    });
+    await until(() => !existsSync(rig.commitFile), 'an answer to the commit file');
+    await rig.finish('killed');
+    expect(rig.commits).toEqual([]);
   });
 
   it('notices a save in a large folder between full listings', async () => {
