@@ -24,10 +24,14 @@ export interface AgentParts extends Omit<AttemptHost, 'beat' | 'hasRoomFor' | 's
 // Shares of BATON_DRAIN_SECONDS by which the script is gone, uploads are given up, and the worker signs off.
 const DRAIN = { script: 0.7, uploads: 0.9, attempts: 0.95, leaving: 0.98 };
 
+const ABANDONED_REMEMBERED = 1000;
+
 /** Runs the attempts that are assigned to one worker, and does as its heartbeats' replies say. */
 export class Agent {
   readonly finished: Promise<Departure>;
   private readonly attempts = new Map<string, { attempt: Attempt; done: Promise<void> }>();
+  /** Never begun again, which would reuse their checkpoints' keys. If one still holds its job, its lease runs out. */
+  private readonly abandoned = new Set<string>();
   private readonly host: AttemptHost;
   private readonly heartbeats: Heartbeats;
   private readonly selfCheck: SelfCheck;
@@ -35,6 +39,7 @@ export class Agent {
   private finish: (how: Departure) => void = () => {};
   private mode: WorkerMode = 'active';
   private handOffBy: number | undefined;
+  private pauseTimer: NodeJS.Timeout | undefined;
 
   constructor(private readonly parts: AgentParts) {
     const subject = {
@@ -72,12 +77,15 @@ export class Agent {
 
   /** Safe to repeat: an assignment arrives by the queue and by heartbeat, and its claim decides whether it still stands. */
   take({ job_id, fence }: AttemptId): void {
-    if (this.attempts.has(fence) || this.over.signal.aborted) return;
+    if (this.attempts.has(fence) || this.abandoned.has(fence) || this.over.signal.aborted) return;
     const attempt = new Attempt(this.host, { job_id, fence });
     if (this.handOffBy !== undefined) attempt.interruptions.handOff(this.handOffBy);
     const done = attempt.run().then(() => {
       this.attempts.delete(fence);
-      if (attempt.wasAbandoned) this.beat();
+      if (!attempt.wasAbandoned) return;
+      const [oldest = ''] = this.abandoned.add(fence);
+      if (this.abandoned.size > ABANDONED_REMEMBERED) this.abandoned.delete(oldest);
+      this.beat();
     });
     this.attempts.set(fence, { attempt, done });
   }
@@ -125,6 +133,15 @@ export class Agent {
     const deadline = performance.now() + this.parts.settings.drainMs * DRAIN.script;
     this.handOffBy = handsOff ? deadline : undefined;
     if (handsOff) for (const { attempt } of this.attempts.values()) attempt.interruptions.handOff(deadline);
+    clearTimeout(this.pauseTimer);
+    if (mode === 'paused')
+      this.pauseTimer = setTimeout(() => this.finishPausing(), this.parts.settings.drainMs * DRAIN.uploads);
+  }
+
+  /** A paused worker stays, so a job that needs no other worker may take its time to upload. */
+  private finishPausing(): void {
+    for (const { attempt } of this.attempts.values())
+      if (!attempt.hasRunToItsEnd) attempt.interruptions.runOutOfTime();
   }
 
   private hasRoomFor(slot: Slot): boolean {

@@ -7,7 +7,8 @@ import { type Claimed, claimAttempt } from '../../shared/state/attempts/claim-at
 import { recordOutcome } from '../../shared/state/attempts/record-outcome.js';
 import type { AttemptReport, Verdict } from '../../shared/state/fleet/heartbeat.js';
 import type { AttemptHost } from './attempt-host.js';
-import { type Ending, Execution } from './execution.js';
+import type { Ending } from './endings.js';
+import { Execution } from './execution.js';
 import { FencedWriter } from './fenced-writer.js';
 import { Interruptions } from './interruptions.js';
 import { AttemptLog } from './log/attempt-log.js';
@@ -43,6 +44,11 @@ export class Attempt {
   /** It ended without an outcome, so Redis has yet to hear that its slot is free. */
   get wasAbandoned(): boolean {
     return this.writer.signal.aborted;
+  }
+
+  /** Its script ran to its own end, so what it left is worth waiting for. */
+  get hasRunToItsEnd(): boolean {
+    return this.execution?.exit?.stoppedByBaton === false;
   }
 
   hear(verdict: Verdict): void {
@@ -100,7 +106,8 @@ export class Attempt {
     this.log.info('attempt started');
     const log = new AttemptLog(host, writer, Object.values(claimed.secrets ?? {}));
     log.say(`Attempt ${epochOf(this.id.fence)} on worker ${host.workerId}`);
-    const execution = new Execution({ host, claimed, writer, log, facts, interruptions });
+    const uploads = AbortSignal.any([writer.signal, interruptions.outOfTime]);
+    const execution = new Execution({ host, claimed, writer, log, facts, interruptions, uploads });
     this.execution = execution;
     let cleaning: Promise<void> | undefined;
     try {
@@ -108,12 +115,12 @@ export class Attempt {
       cleaning = execution.cleanUp();
       // A set-up step may still be running, and must be gone before the slot is given away.
       if (execution.occupiesSlot) await cleaning;
-      await log.close();
+      await log.close(interruptions.outOfTime);
       await this.record(ending);
       this.log.info({ outcome: ending.outcome.kind }, 'attempt ended');
     } catch (error) {
       this.abandon(messageOf(error));
-      await log.close().catch(() => {});
+      await log.close(writer.signal).catch(() => {});
       throw error;
     } finally {
       await (cleaning ?? execution.cleanUp());

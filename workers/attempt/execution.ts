@@ -1,61 +1,26 @@
-import type {
-  AttemptFacts,
-  AttemptOutcome,
-  UploadedCheckpoint,
-} from '../../shared/contracts/attempt-report.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
-import { storeResult } from '../../shared/records/job-result.js';
-import { messageOf } from '../../shared/runtime/errors.js';
-import { KIB } from '../../shared/runtime/units.js';
-import { outlastOutage, pause } from '../../shared/runtime/waiting.js';
-import type { Claimed } from '../../shared/state/attempts/claim-attempt.js';
+import { pause } from '../../shared/runtime/waiting.js';
 import { commitCheckpoint } from '../../shared/state/attempts/commit-checkpoint.js';
-import { layout } from '../../shared/storage/layout.js';
 import { Checkpointer } from '../capture/checkpointer.js';
 import { type Restored, restoreNewestIntact } from '../capture/resume.js';
-import { describeExit, StderrTail } from '../process/exit-report.js';
-import type { ScriptExit, ScriptProcess } from '../process/script-process.js';
+import type { ScriptExit } from '../process/script-process.js';
 import type { Workspace } from '../workspace/node-runtime.js';
-import type { AttemptHost } from './attempt-host.js';
-import { JobFailure, WorkerFault } from './failures.js';
-import type { FencedWriter } from './fenced-writer.js';
-import type { Interruptions } from './interruptions.js';
+import { type AttemptContext, warn } from './attempt-context.js';
+import { type Ending, endingOfExit, outcomeOfError } from './endings.js';
 import { readSpec, requireSecrets, resumeCandidates, withDependencies } from './job-inputs.js';
-import type { AttemptLog } from './log/attempt-log.js';
-import { readResultValue } from './read-result.js';
-import { handOffScript, stopScript } from './stop-script.js';
+import { superviseScript } from './supervise-script.js';
 
-export interface Ending {
-  outcome: AttemptOutcome;
-  checkpoint: UploadedCheckpoint | null;
-}
-
-interface Parts {
-  host: AttemptHost;
-  claimed: Claimed;
-  writer: FencedWriter;
-  log: AttemptLog;
-  facts: AttemptFacts;
-  interruptions: Interruptions;
-}
-
-const RESULT_IN_REDIS_BYTES = KIB;
-const WARNINGS_KEPT = 10;
-
-/** Takes a claimed attempt from an empty folder to its outcome. */
+/** Takes a claimed attempt through its stages, from an empty folder to its ending. */
 export class Execution {
   /** It has a slot and GPUs of this worker in use. */
   occupiesSlot = false;
+  exit: ScriptExit | undefined;
   private workspace: Workspace | undefined;
-  private stderr = new StderrTail();
   /** Ends the set-up. Once the script runs, only being abandoned aborts it: a stop is then more gentle. */
   private readonly setUp = new AbortController();
-  /** Aborts when there is no right, or no time, to upload. */
-  private readonly uploads: AbortSignal;
 
-  constructor(private readonly parts: Parts) {
-    const { writer, interruptions, facts } = parts;
-    this.uploads = AbortSignal.any([writer.signal, interruptions.outOfTime]);
+  constructor(private readonly context: AttemptContext) {
+    const { writer, interruptions, facts } = context;
     writer.signal.addEventListener('abort', () => this.setUp.abort(writer.signal.reason));
     void Promise.race([interruptions.stopped, interruptions.handOffBy]).then(
       () => facts.script_started || this.setUp.abort(),
@@ -67,8 +32,8 @@ export class Execution {
     try {
       return await this.execute();
     } catch (error) {
-      this.parts.writer.signal.throwIfAborted();
-      return { outcome: await this.outcomeOf(error), checkpoint: null };
+      this.context.writer.signal.throwIfAborted();
+      return { outcome: await outcomeOfError(this.context, error, this.setUp.signal), checkpoint: null };
     }
   }
 
@@ -79,65 +44,32 @@ export class Execution {
   }
 
   private async execute(): Promise<Ending> {
-    const { host, claimed, writer, log, facts } = this.parts;
+    const { host, claimed, writer, log } = this.context;
     const { signal } = this.setUp;
     while (!host.hasRoomFor(claimed.claim.slot) && !signal.aborted) await pause(20, signal);
     this.occupiesSlot = true;
     const spec = await readSpec(host, writer.attempt.job_id, signal);
     const workspace = await this.prepareWorkspace(spec);
-    const where = {
-      store: host.store,
-      jobId: writer.attempt.job_id,
-      outputDir: workspace.outputDir,
-      visibleOutputDir: workspace.outputDirSeenByScript,
-      log: log.say,
-    };
-
-    const restored = await restoreNewestIntact({
-      ...where,
-      candidates: resumeCandidates(claimed.job),
-      exclude: spec.checkpoint_exclude,
-      signal,
-    });
-    if (restored) log.say(`Resuming from checkpoint ${restored.checkpointId}`);
-    facts.resumed_from = restored?.checkpointId;
-    for (const warning of restored?.warnings ?? []) this.warn(warning);
+    const restored = await this.restore(spec, workspace);
     const resume = {
       resumed: restored?.restoredAnything ?? false,
       latestCheckpointFolder: restored?.latestCheckpointFolder ?? null,
     };
     await workspace.runSetupCommand(resume);
 
-    const checkpointer = new Checkpointer({
-      ...where,
-      fence: writer.attempt.fence,
-      spec,
-      settings: host.settings,
-      jobDir: workspace.jobDir,
-      spoolDir: workspace.spoolDir,
-      commitFile: workspace.commitFile,
-      restored,
-      signal: this.uploads,
-      commit: (checkpoint) =>
-        writer.writeAndRecord(
-          () => commitCheckpoint(host.redis, { ...writer.attempt, checkpoint }),
-          this.uploads,
-        ),
-      reportProblem: (why) => {
-        facts.checkpoint_problem = why === null ? undefined : log.masked(why);
-      },
-      warn: this.warn,
-    });
+    const checkpointer = this.createCheckpointer(spec, workspace, restored);
     await checkpointer.prepare();
     signal.throwIfAborted();
-    log.endOutput();
-    this.stderr = new StderrTail();
-    const exit = await this.supervise(await workspace.start(resume), checkpointer);
-    return this.conclude(exit, checkpointer, workspace, restored);
+    log.startScriptOutput();
+    const script = await workspace.start(resume);
+    const exit = await superviseScript(this.context, script, checkpointer, signal);
+    this.exit = exit;
+    this.occupiesSlot = false;
+    return endingOfExit(this.context, { exit, checkpointer, workspace, restored });
   }
 
   private prepareWorkspace(spec: JobSpec): Promise<Workspace> {
-    const { host, claimed, writer, log } = this.parts;
+    const { host, claimed, writer, log } = this.context;
     const { signal } = this.setUp;
     const secrets = requireSecrets(spec, claimed.secrets);
     return withDependencies(host, spec, signal, async (dependencies) => {
@@ -151,135 +83,53 @@ export class Execution {
         dependencies,
         signal,
         log: log.say,
-        onOutput: (source, chunk) => {
-          log.output(source, chunk);
-          if (source === 'stderr') this.stderr.add(chunk);
-        },
+        onOutput: log.output,
       });
       await this.workspace.prepare();
       return this.workspace;
     });
   }
 
-  private async supervise(script: ScriptProcess, checkpointer: Checkpointer): Promise<ScriptExit> {
-    const { host, claimed, log, facts, interruptions } = this.parts;
-    const exited = new AbortController();
-    const running = { script, checkpointer, exited: exited.signal, say: log.say };
-    facts.script_started = true;
-    host.beat();
-    checkpointer.watch(script);
-    for (const fatal of [this.setUp.signal, this.uploads]) {
-      if (fatal.aborted) script.kill();
-      fatal.addEventListener('abort', () => script.kill(), { signal: exited.signal });
-    }
-    void interruptions.stopped.then((why) => {
-      if (exited.signal.aborted) return;
-      log.say(`The job ${why}: stopping the script`);
-      return stopScript(running, host.settings.stopGraceMs);
+  private async restore(spec: JobSpec, workspace: Workspace): Promise<Restored | null> {
+    const { host, claimed, writer, log, facts } = this.context;
+    const restored = await restoreNewestIntact({
+      store: host.store,
+      jobId: writer.attempt.job_id,
+      outputDir: workspace.outputDir,
+      visibleOutputDir: workspace.outputDirSeenByScript,
+      log: log.say,
+      candidates: resumeCandidates(claimed.job),
+      exclude: spec.checkpoint_exclude,
+      signal: this.setUp.signal,
     });
-    void interruptions.handOffBy.then((deadline) =>
-      exited.signal.aborted ? undefined : handOffScript(running, deadline),
-    );
-
-    const exit = await script.exited;
-    exited.abort();
-    this.occupiesSlot = false;
-    facts.script_exited = true;
-    // The time-out ends here, not after the final upload.
-    if (claimed.job.timeout_ms) host.beat();
-    log.endOutput();
-    return exit;
+    if (restored) log.say(`Resuming from checkpoint ${restored.checkpointId}`);
+    facts.resumed_from = restored?.checkpointId;
+    for (const warning of restored?.warnings ?? []) warn(this.context, warning);
+    return restored;
   }
 
-  private async conclude(
-    exit: ScriptExit,
-    checkpointer: Checkpointer,
-    workspace: Workspace,
-    restored: Restored | null,
-  ): Promise<Ending> {
-    const { interruptions, log } = this.parts;
-    this.uploads.throwIfAborted();
-    if (interruptions.isStopped)
-      return { outcome: { kind: 'stopped' }, checkpoint: await checkpointer.finish('crashed') };
-    // A machine that shuts down may signal the script along with its worker.
-    if (exit.stoppedByBaton || (interruptions.isHandingOff && exit.signal === 'SIGTERM')) {
-      const leftWhole = exit.signal === null || exit.signal === 'SIGTERM';
-      return {
-        checkpoint: await checkpointer.finish(leftWhole ? 'stopped' : 'killed'),
-        outcome: this.drained(),
-      };
-    }
-    if (exit.code === 0) {
-      const checkpoint = await checkpointer.finish('completed');
-      return { outcome: await this.completed(workspace), checkpoint };
-    }
-
-    // Running out of time for what it left does not undo its failure.
-    const checkpoint = await checkpointer.finish('crashed').catch(() => null);
-    const hint =
-      restored?.restoredAnything && !checkpointer.savedAnything ? this.retryHint(restored.checkpointId) : '';
-    const error = log.masked(describeExit('the script', exit, this.stderr.text())) + hint;
-    log.say(describeExit('The script', exit, ''));
-    const error_code = exit.outOfMemory ? 'out_of_memory' : 'script_failed';
-    return { outcome: { kind: 'failed', error_code, error, exit_code: exit.code }, checkpoint };
-  }
-
-  private retryHint(resumedFrom: string): string {
-    const { job } = this.parts.claimed;
-    const candidates = resumeCandidates(job);
-    const before = candidates[candidates.indexOf(resumedFrom) + 1];
-    const remedy = before
-      ? `retry from the checkpoint before: baton retry ${job.job_id} --checkpoint ${before}`
-      : 'submit the job again: there is no checkpoint before it to retry from.';
-    return `\nIt had resumed from checkpoint ${resumedFrom} and saved nothing since. If that checkpoint is the cause, ${remedy}`;
-  }
-
-  private async completed({ jobDir, outputDir }: Workspace): Promise<AttemptOutcome> {
-    const { host, writer, log } = this.parts;
-    const value = await readResultValue({
-      jobDir,
-      outputDir,
-      maxDepth: host.settings.maxJsonDepth,
-      masked: log.masked,
-      warn: this.warn,
+  private createCheckpointer(spec: JobSpec, workspace: Workspace, restored: Restored | null): Checkpointer {
+    const { host, writer, log, facts, uploads } = this.context;
+    return new Checkpointer({
+      store: host.store,
+      settings: host.settings,
+      jobId: writer.attempt.job_id,
+      fence: writer.attempt.fence,
+      spec,
+      jobDir: workspace.jobDir,
+      outputDir: workspace.outputDir,
+      visibleOutputDir: workspace.outputDirSeenByScript,
+      spoolDir: workspace.spoolDir,
+      commitFile: workspace.commitFile,
+      restored,
+      signal: uploads,
+      commit: (checkpoint) =>
+        writer.writeAndRecord(() => commitCheckpoint(host.redis, { ...writer.attempt, checkpoint }), uploads),
+      reportProblem: (why) => {
+        facts.checkpoint_problem = why === null ? undefined : log.masked(why);
+      },
+      log: log.say,
+      warn: (text) => warn(this.context, text),
     });
-    const result = value === null ? undefined : JSON.stringify(value);
-    if (Buffer.byteLength(result ?? '') <= RESULT_IN_REDIS_BYTES) return { kind: 'completed', result };
-    const result_key = layout.result(writer.attempt.job_id, writer.attempt.fence);
-    await outlastOutage(() => storeResult(host.store, result_key, value, this.uploads), this.uploads);
-    return { kind: 'completed', result_key };
   }
-
-  private drained(): AttemptOutcome {
-    const late = this.parts.interruptions.outOfTime.aborted ? ', and ran out of time to upload' : '';
-    return { kind: 'drained', reason: `its worker handed it off${late}` };
-  }
-
-  private async outcomeOf(error: unknown): Promise<AttemptOutcome> {
-    const { host, log, interruptions } = this.parts;
-    if (interruptions.isStopped) return { kind: 'stopped' };
-    if (this.setUp.signal.aborted || interruptions.outOfTime.aborted) return this.drained();
-
-    const message = log.masked(messageOf(error));
-    log.endOutput();
-    log.say(message.split('\n')[0] ?? '');
-    if (error instanceof JobFailure)
-      return { kind: 'failed', error_code: error.code, error: message, exit_code: error.exitCode };
-    // Anything else is the worker's fault only if its own check agrees, or a bad job would go round for ever.
-    const fault = error instanceof WorkerFault ? message : await host.runtime.check();
-    if (fault) {
-      await host.setAside(fault);
-      return { kind: 'released', reason: fault };
-    }
-    const error_code = this.parts.facts.script_started ? 'checkpoint_failed' : 'setup_failed';
-    return { kind: 'failed', error_code, error: `The attempt failed on ${host.workerId}: ${message}` };
-  }
-
-  private readonly warn = (text: string): void => {
-    const { facts, log } = this.parts;
-    const warning = log.masked(text).replaceAll('\n', ' ');
-    if (facts.warnings.includes(warning) || facts.warnings.length >= WARNINGS_KEPT) return;
-    facts.warnings.push(warning);
-    log.say(`Warning: ${warning}`);
-  };
 }

@@ -14,7 +14,7 @@ export class Interruptions {
   readonly handOffBy = new Promise<number>((resolve) => {
     this.onHandOff = resolve;
   });
-  /** The worker is about to exit, and can upload nothing more. */
+  /** The time for handing off is up, so nothing more is uploaded. */
   readonly outOfTime: AbortSignal = this.timeUp.signal;
 
   stop(why: string): void {

@@ -2,7 +2,9 @@ import { join } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
 import type { LogLine } from '../../../shared/contracts/job.js';
 import { encodeLine } from '../../../shared/records/log-segments.js';
-import { withinTime } from '../../../shared/runtime/waiting.js';
+import { plural } from '../../../shared/runtime/units.js';
+import { unlessAborted, withinTime } from '../../../shared/runtime/waiting.js';
+import { StderrTail } from '../../process/exit-report.js';
 import type { OutputListener } from '../../process/script-process.js';
 import type { AttemptHost } from '../attempt-host.js';
 import type { FencedWriter } from '../fenced-writer.js';
@@ -10,6 +12,9 @@ import { LineSplitter } from './line-splitter.js';
 import { LogShipper } from './log-shipper.js';
 import { LogSpool } from './log-spool.js';
 import { SecretMask } from './secret-mask.js';
+
+// The share of BATON_DRAIN_SECONDS that is spent on saying that lines were left behind.
+const LAST_WORD_SHARE = 0.02;
 
 interface Stream {
   decoder: StringDecoder;
@@ -22,6 +27,7 @@ export class AttemptLog {
   private readonly spool: LogSpool;
   private readonly shipper: LogShipper;
   private readonly streams: Record<LogLine['source'], Stream>;
+  private stderr = new StderrTail();
 
   constructor(
     private readonly host: AttemptHost,
@@ -43,8 +49,8 @@ export class AttemptLog {
   }
 
   readonly output: OutputListener = (source, chunk) => {
-    const { decoder, mask, lines } = this.streams[source];
-    lines.write(mask.next(decoder.write(chunk)));
+    const { decoder, mask } = this.streams[source];
+    this.write(source, mask.next(decoder.write(chunk)));
   };
 
   readonly say = (text: string): void => this.streams.baton.lines.write(`${this.masked(text)}\n`);
@@ -54,24 +60,50 @@ export class AttemptLog {
 
   /** Ends the last line of a process that has exited without ending it. */
   endOutput(): void {
-    for (const { decoder, mask, lines } of Object.values(this.streams)) {
-      lines.write(mask.next(decoder.end()) + mask.end());
+    for (const source of ['stdout', 'stderr'] as const) {
+      const { decoder, mask, lines } = this.streams[source];
+      this.write(source, mask.next(decoder.end()) + mask.end());
       lines.end();
     }
   }
 
-  /** Resolves once Redis has every line, and the store too unless it is away. */
-  async close(): Promise<void> {
+  /** What the set-up printed is no part of the script's error. */
+  startScriptOutput(): void {
     this.endOutput();
+    this.stderr = new StderrTail();
+  }
+
+  /** Masked before it was cut, and again now that colour codes no longer break a secret up. */
+  endOfStderr(): string {
+    return this.masked(this.stderr.text());
+  }
+
+  /**
+   * Resolves once Redis has every line, and the store too unless it is away. When the time is up the rest is
+   * dropped instead, so that a log never costs the checkpoint that is committed after it.
+   */
+  async close(outOfTime: AbortSignal): Promise<void> {
+    const { connectTimeoutMs, drainMs } = this.host.settings;
+    this.endOutput();
+    const sent = this.shipper.close();
     try {
-      await this.shipper.close();
-      await withinTime(
-        this.shipper.storeTail(),
-        this.host.settings.connectTimeoutMs,
-        'the store is slow',
-      ).catch(() => {});
+      await unlessAborted(sent, outOfTime);
+      const stored = withinTime(this.shipper.storeRest(), connectTimeoutMs, 'the store is slow');
+      await unlessAborted(stored, outOfTime).catch(() => {});
+    } catch (error) {
+      if (!outOfTime.aborted) throw error;
+      const dropped = this.spool.discard();
+      if (dropped > 0)
+        this.say(`${plural(dropped, 'line')} dropped here: the worker had no time left to send them`);
+      await withinTime(sent, drainMs * LAST_WORD_SHARE, 'Redis is slow').catch(() => {});
     } finally {
+      this.shipper.stop();
       this.spool.discard();
     }
+  }
+
+  private write(source: 'stdout' | 'stderr', maskedText: string): void {
+    this.streams[source].lines.write(maskedText);
+    if (source === 'stderr') this.stderr.add(Buffer.from(maskedText));
   }
 }

@@ -3,6 +3,7 @@ import { storeLogTail } from '../../../shared/records/log-segments.js';
 import { MIB } from '../../../shared/runtime/units.js';
 import { Doorbell, pause } from '../../../shared/runtime/waiting.js';
 import { appendLog } from '../../../shared/state/logs/append-log.js';
+import { StoreRefused } from '../../../shared/storage/store.js';
 import type { FencedWriter } from '../fenced-writer.js';
 import type { LogChunk, LogSpool } from './log-spool.js';
 
@@ -12,15 +13,19 @@ const GATHER_MS = 20;
 // While the script is silent, this is how lines that Redis has lost are found and sent again.
 const CHECK_EVERY_MS = 2000;
 
+type Storing = 'stored' | 'away' | 'refused';
+
 /** Sends an attempt's lines to Redis in order and exactly once, and keeps them until they are in the store. */
 export class LogShipper {
   private readonly bell = new Doorbell();
   private readonly closing = new AbortController();
+  private readonly stopped = new AbortController();
+  private readonly signal: AbortSignal;
   /** Taken from the spool and numbered, but not yet in the store. */
   private unstored: (LogChunk & { first: number })[] = [];
   private numbered = 0;
   private accepted = 0;
-  private storing: Promise<boolean> | undefined;
+  private storing: Promise<Storing> | undefined;
   private readonly shipping: Promise<void>;
 
   constructor(
@@ -28,8 +33,9 @@ export class LogShipper {
     private readonly writer: FencedWriter,
     private readonly spool: LogSpool,
   ) {
+    this.signal = AbortSignal.any([writer.signal, this.stopped.signal]);
     this.shipping = this.keepShipping();
-    // It fails only when the attempt is abandoned, and `close` reports that.
+    // It fails only when it is stopped or the attempt is abandoned, and `close` reports that.
     this.shipping.catch(() => {});
   }
 
@@ -41,12 +47,22 @@ export class LogShipper {
     return this.shipping;
   }
 
-  /** Moves the tail to the store. Returns whether that worked; if not, the sweep does it later. */
-  storeTail(): Promise<boolean> {
+  /** Sends nothing more. */
+  stop(): void {
+    this.stopped.abort();
+  }
+
+  /** Moves what is left of the tail to the store. If that fails, the sweep does it later. */
+  async storeRest(): Promise<void> {
+    await this.storing;
+    await this.storeTail();
+  }
+
+  private storeTail(): Promise<Storing> {
     this.storing ??= storeLogTail(this.backends, this.writer.attempt.job_id)
       .then(
-        () => true,
-        () => false,
+        (): Storing => 'stored',
+        (error): Storing => (error instanceof StoreRefused ? 'refused' : 'away'),
       )
       .finally(() => {
         this.storing = undefined;
@@ -58,11 +74,14 @@ export class LogShipper {
     const { spool, closing } = this;
     for (;;) {
       if (spool.isEmpty && this.accepted === this.numbered) {
-        if (closing.signal.aborted) return void (await this.storing);
+        if (closing.signal.aborted) return;
         await this.bell.wait(CHECK_EVERY_MS, closing.signal);
         if (spool.isEmpty && (closing.signal.aborted || this.unstored.length === 0)) continue;
       }
-      await this.shipNext();
+      const blocked = await this.shipNext();
+      // A store that will never take the log must not keep the job from ending.
+      if (blocked === 'refused' && closing.signal.aborted) return;
+      if (blocked) await pause(500, this.signal);
       if (!spool.hasFullChunk) await pause(GATHER_MS, closing.signal);
     }
   }
@@ -79,11 +98,13 @@ export class LogShipper {
     this.numbered += chunk.lines;
   }
 
-  private async shipNext(): Promise<void> {
+  /** Returns why, if the tail in Redis is full and cannot be moved to the store. */
+  private async shipNext(): Promise<Exclude<Storing, 'stored'> | undefined> {
     const chunk = this.nextChunk();
     const append = { ...this.writer.attempt, first: this.accepted, lines: chunk?.lines ?? 0 };
-    const { accepted, stored, tail_bytes } = await this.writer.write(() =>
-      appendLog(this.backends.redis, append, chunk?.bytes ?? ''),
+    const { accepted, stored, tail_bytes } = await this.writer.write(
+      () => appendLog(this.backends.redis, append, chunk?.bytes ?? ''),
+      this.signal,
     );
     this.accepted = accepted;
     this.unstored = this.unstored.filter(({ first, lines }) => first + lines > stored);
@@ -94,6 +115,7 @@ export class LogShipper {
     }
     const storing = tail_bytes >= STORE_ABOVE_BYTES ? this.storeTail() : undefined;
     const tailIsFull = chunk !== undefined && accepted === append.first;
-    if (tailIsFull && !(await storing)) await pause(500, this.writer.signal);
+    const how = tailIsFull ? await storing : undefined;
+    return how === 'stored' ? undefined : how;
   }
 }

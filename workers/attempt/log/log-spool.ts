@@ -60,8 +60,12 @@ export class LogSpool {
     return { lines: 1, bytes: Buffer.from(encodeLine('baton', marker)) };
   }
 
-  discard(): void {
+  /** Returns how many lines were waiting. */
+  discard(): number {
+    const lines = this.waiting.reduce((sum, chunk) => sum + chunk.lines, this.open.lines);
     for (const chunk of this.waiting.splice(0)) this.forget(chunk);
+    this.open = { lines: 0, text: '' };
+    return lines;
   }
 
   private seal(): void {

@@ -2,8 +2,10 @@ const MASK = '***';
 // Shorter lines of a secret, such as a lone brace, say nothing and are everywhere.
 const TELLING_LINE_LENGTH = 8;
 
-function formsOf(secret: string): string[] {
-  const lines = secret.split(/[\r\n]+/).filter((line) => line.trim().length >= TELLING_LINE_LENGTH);
+function formsOf(value: string): string[] {
+  // A value read from a file often ends in a newline that the script strips.
+  const secret = value.trim();
+  const lines = secret.split(/\s*[\r\n]\s*/).filter((line) => line.length >= TELLING_LINE_LENGTH);
   return [secret, JSON.stringify(secret).slice(1, -1), encodeURIComponent(secret.toWellFormed()), ...lines];
 }
 
@@ -11,27 +13,32 @@ function formsOf(secret: string): string[] {
 export class SecretMask {
   private readonly forms: string[];
   private held = '';
+  /** How much of what is held lies under a mask that has been shown. */
+  private covered = 0;
 
   constructor(secrets: string[]) {
-    this.forms = [...new Set(secrets.filter(Boolean).flatMap(formsOf))].sort((a, b) => b.length - a.length);
+    this.forms = [...new Set(secrets.flatMap(formsOf))].filter(Boolean);
   }
 
   whole(text: string): string {
-    return this.replaceBefore(text, text.length).shown;
+    return this.replaceBetween(text, 0, text.length).shown;
   }
 
   /** What can be shown so far. An end that may be the start of a secret is held back. */
   next(piece: string): string {
     const text = this.held + piece;
-    const { shown, end } = this.replaceBefore(text, this.startOfPossibleSecret(text));
-    this.held = text.slice(end);
-    return shown;
+    return this.release(text, this.startOfPossibleSecret(text));
   }
 
   end(): string {
-    const rest = this.whole(this.held);
-    this.held = '';
-    return rest;
+    return this.release(this.held, this.held.length);
+  }
+
+  private release(text: string, limit: number): string {
+    const { shown, end } = this.replaceBetween(text, this.covered, limit);
+    this.held = text.slice(limit);
+    this.covered = end - limit;
+    return shown;
   }
 
   private startOfPossibleSecret(text: string): number {
@@ -46,14 +53,14 @@ export class SecretMask {
   }
 
   /** Masks every secret that starts before `limit`. Secrets that overlap become one mask. */
-  private replaceBefore(text: string, limit: number): { shown: string; end: number } {
+  private replaceBetween(text: string, from: number, limit: number): { shown: string; end: number } {
     const found: [start: number, end: number][] = [];
     for (const form of this.forms) {
-      for (let at = text.indexOf(form); at >= 0 && at < limit; at = text.indexOf(form, at + form.length)) {
+      for (let at = text.indexOf(form); at >= 0 && at < limit; at = text.indexOf(form, at + 1)) {
         found.push([at, at + form.length]);
       }
     }
-    let [shown, position] = ['', 0];
+    let [shown, position] = ['', from];
     for (const [start, end] of found.sort((a, b) => a[0] - b[0])) {
       if (start >= position) shown += text.slice(position, start) + MASK;
       position = Math.max(position, end);

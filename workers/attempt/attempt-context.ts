@@ -1,0 +1,28 @@
+import type { AttemptFacts } from '../../shared/contracts/attempt-report.js';
+import type { Claimed } from '../../shared/state/attempts/claim-attempt.js';
+import type { AttemptHost } from './attempt-host.js';
+import type { FencedWriter } from './fenced-writer.js';
+import type { Interruptions } from './interruptions.js';
+import type { AttemptLog } from './log/attempt-log.js';
+
+/** What every stage of a claimed attempt works with. */
+export interface AttemptContext {
+  host: AttemptHost;
+  claimed: Claimed;
+  writer: FencedWriter;
+  log: AttemptLog;
+  facts: AttemptFacts;
+  interruptions: Interruptions;
+  /** Aborts when there is no right, or no time, to upload. */
+  uploads: AbortSignal;
+}
+
+const WARNINGS_KEPT = 10;
+
+/** Shows a warning on the job and in its log, once. */
+export function warn({ facts, log }: AttemptContext, text: string): void {
+  const warning = log.masked(text).replaceAll('\n', ' ');
+  if (facts.warnings.includes(warning) || facts.warnings.length >= WARNINGS_KEPT) return;
+  facts.warnings.push(warning);
+  log.say(`Warning: ${warning}`);
+}

@@ -1,0 +1,38 @@
+import type { Checkpointer } from '../capture/checkpointer.js';
+import type { ScriptExit, ScriptProcess } from '../process/script-process.js';
+import type { AttemptContext } from './attempt-context.js';
+import { handOffScript, stopScript } from './stop-script.js';
+
+/** Checkpoints a script until it exits, and ends it if the attempt is interrupted. `setUp` kills it outright. */
+export async function superviseScript(
+  { host, claimed, log, facts, interruptions, uploads }: AttemptContext,
+  script: ScriptProcess,
+  checkpointer: Checkpointer,
+  setUp: AbortSignal,
+): Promise<ScriptExit> {
+  const exited = new AbortController();
+  const running = { script, checkpointer, exited: exited.signal, say: log.say };
+  facts.script_started = true;
+  host.beat();
+  checkpointer.watch(script);
+  for (const fatal of [setUp, uploads]) {
+    if (fatal.aborted) script.kill();
+    fatal.addEventListener('abort', () => script.kill(), { signal: exited.signal });
+  }
+  void interruptions.stopped.then((why) => {
+    if (exited.signal.aborted) return;
+    log.say(`The job ${why}: stopping the script`);
+    return stopScript(running, host.settings.stopGraceMs);
+  });
+  void interruptions.handOffBy.then((deadline) =>
+    exited.signal.aborted ? undefined : handOffScript(running, deadline),
+  );
+
+  const exit = await script.exited;
+  exited.abort();
+  facts.script_exited = true;
+  // The time-out ends here, not after the final upload.
+  if (claimed.job.timeout_ms) host.beat();
+  log.endOutput();
+  return exit;
+}
