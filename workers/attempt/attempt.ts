@@ -48,7 +48,8 @@ export class Attempt {
 
   /** Its script ran to its own end, so what it left is worth waiting for. */
   get hasRunToItsEnd(): boolean {
-    return this.execution?.exit?.stoppedByBaton === false;
+    const exit = this.execution?.exit;
+    return exit !== undefined && !exit.stoppedByBaton && !exit.signalledFromOutside;
   }
 
   hear(verdict: Verdict): void {

@@ -74,10 +74,7 @@ export async function outcomeOfError(
 
 /** A machine that shuts down may signal the script along with its worker. That is not the script's doing. */
 async function wasShutDown({ interruptions }: AttemptContext, exit: ScriptExit): Promise<boolean> {
-  const signalled =
-    exit.signal === 'SIGTERM' ||
-    exit.signal === 'SIGKILL' ||
-    ('signalledFromOutside' in exit && exit.signalledFromOutside);
+  const signalled = exit.signal === 'SIGTERM' || exit.signal === 'SIGKILL' || exit.signalledFromOutside;
   if (!signalled || exit.outOfMemory) return false;
   await Promise.race([interruptions.handOffBy, pause(SHUTDOWN_LAG_MS)]);
   return interruptions.isHandingOff;

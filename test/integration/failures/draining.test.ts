@@ -46,7 +46,7 @@ test.concurrent('SIGTERM: what the handler saves is kept, and its exit 0 is no c
   expect(await cluster.untilJob(id, 'COMPLETED')).toMatchObject({ result: 'late', attempts: HANDED_OFF });
 });
 
-test.skip('a shutdown that signals every process at once is a drain too', async ({ cluster, pool }) => {
+test.concurrent('a shutdown that signals every process at once is a drain too', async ({ cluster, pool }) => {
   const worker = await pool.startWorker();
   const id = await pool.submit(savingOnSigterm());
   const [, script, supervisor] = /process (\d+) of (\d+)/.exec(await cluster.untilLog(id, 'process')) ?? [];

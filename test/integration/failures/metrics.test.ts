@@ -56,5 +56,7 @@ test('every line is in the Prometheus text format, and the manual lists every me
     expect(line).toMatch(/^(# (HELP|TYPE) baton_\w+ .+|baton_\w+(\{\w+="[^"]+"\})? [\d.e+-]+)$/);
 
   const manual = readFileSync(new URL('../../../docs/metrics.md', import.meta.url), 'utf8');
-  expect(manual.match(/(?<=^\| `)baton_\w+/gm)?.sort()).toEqual(text.match(/(?<=^# TYPE )\w+/gm)?.sort());
+  expect(manual.match(/(?<=^\| `)baton_\w+(?=[`{].* \| (gauge|counter|histogram) )/gm)?.sort()).toEqual(
+    text.match(/(?<=^# TYPE )\w+/gm)?.sort(),
+  );
 });
