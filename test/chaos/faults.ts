@@ -1,0 +1,149 @@
+import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Redis } from 'ioredis';
+import { until } from '../support/until.js';
+import type { Random } from './random.js';
+import { LEASE_MS, type Node, type Rig } from './rig.js';
+
+interface Occasion {
+  rig: Rig;
+  node: Node;
+  /** Waits out the fault's length, which may be more or less than a lease. */
+  lasts(): Promise<void>;
+}
+
+/** Each does its damage, and has undone it when it resolves. */
+export type Faults = Record<string, (occasion: Occasion) => Promise<unknown>>;
+
+async function frozen(parts: ({ freeze(): void; thaw(): void } | undefined)[], { lasts }: Occasion) {
+  for (const part of parts) part?.freeze();
+  await lasts();
+  for (const part of parts) part?.thaw();
+}
+
+async function restartWorker({ node }: Occasion) {
+  node.worker = await node.worker.restart();
+}
+
+async function restartServes(
+  { rig, lasts }: Occasion,
+  count: number,
+  meanwhile: () => Promise<unknown> = lasts,
+) {
+  const victims = rig.serves.slice(0, count);
+  for (const { name, running } of victims) assert(running, `${name} has exited`);
+  await Promise.all(victims.map((serve) => serve.kill()));
+  await meanwhile();
+  rig.serves.splice(0, count, ...(await Promise.all(victims.map((serve) => serve.restart()))));
+}
+
+/** A worker that has gone silent cannot be commanded, so this keeps trying. */
+function command({ rig, node }: Occasion, name: string) {
+  const send = () => !node.worker.running || rig.cluster.ok('POST', `/workers/${node.worker.id}/${name}`);
+  return until(send, `${node.worker.id} to accept ${name}`, 120_000);
+}
+
+async function expectCleanExit(occasion: Occasion) {
+  const { worker } = occasion.node;
+  await until(() => !worker.running, `${worker.id} to leave`);
+  assert.deepEqual(await worker.exited, { code: 0, signal: null });
+  await restartWorker(occasion);
+}
+
+export const WORKER_DEATHS: Faults = {
+  async 'kill a worker'(occasion) {
+    assert.equal((await occasion.node.worker.kill()).signal, 'SIGKILL');
+    await occasion.lasts();
+    await restartWorker(occasion);
+  },
+  'freeze a worker': (occasion) => frozen([occasion.node.worker], occasion),
+};
+
+export const WORKER_FAULTS: Faults = {
+  ...WORKER_DEATHS,
+  async 'send a worker SIGTERM'(occasion) {
+    occasion.node.worker.signal('SIGTERM');
+    await expectCleanExit(occasion);
+  },
+  async 'drain a worker'(occasion) {
+    await command(occasion, 'drain');
+    await expectCleanExit(occasion);
+  },
+  async 'pause a worker'(occasion) {
+    await command(occasion, 'pause');
+    await occasion.lasts();
+    await command(occasion, 'resume');
+  },
+  async 'cut a worker off'({ node, lasts }) {
+    node.link.stall();
+    await lasts();
+    await node.link.heal();
+  },
+  async "lose a worker's replies"({ node, lasts }) {
+    node.link.stallReplies();
+    await lasts();
+    node.link.cut();
+    await node.link.heal();
+  },
+};
+
+export const OUTAGES: Faults = {
+  'kill one control plane': (occasion) => restartServes(occasion, 1),
+  'kill every control plane': (occasion) => restartServes(occasion, 2),
+  'freeze one control plane': (occasion) => frozen(occasion.rig.serves.slice(1), occasion),
+  'freeze every control plane': (occasion) => frozen(occasion.rig.serves, occasion),
+  'freeze Redis': (occasion) => frozen([occasion.rig.cluster.redis], occasion),
+  'freeze the store': (occasion) => frozen([occasion.rig.cluster.minio], occasion),
+  async 'kill Redis'({ rig, lasts }) {
+    await rig.cluster.redis.kill();
+    await lasts();
+    await rig.cluster.redis.restart();
+  },
+};
+
+export async function flushRedis({ cluster }: Rig): Promise<void> {
+  const redis = new Redis(cluster.redis.url);
+  await redis.flushall().finally(() => redis.disconnect());
+}
+
+export const WIPES: Faults = {
+  'kill every control plane': (occasion) => restartServes(occasion, 2),
+  'flush Redis': ({ rig }) => flushRedis(rig),
+  'replace Redis with an empty one': ({ rig }) => rig.cluster.redis.restart({ wipe: true }),
+  'flush Redis with no control plane': (occasion) =>
+    restartServes(occasion, 2, () => flushRedis(occasion.rig)),
+  async 'flush Redis twice'({ rig, lasts }) {
+    await flushRedis(rig);
+    await lasts();
+    await flushRedis(rig);
+  },
+};
+
+interface Schedule {
+  faults: Faults;
+  /** The workers that it may pick. No two schedules share one. */
+  nodes: Node[];
+  longestCalmMs: number;
+}
+
+/** One fault after another until `over`, each kind once before any comes again. Returns how many there were. */
+export async function inflict(
+  rig: Rig,
+  random: Random,
+  schedule: Schedule,
+  over: AbortSignal,
+): Promise<number> {
+  const { faults, nodes, longestCalmMs } = schedule;
+  for (let count = 0; ; ) {
+    for (const [name, fault] of random.shuffled(Object.entries(faults))) {
+      await sleep(random.between(0, longestCalmMs));
+      if (over.aborted) return count;
+      const [node, ms] = [random.pick(nodes), random.whole(50, LEASE_MS * 2)];
+      const event = `${name}${node ? ` (${node.worker.id})` : ''}, ${ms} ms`;
+      rig.note(`begin: ${event}`);
+      await fault({ rig, node, lasts: () => sleep(ms) });
+      rig.note(`end: ${event}`);
+      count++;
+    }
+  }
+}

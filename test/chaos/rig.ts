@@ -1,0 +1,104 @@
+import assert from 'node:assert/strict';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { Baton } from '../../shared/client/baton.js';
+import { randomToken } from '../../shared/contracts/ids.js';
+import { type Cluster, type ServeProcess, startCluster, type WorkerProcess } from '../support/cluster.js';
+import { startProxy, type TcpProxy } from '../support/tcp-proxy.js';
+import { until } from '../support/until.js';
+import { scratchIn } from '../support/worker-machines.js';
+
+export const LEASE_MS = 2000;
+
+const SETTINGS = {
+  BATON_MIN_LEASE_SECONDS: String(LEASE_MS / 1000),
+  BATON_LEASE_SECONDS: String(LEASE_MS / 1000),
+  BATON_CONNECT_TIMEOUT_SECONDS: '2',
+  BATON_STALL_TIMEOUT_SECONDS: '3',
+  BATON_DRAIN_SECONDS: '4',
+  BATON_STOP_GRACE_SECONDS: '1',
+  BATON_MAX_WORKER_LOSSES: '100',
+  BATON_MAX_LIFETIME_LOSSES: '100000',
+  BATON_SLOTS: '2',
+};
+
+export interface Node {
+  worker: WorkerProcess;
+  /** Its link to Redis. */
+  link: TcpProxy;
+}
+
+/** The cluster that faults are tried on: two control planes, of which clients use the first, and three workers. */
+export class Rig {
+  readonly client: Baton;
+  /** For every job's `env`, so that its processes can be found. */
+  readonly marker = { CHAOS_RUN: randomToken() };
+  readonly journal: string[] = [];
+
+  private constructor(
+    readonly cluster: Cluster,
+    readonly serves: ServeProcess[],
+    readonly nodes: Node[],
+  ) {
+    this.client = new Baton({ url: cluster.url, firstContactSeconds: 300 });
+  }
+
+  static async start(): Promise<Rig> {
+    const cluster = await startCluster({ store: 's3', serves: 0, workers: 0, env: SETTINGS });
+    const startNode = async (sandbox: string, index: number): Promise<Node> => {
+      const link = await startProxy(cluster.redis.port);
+      const env = { BATON_REDIS_URL: link.via(cluster.redis.url), BATON_SANDBOX: sandbox };
+      return { link, worker: await cluster.startWorker({ id: `w${index + 1}`, env }) };
+    };
+    const [serves, nodes] = await Promise.all([
+      Promise.all([cluster.startServe(), cluster.startServe({ args: ['--only', 'handlers'] })]),
+      Promise.all(['none', 'auto', 'none'].map(startNode)),
+    ]);
+    return new Rig(cluster, serves, nodes);
+  }
+
+  note(event: string): void {
+    this.journal.push(`${new Date().toISOString()} ${event}`);
+  }
+
+  /** With no job left and no fault in force: everything is up, free and clean, and nothing logged an error. */
+  async assertAtRest(): Promise<void> {
+    let left: unknown[] = [];
+    const leftovers = async () => {
+      const workers = await this.cluster.workers();
+      const idle = workers.filter(({ state }) => state === 'idle').map(({ worker_id }) => worker_id);
+      return [
+        ...this.nodes
+          .filter(({ worker }) => !idle.includes(worker.id))
+          .map(({ worker }) => `${worker.id} is not idle`),
+        ...this.nodes.flatMap(({ worker }) => scratchIn(worker.workDir)),
+        ...this.processesOfJobs(),
+      ];
+    };
+    await until(
+      async () => {
+        left = await leftovers();
+        return left.length === 0;
+      },
+      () => `nothing to be left, but found: ${left.join(', ')}`,
+    );
+    for (const { name, running } of this.serves) assert(running, `${name} has exited`);
+    for (const { name, output } of [...this.cluster.serveProcesses, ...this.cluster.workerProcesses])
+      assert.deepEqual(output.match(/^.*("level":"(error|fatal)"|Warning: |^ {4}at ).*$/gm), null, name);
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.cluster.stop(), ...this.nodes.map(({ link }) => link.stop())]);
+  }
+
+  private processesOfJobs(): string[] {
+    const isMarked = (pid: string) => {
+      try {
+        return readFileSync(`/proc/${pid}/environ`).includes(`CHAOS_RUN=${this.marker.CHAOS_RUN}`);
+      } catch {
+        return false;
+      }
+    };
+    const pids = existsSync('/proc') ? readdirSync('/proc').filter((name) => /^\d+$/.test(name)) : [];
+    return pids.filter(isMarked).map((pid) => `process ${pid}`);
+  }
+}
