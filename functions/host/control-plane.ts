@@ -11,6 +11,7 @@ import { startConsumers } from './consumers.js';
 import { checkMayListen, type Listening, listen } from './http-server.js';
 import { promptStore } from './prompt-store.js';
 import { Ticker } from './ticker.js';
+import { openTunnel } from './tunnels.js';
 
 interface ControlPlaneOptions {
   settings: Settings;
@@ -51,11 +52,11 @@ export async function startControlPlane({ settings, only, log }: ControlPlaneOpt
     const patience = AbortSignal.timeout(settings.connectTimeoutMs);
     await untilConnected(redis, patience);
     await Promise.race([ticker.start(), pause(settings.connectTimeoutMs, patience)]);
-    if (parts.api)
-      http = await listen(
-        createApp({ ...deps, store: promptStore(store, settings.connectTimeoutMs) }, events),
-        settings,
-      );
+    if (parts.api) {
+      const apiDeps = { ...deps, store: promptStore(store, settings.connectTimeoutMs) };
+      const app = createApp(apiDeps, events);
+      http = await listen(app, (request, socket) => openTunnel(request, socket, apiDeps), settings);
+    }
   } catch (error) {
     await close();
     throw error;

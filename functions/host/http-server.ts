@@ -1,9 +1,11 @@
 import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
-import { createServer, type RequestListener, type Server } from 'node:http';
+import { createServer, IncomingMessage, type RequestListener, type Server } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { type AddressInfo, isIPv6 } from 'node:net';
+import type { Duplex } from 'node:stream';
 import type { Settings } from '../../shared/config/settings.js';
+import { TUNNEL_PROTOCOL } from '../../shared/contracts/access.js';
 import { codeOf, messageOf, UserError } from '../../shared/runtime/errors.js';
 import { isLoopback } from './browser-guard.js';
 
@@ -16,13 +18,25 @@ export interface Listening {
 // Requests under way get this long to finish. Log streams never would, and their clients reconnect.
 const CLOSE_GRACE_MS = 1000;
 
+/** Node keeps every request with an Upgrade header from the app, and Java and `curl --http2` offer "h2c" on plain ones. */
+class TunnelAwareRequest extends IncomingMessage {
+  get upgrade(): boolean {
+    return this.headers.upgrade === TUNNEL_PROTOCOL;
+  }
+
+  set upgrade(_offered: boolean) {}
+}
+
 async function makeServer(
   app: RequestListener,
   { tlsCertFile, tlsKeyFile, keepaliveMs }: Settings,
 ): Promise<Server> {
   // No limit on a whole request, since a dataset may take hours; keepalive finds the clients that vanished.
   const options = {
+    IncomingMessage: TunnelAwareRequest,
     requestTimeout: 0,
+    // Its default would follow the limit above down to none.
+    headersTimeout: 70_000,
     keepAliveTimeout: 65_000,
     keepAlive: keepaliveMs > 0,
     keepAliveInitialDelay: keepaliveMs,
@@ -47,9 +61,20 @@ export function checkMayListen({ host, adminToken }: Settings): void {
   );
 }
 
-export async function listen(app: RequestListener, settings: Settings): Promise<Listening> {
+export async function listen(
+  app: RequestListener,
+  tunnel: (request: IncomingMessage, socket: Duplex) => void,
+  settings: Settings,
+): Promise<Listening> {
   const { host, port } = settings;
   const server = await makeServer(app, settings);
+  const tunnels = new Set<Duplex>();
+  server.on('upgrade', (request, socket, early) => {
+    tunnels.add(socket);
+    socket.on('error', () => {}).once('close', () => tunnels.delete(socket));
+    socket.unshift(early);
+    tunnel(request, socket);
+  });
   await once(server.listen(port, host), 'listening').catch((error) => {
     const cause =
       codeOf(error) === 'EADDRINUSE' ? 'it is in use. Choose another with --port' : messageOf(error);
@@ -61,7 +86,10 @@ export async function listen(app: RequestListener, settings: Settings): Promise<
     url: `${scheme}://${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
     async close() {
       const cutOff = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS);
-      await new Promise((resolve) => server.close(resolve));
+      const closed = new Promise((resolve) => server.close(resolve));
+      server.removeAllListeners('upgrade').on('upgrade', (_request, socket) => socket.destroy());
+      for (const socket of tunnels) socket.destroy();
+      await closed;
       clearTimeout(cutOff);
     },
   };

@@ -21,6 +21,13 @@ import { approveJob, rejectJob } from './jobs/review-job.js';
 import { submitBatch } from './jobs/submit-batch.js';
 import { submitJob } from './jobs/submit-job.js';
 import { uploadDataset } from './jobs/upload-dataset.js';
+import { checkStore } from './join/check-store.js';
+import { getObject } from './join/get-object.js';
+import { getSize } from './join/get-size.js';
+import { join } from './join/join.js';
+import { listObjects } from './join/list-objects.js';
+import { putObject } from './join/put-object.js';
+import { redisTunnel } from './join/redis-tunnel.js';
 import type { Route } from './route.js';
 import { health } from './service/health.js';
 import { metrics } from './service/metrics.js';
@@ -63,6 +70,13 @@ export const ROUTES: Route[] = [
   signIn,
   getSession,
   signOut,
+  join,
+  redisTunnel,
+  checkStore,
+  getObject,
+  putObject,
+  getSize,
+  listObjects,
   health,
   ready,
   metrics,

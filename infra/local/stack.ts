@@ -1,6 +1,7 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { isLoopback } from '../../functions/host/browser-guard.js';
 import { startControlPlane } from '../../functions/host/control-plane.js';
 import type { Settings } from '../../shared/config/settings.js';
 import { messageOf, UserError } from '../../shared/runtime/errors.js';
@@ -9,7 +10,9 @@ import type { Logger } from '../../shared/runtime/logger.js';
 import { defaultDataFolder } from '../../shared/runtime/user-folders.js';
 import { allowedGpus } from '../../workers/hardware/gpus.js';
 import { NvidiaSmi } from '../../workers/hardware/nvidia-smi.js';
+import { addressesOf } from './addresses.js';
 import { startEmbeddedRedis } from './embedded-redis.js';
+import { adminTokenFile, keptAdminToken, keptJoinToken } from './kept-tokens.js';
 import { type LocalWorker, startLocalWorker, type WorkerOffer } from './local-workers.js';
 import { findTool } from './tools/find-tool.js';
 import { REDIS } from './tools/tool.js';
@@ -22,6 +25,12 @@ export interface StackAddress {
 
 export interface Stack extends StackAddress {
   dataDir: string;
+  /** Where other machines reach it. */
+  publicUrl: string;
+  /** Set if it listens beyond loopback. */
+  joinToken: string | undefined;
+  /** Set if it keeps the admin token itself. */
+  adminTokenFile: string | undefined;
   stop(): Promise<void>;
 }
 
@@ -91,15 +100,31 @@ export async function startStack(options: StackOptions): Promise<Stack> {
     stops.push(redis.stop);
     const storeDir = join(dataDir, 'store');
     await mkdir(storeDir, { recursive: true, mode: 0o700 });
-    const settings = { ...options.settings, redisUrl: redis.url, storeUrl: pathToFileURL(storeDir).href };
+    const isPublic = !isLoopback(options.settings.host);
+    const keepsAdminToken = isPublic && !options.settings.adminToken;
+    const adminToken = keepsAdminToken ? await keptAdminToken(dataDir) : options.settings.adminToken;
+    const settings = {
+      ...options.settings,
+      adminToken,
+      redisUrl: redis.url,
+      storeUrl: pathToFileURL(storeDir).href,
+    };
     const plane = await startControlPlane({ settings, log });
     stops.push(() => plane.close());
-    const url = plane.url as string;
+    const { url, publicUrl } = await addressesOf(plane.url as string, settings.tlsCertFile);
     await recordUrl(url);
     const workers = await startWorkers({ ...options, settings }, dataDir);
     stops.push(() => Promise.all(workers.map((worker) => worker.drain())));
     await Promise.all(workers.map((worker) => worker.ready));
-    return { url, dataDir, workers: workers.map(({ id, pid }) => ({ id, pid })), stop };
+    return {
+      url,
+      publicUrl,
+      dataDir,
+      joinToken: isPublic ? await keptJoinToken(dataDir, storeDir) : undefined,
+      adminTokenFile: keepsAdminToken ? adminTokenFile(dataDir) : undefined,
+      workers: workers.map(({ id, pid }) => ({ id, pid })),
+      stop,
+    };
   } catch (error) {
     await stop();
     throw error;

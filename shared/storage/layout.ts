@@ -11,6 +11,7 @@ export const layout = {
   tokens: 'tokens/',
   token: (tokenId: string, event: 'created' | 'revoked'): string => `tokens/${tokenId}.${event}.json`,
 
+  jobData: 'jobs/',
   dataOf: (jobId: string): string => `jobs/${jobId}/`,
   uploadsOf: (jobId: string): string => `jobs/${jobId}/uploads/`,
   upload: (jobId: string, uploadId: string): string => `jobs/${jobId}/uploads/${uploadId}`,

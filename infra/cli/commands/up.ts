@@ -7,14 +7,32 @@ import { addExamples, settingsOf } from '../flags.js';
 import { startService } from '../signals.js';
 import { addWorkerFlags, offerOf } from '../worker-flags.js';
 
-function bannerOf({ url, dataDir, workers }: Stack, settings: Settings): string {
+function forShell(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}
+
+function accessLines({ publicUrl, joinToken, adminTokenFile }: Stack): string[] {
+  if (!joinToken) return [];
+  const lines = [`  Add a machine  baton worker --join ${forShell(publicUrl)} --token ${joinToken}`];
+  if (adminTokenFile) lines.push(`  Admin token    export BATON_TOKEN="$(cat ${forShell(adminTokenFile)})"`);
+  if (publicUrl.startsWith('http:'))
+    lines.push(
+      '',
+      'Traffic is not encrypted. Beyond a trusted network, set BATON_TLS_CERT_FILE and BATON_TLS_KEY_FILE.',
+    );
+  return lines;
+}
+
+function bannerOf(stack: Stack, settings: Settings): string {
+  const { url, publicUrl, dataDir, workers } = stack;
   const urlFlag = url === 'http://127.0.0.1:8080' ? '' : ` --url ${url}`;
   const lines = [
     `Baton is ready at ${url} with ${plural(workers.length, 'worker')}.`,
     '',
     `  Run a script   baton run${urlFlag} train.py`,
-    `  Dashboard      ${url}/`,
+    `  Dashboard      ${publicUrl}/`,
     `  Data           ${dataDir}`,
+    ...accessLines(stack),
     '',
     'Ctrl-C saves the running jobs and stops. They resume at the next "baton up".',
   ];
@@ -29,7 +47,7 @@ function bannerOf({ url, dataDir, workers }: Stack, settings: Settings): string 
 export function define(command: Command): void {
   command
     .option('--data-dir <folder>', 'where jobs and checkpoints are kept (default: ~/.local/share/baton)')
-    .option('--host <address>', 'where to listen (default: 127.0.0.1)')
+    .option('--host <address>', 'where to listen; 0.0.0.0 lets other machines join (default: 127.0.0.1)')
     .option('--port <port>', 'the port, or 0 for any (default: 8080)')
     .option('--workers <n>', 'how many workers to start; they divide the GPUs (default: 1)');
   addWorkerFlags(command).action(async () => {
@@ -47,5 +65,10 @@ export function define(command: Command): void {
     console.log('Baton has stopped.');
     process.exit(0);
   });
-  addExamples(command, 'baton up', 'baton up --workers 2 --data-dir /scratch/baton --mount /data');
+  addExamples(
+    command,
+    'baton up',
+    'baton up --host 0.0.0.0',
+    'baton up --workers 2 --data-dir /scratch/baton --mount /data',
+  );
 }
