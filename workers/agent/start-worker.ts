@@ -35,12 +35,12 @@ export interface RunningWorker {
 export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
   limitHeapGrowth();
   const { settings, gpus, labels, mounts } = options;
-  const { redis, store, viaApi, joinedWith, ...connection } = await connect(settings, options.log);
+  const { redis, store, viaApi, joinedWith, dismissed, ...connection } = await connect(settings, options.log);
   const { id, workDir } = await chooseIdentity(settings);
   const log = options.log.child({ worker_id: id });
   const hiddenPaths = [...connection.hiddenPaths, ...(options.hiddenPaths ?? [])];
   const runtime = await openNodeRuntime({ settings, store, log, workDir, gpus, mounts, hiddenPaths });
-  const incarnation = await outlastOutage(() => redisMicroseconds(redis), new AbortController().signal);
+  const incarnation = await outlastOutage(() => redisMicroseconds(redis), dismissed);
 
   const heartbeatRedis = duplicateRedis(redis);
   const notices = new Notices(redis);
@@ -66,6 +66,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     viaApi,
     offer,
   });
+  dismissed.addEventListener('abort', () => agent.drain());
   const assignments = consume({
     redis,
     log,
@@ -89,6 +90,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     await Promise.all([assignments.close(), runtime.close()]);
     for (const client of [redis, heartbeatRedis]) client.disconnect();
     store.close();
+    dismissed.throwIfAborted();
     return departure;
   });
   return { id, drain: () => agent.drain(), finished };
