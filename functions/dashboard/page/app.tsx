@@ -47,7 +47,7 @@ export function App(): JSX.Element {
           </a>
           {session?.role === 'admin' && <a href="admin/queues">Queues</a>}
         </nav>
-        <span class={`badge plain ${outage ? 'bad' : 'good'}`}>{outage ? 'Offline' : 'Live'}</span>
+        <span class={`badge plain wide-only ${outage ? 'bad' : 'good'}`}>{outage ? 'Offline' : 'Live'}</span>
         {session?.authentication && (
           <>
             <span class="muted wide-only">{session.name ?? session.role}</span>

@@ -2,13 +2,14 @@ import { z } from 'zod';
 import { ApiError } from '../api-error.js';
 import { filenameParameter } from '../requests/query.js';
 import { route } from '../route.js';
-import { blobHashOf, findBlob } from './stored-blob.js';
+import { blobHashOf, blobPath, findBlob } from './stored-blob.js';
 
 export const headBlob = route({
   method: 'head',
   path: '/blobs/{sha256}',
   summary: 'Whether a blob is there already, and under this name if one is given',
   roles: ['user'],
+  parameters: blobPath,
   query: z.object({ filename: filenameParameter.optional() }),
   responses: { 200: null },
   async handle(input, { store }) {

@@ -7,7 +7,7 @@ import { ApiError } from '../api-error.js';
 import { limitedBody } from '../requests/limited-body.js';
 import { filenameParameter } from '../requests/query.js';
 import { route } from '../route.js';
-import { blobHashOf, findBlob, nameBlob } from './stored-blob.js';
+import { blobHashOf, blobPath, findBlob, nameBlob } from './stored-blob.js';
 
 /** Fails in place of its end, so that the store never makes wrong bytes visible. */
 async function* verified(chunks: AsyncIterable<Buffer>, expected: string): AsyncGenerator<Buffer> {
@@ -30,6 +30,7 @@ export const putBlob = route({
   path: '/blobs/{sha256}',
   summary: 'Upload a project folder, dataset or model once, for any number of jobs',
   roles: ['user'],
+  parameters: blobPath,
   query: z.object({ filename: filenameParameter.optional() }),
   body: 'binary',
   responses: {

@@ -4,13 +4,14 @@ import { forEachInGroup } from '../../changes/group-members.js';
 import { cancelAndRecord } from '../../changes/job-changes.js';
 import { followUp } from '../../events/follow-up.js';
 import { route } from '../route.js';
-import { findGroup, groupIdOf, ownerQuery } from './find-group.js';
+import { findGroup, groupIdOf, groupPath, ownerQuery } from './find-group.js';
 
 export const cancelGroup = route({
   method: 'post',
   path: '/groups/{name}/cancel',
   summary: 'Cancel every unfinished job of a group',
   roles: ['user'],
+  parameters: groupPath,
   query: ownerQuery,
   responses: { 202: Group },
   async handle(input, deps) {

@@ -13,6 +13,8 @@ export interface GroupId {
   owner: string | null;
 }
 
+export const groupPath = { name: groupName };
+
 export const ownerQuery = z.object({
   owner: textParameter.describe("For admins: another user's group of this name").optional(),
 });

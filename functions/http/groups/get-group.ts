@@ -2,13 +2,14 @@ import { Group } from '../../../shared/contracts/job.js';
 import { longPoll } from '../requests/long-poll.js';
 import { waitParameter } from '../requests/query.js';
 import { route } from '../route.js';
-import { findGroup, groupIdOf, ownerQuery } from './find-group.js';
+import { findGroup, groupIdOf, groupPath, ownerQuery } from './find-group.js';
 
 export const getGroup = route({
   method: 'get',
   path: '/groups/{name}',
   summary: "Count a group's jobs by state",
   roles: ['user'],
+  parameters: groupPath,
   query: ownerQuery.extend({ wait: waitParameter.default(0) }),
   responses: { 200: Group },
   async handle(input, deps) {

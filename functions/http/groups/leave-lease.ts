@@ -1,13 +1,14 @@
 import { GroupLease } from '../../../shared/contracts/job.js';
 import { holdGroup } from '../../../shared/state/groups/hold-group.js';
 import { route } from '../route.js';
-import { groupIdOf } from './find-group.js';
+import { groupIdOf, groupPath } from './find-group.js';
 
 export const leaveLease = route({
   method: 'delete',
   path: '/groups/{name}/lease',
   summary: 'Leave a group. Its queued jobs are cancelled, and its running ones finish.',
   roles: ['user'],
+  parameters: groupPath,
   responses: { 202: GroupLease },
   async handle(input, { redis, events }) {
     const { group: name, owner } = groupIdOf(input);

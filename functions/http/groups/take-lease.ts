@@ -4,13 +4,14 @@ import { holdGroup } from '../../../shared/state/groups/hold-group.js';
 import { parseJson, readBodyText } from '../requests/json-body.js';
 import { validate } from '../requests/validate.js';
 import { route } from '../route.js';
-import { groupIdOf } from './find-group.js';
+import { groupIdOf, groupPath } from './find-group.js';
 
 export const takeLease = route({
   method: 'put',
   path: '/groups/{name}/lease',
   summary: "Take or renew a driver's hold on a group. When it lapses, the group's queued jobs are cancelled.",
   roles: ['user'],
+  parameters: groupPath,
   body: GroupLeaseRequest.optional(),
   responses: { 200: GroupLease },
   async handle(input, { redis, settings }) {

@@ -61,6 +61,7 @@ export const getLogs = route({
   path: '/jobs/{id}/logs',
   summary: "Follow a job's log as server-sent events, or read it so far. Last-Event-ID resumes a stream.",
   roles: ['user'],
+  parameters: { 'Last-Event-ID': wholeParameter(0).describe('The same as after').optional() },
   query: z.object({
     follow: truthParameter.default(true),
     tail: wholeParameter(0).describe('Start this many lines from the end').optional(),

@@ -3,7 +3,7 @@ import { BatchRequest, JobRequest } from '../../../shared/contracts/job-request.
 import { formatBytes } from '../../../shared/runtime/units.js';
 import { tooLarge } from '../api-error.js';
 import { parseJson, readBodyText } from '../requests/json-body.js';
-import { submit } from '../requests/submit.js';
+import { idempotencyHeader, submit } from '../requests/submit.js';
 import { validate } from '../requests/validate.js';
 import { route } from '../route.js';
 
@@ -15,6 +15,7 @@ export const submitBatch = route({
   path: '/jobs/batch',
   summary: 'Submit many jobs, all or none. A repeated Idempotency-Key header returns the first batch.',
   roles: ['user'],
+  parameters: idempotencyHeader,
   body: BatchRequest,
   responses: { 202: z.object({ job_ids: z.array(z.string()) }) },
   async handle(input, deps) {

@@ -2,7 +2,7 @@ import { Accepted } from '../../../shared/contracts/job.js';
 import { JobRequest } from '../../../shared/contracts/job-request.js';
 import { readJob } from '../../../shared/state/jobs/read-jobs.js';
 import { parseJson, readBodyText } from '../requests/json-body.js';
-import { submit } from '../requests/submit.js';
+import { idempotencyHeader, submit } from '../requests/submit.js';
 import { validate } from '../requests/validate.js';
 import { route } from '../route.js';
 
@@ -11,6 +11,7 @@ export const submitJob = route({
   path: '/jobs',
   summary: 'Submit a job. A repeated Idempotency-Key header returns the first job.',
   roles: ['user'],
+  parameters: idempotencyHeader,
   body: JobRequest,
   responses: { 202: Accepted },
   async handle(input, deps) {

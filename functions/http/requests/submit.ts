@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { z } from 'zod';
 import { JOB_ID, jobIdOf, sha256Hex } from '../../../shared/contracts/ids.js';
 import type { ParsedJobRequest } from '../../../shared/contracts/job-request.js';
 import type { JobState } from '../../../shared/contracts/states.js';
@@ -21,6 +22,13 @@ interface Submitted {
 function idsOf({ request_id, jobs }: { request_id: string; jobs: number }): string[] {
   return Array.from({ length: jobs }, (_, index) => jobIdOf(request_id, index));
 }
+
+export const idempotencyHeader = {
+  'Idempotency-Key': z
+    .string()
+    .describe('A request with a key that you used before creates nothing')
+    .optional(),
+};
 
 function idempotencyHashOf({ headers, caller }: HttpInput): string | null {
   const key = headers['idempotency-key'];

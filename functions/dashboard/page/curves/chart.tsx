@@ -17,6 +17,7 @@ export function Chart({ curve: { name, axis, points, repeated, latest } }: { cur
   const path = (line: Point[]): string =>
     line.map(({ x, y }) => `${xs.at(x).toFixed(2)},${(100 - ys.at(y)).toFixed(2)}`).join(' ');
   const resumes = points.filter(({ attempt }, index) => attempt !== (points[index - 1]?.attempt ?? attempt));
+  const xTicks = xs.ticks.filter((tick) => axis === 'epoch' || Number.isInteger(tick));
   const marked = pointed ?? (points.at(-1) as Point);
   const value = pointed?.y ?? latest;
 
@@ -46,7 +47,7 @@ export function Chart({ curve: { name, axis, points, repeated, latest } }: { cur
             <span>{formatNumber(tick)}</span>
           </div>
         ))}
-        {xs.ticks.map((tick) => (
+        {xTicks.map((tick) => (
           <span key={tick} class="x-tick" style={{ left: `${xs.at(tick)}%` }}>
             {formatNumber(tick)}
           </span>

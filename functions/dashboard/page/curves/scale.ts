@@ -4,7 +4,7 @@ export interface Scale {
   ticks: number[];
 }
 
-const TICKS = 4;
+const TICKS = 5;
 
 /** A linear scale over these values, with ticks at round numbers. */
 export function scaleOf(values: number[], margin: number): Scale {
@@ -15,7 +15,7 @@ export function scaleOf(values: number[], margin: number): Scale {
   const rough = (to - from) / TICKS;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * ([1, 2, 5].find((factor) => factor * power * 1.2 >= rough) ?? 10);
-  const ticks = Array.from({ length: TICKS + 2 }, (_, index) => (Math.ceil(from / step) + index) * step);
+  const ticks = Array.from({ length: TICKS + 3 }, (_, index) => (Math.ceil(from / step) + index) * step);
   return { at: (value) => (100 * (value - from)) / (to - from), ticks: ticks.filter((tick) => tick <= to) };
 }
 

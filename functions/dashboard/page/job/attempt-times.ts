@@ -28,7 +28,7 @@ export function phasesOf(attempt: Attempt, now: number): Phases {
 export function runTime({ attempts }: History, now: number): number {
   return attempts
     .map((attempt) => phasesOf(attempt, now))
-    .reduce((sum, { start, end }) => sum + end - start, 0);
+    .reduce((sum, { scriptStart, end }) => sum + end - scriptStart, 0);
 }
 
 /** What failures cost: work after the last checkpoint, and the time from a lost worker until the script ran again. */

@@ -67,7 +67,7 @@ function Notes({ job }: { job: Job }): JSX.Element {
 
 function Summary({ job, now }: { job: Job; now: number }): JSX.Element {
   const { unsaved, recovery } = timeLost(job, now);
-  const started = job.attempts.length > 0;
+  const started = job.attempts.some(({ script_started_at }) => script_started_at);
   return (
     <dl class="card summary">
       <Fact title="Submitted">
@@ -86,7 +86,7 @@ function Summary({ job, now }: { job: Job; now: number }): JSX.Element {
           <>
             {formatDuration(unsaved + recovery)}{' '}
             <small>
-              {formatDuration(unsaved)} unsaved, {formatDuration(recovery)} to recover
+              {recovery > 0 && `(${formatDuration(unsaved)} unsaved, ${formatDuration(recovery)} to recover)`}
             </small>
           </>
         ) : (

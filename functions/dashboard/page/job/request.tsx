@@ -57,7 +57,7 @@ function Spec({ spec }: { spec: JobSpec }): JSX.Element {
       <Fact title="Base model">{spec.base_model?.ref}</Fact>
       <Fact title="Needs">{needsOf(spec)}</Fact>
       <Fact title="Checkpoints">
-        {`${spec.checkpoint_mode} mode, of ${spec.output_dir}/, interval ${spec.checkpoint_interval_seconds} s, ${spec.keep_checkpoints} kept`}
+        {`${spec.output_dir}/ · ${spec.checkpoint_mode} mode · interval ${spec.checkpoint_interval_seconds} s · keeps ${spec.keep_checkpoints}`}
       </Fact>
     </dl>
   );

@@ -73,7 +73,7 @@ function AttemptRow({ attempt, now }: { attempt: Attempt; now: number }): JSX.El
   const { start, end } = phasesOf(attempt, now);
   const remarks = [
     attempt.resumed_from && `resumed from checkpoint ${attempt.resumed_from}`,
-    attempt.reason,
+    attempt.reason?.replace(/:$/, ''),
     attempt.fenced_writes > 0 && `late writes refused: ${attempt.fenced_writes}`,
   ];
   return (

@@ -9,15 +9,19 @@ import { Ago } from '../parts/layout.js';
 
 /** The one thing most worth knowing about a job. */
 function remarkOn(job: Job): string {
-  const remark = job.waiting_reason ?? job.error ?? job.checkpoint_problem ?? job.warnings[0];
+  if (job.result !== null && job.result !== undefined) return JSON.stringify(job.result);
+  // A traceback says what went wrong in its last line.
+  const cause = job.error?.trim().split('\n').at(-1);
+  const remark = job.waiting_reason ?? cause ?? job.checkpoint_problem ?? job.warnings[0];
   if (remark) return remark;
   if (job.state === 'RUNNING' && job.checkpoint_age_seconds !== null)
     return `checkpoint ${formatDuration(Math.round(job.checkpoint_age_seconds) * 1000)} ago`;
-  return job.result === null || job.result === undefined ? '' : JSON.stringify(job.result);
+  return '';
 }
 
 function Row({ job }: { job: Job }): JSX.Element {
   const remark = remarkOn(job).slice(0, 500);
+  const ran = runTime(job, serverNow());
   return (
     <tr>
       <td class="clip">
@@ -35,7 +39,7 @@ function Row({ job }: { job: Job }): JSX.Element {
         {remark}
       </td>
       <td class="number wide-only">{job.attempts.length || ''}</td>
-      <td class="number wide-only">{job.attempts.length > 0 && formatDuration(runTime(job, serverNow()))}</td>
+      <td class="number wide-only">{ran > 0 && formatDuration(ran)}</td>
       <td class="number muted">
         <Ago time={job.created_at} />
       </td>

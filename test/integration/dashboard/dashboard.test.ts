@@ -1,0 +1,291 @@
+import type { Browser, Page } from 'playwright-core';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { hasBrowser, openPage, startBrowser } from '../../support/browser.js';
+import { type Cluster, startCluster } from '../../support/cluster.js';
+import { fakeGpus } from '../../support/fake-gpus.js';
+import { Gate } from '../../support/scripts.js';
+import { until } from '../../support/until.js';
+
+const TOKEN = 'the-admin-token-of-the-dashboard-test';
+const HTML = '<img src=x onerror="document.title=1"><script>document.title=1</script><b>bold</b>';
+
+let cluster: Cluster;
+let browser: Browser;
+let page: Page;
+let faults: string[];
+
+const sees = (text: string | RegExp, within = 'body') =>
+  page.locator(within).getByText(text).first().waitFor();
+const button = (name: string) => page.getByRole('button', { name, exact: true });
+const link = (name: string | RegExp) => page.getByRole('link', { name, exact: true });
+const showsState = (state: string) => sees(state, '.heading .badge');
+const names = () => page.locator('.jobs .name').allTextContents();
+const listsOnly = (...wanted: string[]) =>
+  until(async () => String(await names()) === String(wanted), `the list to be ${wanted}`);
+
+async function signIn(token: string, path = '/') {
+  await page.context().clearCookies();
+  await page.goto('about:blank');
+  await page.goto(path);
+  await page.getByLabel('Token').fill(token);
+  await page.keyboard.press('Enter');
+  await button('Sign out').waitFor();
+}
+
+async function confirm(action: string) {
+  await button(action).click();
+  await page.getByRole('dialog').getByRole('button', { name: action }).click();
+}
+
+// The tests share one cluster and run in order: the first needs it empty.
+describe.skipIf(!hasBrowser())('the dashboard', () => {
+  beforeAll(async () => {
+    [cluster, browser] = await Promise.all([
+      startCluster({ workers: 0, env: { BATON_ADMIN_TOKEN: TOKEN } }),
+      startBrowser(),
+    ]);
+    ({ page, faults } = await openPage(browser, cluster.url));
+    await signIn(TOKEN);
+  });
+  beforeEach(() => void faults.splice(0));
+  afterEach(() => expect(faults).toEqual([]));
+  afterAll(() => Promise.all([browser?.close(), cluster?.stop()]));
+
+  test('tells a newcomer what to type', async () => {
+    await sees('baton run train.py');
+    await link('Workers').click();
+    await sees(`baton worker --join ${cluster.url} `);
+  });
+
+  test('pages, searches and filters jobs', async () => {
+    const all = Array.from({ length: 102 }, (_, index) => `trial-${index}`);
+    const ids = await cluster.submitBatch(
+      all.map((name, index) => ({
+        name,
+        group: index === 7 ? 'a&b #1' : null,
+        training_script: 'pass',
+        gpus: 8,
+      })),
+    );
+    await cluster.ok('DELETE', `/jobs/${ids[3]}`);
+    const newestFirst = all.toReversed();
+    await link('Jobs').click();
+    await listsOnly(...newestFirst.slice(0, 50));
+    await link('Older').click();
+    await listsOnly(...newestFirst.slice(50, 100));
+    await link('Older').click();
+    await listsOnly('trial-1', 'trial-0');
+    await link('Newer').click();
+    await listsOnly(...newestFirst.slice(50, 100));
+
+    await link('a&b #1').click();
+    await listsOnly('trial-7');
+    await link(/^Group: a&b #1/).click();
+    await link(/^Cancelled ?1$/).click();
+    await listsOnly('trial-3');
+    await link(/^All ?102$/).click();
+    await page.keyboard.press('/');
+    await page.keyboard.type('TRIAL-10');
+    await listsOnly('trial-101', 'trial-100', 'trial-10');
+  });
+
+  test('cancels and retries a job, and shows why it waits', async () => {
+    await page.goto(`/#/jobs/${await cluster.submit({ training_script: 'pass', gpus: 8 })}`);
+    await button('Cancel job').press('Enter');
+    await button('Go back').press('Escape');
+    await sees(/worker/, '.note');
+    await confirm('Cancel job');
+    await showsState('Cancelled');
+    await button('Retry').click();
+    await showsState('Queued');
+  });
+
+  test('follows a job across a lost worker, with repeated steps counted once', async () => {
+    await Promise.all([cluster.startWorker(), cluster.startWorker()]);
+    const id = await cluster.submit({
+      checkpoint_mode: 'explicit',
+      training_script: `
+import os, time
+resumed = "BATON_RESUMED" in os.environ
+for step in range(4, 9) if resumed else range(1, 7):
+    print({"step": step, "loss": (1 if resumed else 50) / step})
+    if step == 3:
+        open(os.environ["OUTPUT_DIR"] + "/step", "w").close()
+        open(os.environ["BATON_COMMIT_FILE"], "w").close()
+time.sleep(0 if resumed else 600)
+`,
+    });
+    await page.goto(`/#/jobs/${id}`);
+    await sees('at step 6');
+    const { worker_id } = await cluster.untilJob(id, ({ checkpoint }) => checkpoint);
+    await cluster.worker(worker_id).kill();
+
+    await showsState('Completed');
+    await sees('at step 8');
+    expect(await page.locator('.chart strong').textContent()).toBe('0.125');
+    const lines = await page
+      .locator('.chart polyline')
+      .evaluateAll((all) => all.map((line) => line.getAttribute('points')?.split(' ').length));
+    expect(lines).toEqual([8, 3]);
+    expect(await page.locator('.attempts .badge').allTextContents()).toEqual(['Lost', 'Completed']);
+    expect(await page.locator('.track').first().locator('.saved, .unsaved, .failure').count()).toBe(3);
+    await sees(/unsaved, .* to recover/);
+
+    const [download] = await Promise.all([page.waitForEvent('download'), link('Download output').click()]);
+    expect([download.suggestedFilename(), await download.failure()]).toEqual([`${id}.tar.gz`, null]);
+  });
+
+  test('shows a name, script, log, error and result made of HTML as text', async () => {
+    const print = `html = ${JSON.stringify(HTML)}\nprint(html)\n`;
+    const [failed, completed] = await cluster.submitBatch([
+      { name: HTML, group: HTML, training_script: `${print}raise SystemExit(html)` },
+      {
+        training_script: `${print}import json, os\njson.dump(html, open(os.environ["OUTPUT_DIR"] + "/result.json", "w"))`,
+      },
+    ]);
+    const markup = () => page.locator('main :is(img, script, b)').count();
+    await page.goto(`/#/jobs/${failed}`);
+    for (const place of ['h1', '.summary', '.note', '.log']) await sees(HTML, place);
+    await sees('<b>bold</b>', '.spec');
+    expect([await markup(), await page.title()]).toEqual([0, `${HTML} · Baton`]);
+    await page.goto(`/#/jobs/${completed}`);
+    await sees('<b>bold</b>', '.result');
+    expect(await markup()).toBe(0);
+    await link('Jobs').click();
+    await sees(HTML, '.jobs');
+    expect(await markup()).toBe(0);
+  });
+
+  test('lets no text become markup or a request, should the page ever slip', async () => {
+    const slips = await page.evaluate(async () => {
+      const refused = (attempt: () => unknown) =>
+        Promise.resolve()
+          .then(attempt)
+          .then(
+            () => false,
+            () => true,
+          );
+      return [
+        await refused(() => document.body.insertAdjacentHTML('beforeend', '<b>')),
+        await refused(() => fetch('data:,')),
+      ];
+    });
+    expect(slips).toEqual([true, true]);
+    await until(() => faults.some((fault) => fault.includes('data:')), 'the browser to report it');
+    await page.reload();
+    faults.length = 0;
+  });
+
+  test('moves through a long log, holds its place, and follows the end again', async () => {
+    const gate = new Gate();
+    const id = await cluster.submit(`
+for n in range(2, 20001): print("row", n, "of the log")
+for n in range(1001): print(f"\\r\\x1b[32m{n}/1000\\x1b[0m done", end="")
+print()
+${gate.wait}
+print("the end")
+`);
+    const row = (number: number) => sees(`row ${number} of`, `.log-line[data-line="${number}"]`);
+    await page.goto(`/#/jobs/${id}`);
+    await sees(/^1000\/1000 done$/, '.log');
+    expect(await page.locator('.log-line').count()).toBeLessThan(30);
+    await page.getByRole('log').press('Home');
+    await row(2);
+    await page.getByRole('log').hover();
+    await page.mouse.wheel(0, 19 * 500);
+    await row(510);
+    await page.getByLabel('Go to line').fill('12,345');
+    await row(12_345);
+
+    gate.open();
+    await showsState('Completed');
+    await row(12_345);
+    await button('Follow').click();
+    await sees('the end', '.log');
+  });
+
+  test('reviews a job with its script in view, hidden characters and all', async () => {
+    const { env } = fakeGpus([{ name: 'NVIDIA H100' }]);
+    await cluster.startWorker({ id: 'gpu-node', env, args: ['--require-approval'] });
+    const request = { gpus: 1, training_script: 'print(1) # \u202e', secrets: { KEY: 'not-for-eyes' } };
+    const [approved = '', rejected = ''] = await cluster.submitBatch([request, request]);
+    await page.goto('/#/workers');
+    await page
+      .getByRole('list', { name: 'GPUs' })
+      .getByRole('link', { name: approved.slice(0, 6) })
+      .click();
+    await button('Approve').waitFor();
+    await sees('print(1) # \\u{202e}');
+    expect(await page.content()).not.toContain('not-for-eyes');
+    await button('Approve').click();
+    await showsState('Completed');
+    await page.goto(`/#/jobs/${rejected}`);
+    await button('Reject').click();
+    await sees('Rejected', '.attempts .badge');
+  });
+
+  test('gives each role what it may use', async () => {
+    const tokenOf = async (role: string) =>
+      (await cluster.json<{ token: string }>('POST', '/tokens', { name: role, role })).token;
+    await signIn(await tokenOf('user'));
+    await sees('No jobs yet');
+    await link('Workers').click();
+    await sees('H100');
+    expect(await page.getByRole('button').allTextContents()).toEqual(['Sign out']);
+    await cluster.ok('DELETE', '/tokens/user');
+    await page.getByLabel('Token').waitFor();
+
+    await signIn(await tokenOf('worker'));
+    await sees('No workers are connected');
+    expect(await page.locator('.top nav a').allTextContents()).toEqual(['Workers']);
+    await button('Sign out').click();
+    await page.getByLabel('Token').waitFor();
+    await signIn(TOKEN, '/#/workers');
+  });
+
+  test('pauses, resumes and drains a worker', async () => {
+    const card = page.getByRole('region', { name: 'gpu-node' });
+    await card.getByRole('button', { name: 'Pause' }).click();
+    await card.getByText('Paused').waitFor();
+    await card.getByRole('button', { name: 'Resume' }).click();
+    await card.getByText('Idle').waitFor();
+    await card.getByRole('button', { name: 'Drain' }).click();
+    await page.getByRole('dialog').getByRole('button', { name: 'Drain' }).click();
+    await card.waitFor({ state: 'detached' });
+    expect((await cluster.worker('gpu-node').exited).code).toBe(0);
+  });
+
+  test('fits a phone', async () => {
+    await page.setViewportSize({ width: 360, height: 700 });
+    const { jobs } = await cluster.json<{ jobs: { job_id: string }[] }>('GET', '/jobs?q=bold');
+    for (const [place, part] of [
+      ['jobs', '.jobs'],
+      ['workers', '.workers .card'],
+      [`jobs/${jobs[0]?.job_id}`, '.log-line.stdout'],
+    ]) {
+      await page.goto(`/#/${place}`);
+      await page.waitForSelector(String(part));
+      expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
+    }
+    await page.setViewportSize({ width: 1280, height: 720 });
+  });
+
+  test('says when the API is away, keeps what it showed, and recovers', async () => {
+    await page.goto('/#/jobs?q=trial-101');
+    await listsOnly('trial-101');
+    await cluster.serveProcesses[0]?.kill();
+    await sees('Baton is not answering');
+    await listsOnly('trial-101');
+    await cluster.serveProcesses[0]?.restart();
+    await page.getByRole('alert').waitFor({ state: 'detached' });
+  });
+
+  test('links to Bull Board, whose page asks nothing of other hosts', async () => {
+    await link('Queues').click();
+    await sees('dispatch');
+    // It links a web font, which must be stopped before it becomes a request.
+    expect(
+      faults.splice(0).filter((fault) => !/font.* violates .*Content Security Policy/.test(fault)),
+    ).toEqual([]);
+  });
+});
