@@ -1,0 +1,192 @@
+import { createHash } from 'node:crypto';
+import fc from 'fast-check';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { dispatch } from '../../../functions/events/dispatch.js';
+import { cleanJob } from '../../../functions/sweeps/clean-job.js';
+import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
+import { manifestKey, objectsOf, packKey, readManifest } from '../../../shared/checkpoint/manifest.js';
+import { encodeManifest } from '../../../shared/checkpoint/manifest-format.js';
+import { holdCheckpoint } from '../../../shared/records/checkpoint-pin.js';
+import { parseRecordKey, readStateRecord, recordJob } from '../../../shared/records/job-records.js';
+import { readJob } from '../../../shared/state/jobs/read-jobs.js';
+import { layout } from '../../../shared/storage/layout.js';
+import { listSorted } from '../../../shared/storage/objects.js';
+import { type HandlerRig, startHandlerRig } from '../../support/handler-rig.js';
+import { checkpointNumbered, profileWith, SimulatedWorker } from '../../support/simulated-worker.js';
+
+let rig: HandlerRig;
+beforeAll(async () => {
+  rig = await startHandlerRig();
+});
+afterAll(() => rig?.stop());
+
+/** The store, with the sweep stopped at each of its calls until the test lets it go on. */
+function stepping(store) {
+  const waiting: (() => void)[] = [];
+  let notify = () => {};
+  const turn = () =>
+    new Promise<void>((go) => {
+      waiting.push(go);
+      notify();
+    });
+  const stepped = Object.assign(Object.create(store), {
+    get: (...args) => turn().then(() => store.get(...args)),
+    put: (...args) => turn().then(() => store.put(...args)),
+    delete: (...args) => turn().then(() => store.delete(...args)),
+  });
+  /** Lets the sweep run up to its next call. Gives true once it has ended. */
+  const step = (sweep: Promise<unknown>) => {
+    const stopped = new Promise<boolean>((resolve) => {
+      notify = () => resolve(false);
+    });
+    waiting.shift()?.();
+    return Promise.race([stopped, sweep.then(() => true)]);
+  };
+  return { stepped, step };
+}
+
+async function play(steps: [string, number][]) {
+  await rig.reset();
+  const { deps, redis } = rig;
+  const { store } = deps;
+  const id = await rig.submit({ keep_checkpoints: 2, max_worker_losses: 1000 });
+  const worker = await new SimulatedWorker(redis, 'w', profileWith()).join(deps.notices);
+  const attempts = [];
+  const pins = [];
+  const { stepped, step } = stepping(store);
+  let sweep: Promise<unknown> | undefined;
+  const some = (list, n) => list.slice(-2)[n % Math.min(2, list.length)];
+  const snapshot = () => readJob(redis, id);
+
+  const actions = {
+    async start() {
+      worker.running.clear();
+      await worker.beat();
+      await dispatch({}, deps);
+      for (const attempt of await worker.takeAssignments()) {
+        const restored = (await snapshot()).checkpoints[0];
+        attempts.push({
+          ...attempt,
+          number: 0,
+          packs: restored ? (await readManifest(store, id, restored.id)).packs : [],
+        });
+      }
+    },
+    // A checkpoint adds one pack, and goes on using some of its parent's.
+    async upload(n) {
+      const attempt = some(attempts, n);
+      if (!attempt) return;
+      const checkpoint = checkpointNumbered(attempt, ++attempt.number);
+      const own = { kind: 'single', key: `${checkpoint.id}/pack-0.zip`, bytes: 1, offset: 0 };
+      const packs = [...attempt.packs.filter((_, index) => (n >> (index + 1)) & 1), own];
+      const sha256 = createHash('sha256').digest('hex');
+      const entries = packs.map((_, pack) => ({
+        type: 'file',
+        path: `f${pack}`,
+        mode: 0o644,
+        mtime_us: 0,
+        size: 0,
+        sha256,
+        pack,
+        member: 0,
+      }));
+      await store.put(packKey(id, own), Buffer.from('x'));
+      const manifest = { format: 1, job_id: id, id: checkpoint.id, output_path: '/out', packs, entries };
+      await store.put(manifestKey(id, checkpoint.id), Buffer.concat([...encodeManifest(manifest)]));
+      attempt.uploaded = { checkpoint, packs };
+    },
+    async commit(n) {
+      const attempt = some(attempts, n);
+      if (!attempt?.uploaded) return;
+      const { status } = await worker.commit(attempt, attempt.uploaded.checkpoint);
+      if (status === 'done') attempt.packs = attempt.uploaded.packs;
+      if (status !== 'unknown') attempt.uploaded = undefined;
+    },
+    async lose() {
+      await rig.expire('lease', id);
+      await recoverStale(deps);
+    },
+    comeBack: () => worker.beat(),
+    async retryFromOlder() {
+      await rig.call('DELETE /jobs/{id}', { id });
+      await rig.call('POST /jobs/{id}/retry', {
+        id,
+        query: { checkpoint: (await snapshot()).checkpoints.at(-1)?.id },
+      });
+    },
+    async pin(n) {
+      if (pins.length > 1) return pins.shift().release();
+      const checkpoint = some((await snapshot()).checkpoints, n);
+      if (checkpoint)
+        pins.push({ id: checkpoint.id, release: await holdCheckpoint(redis, id, checkpoint.id) });
+    },
+    async sweep() {
+      sweep ??= cleanJob({ ...deps, store: stepped }, id);
+      if (await step(sweep)) sweep = undefined;
+    },
+  };
+
+  async function neededBy(checkpointIds: string[]) {
+    const manifests = await Promise.all(
+      [...new Set(checkpointIds)].map((each) => readManifest(store, id, each)),
+    );
+    return [...new Set(manifests.flatMap((manifest) => [...objectsOf(manifest)]))].sort();
+  }
+  const stored = async () => (await listSorted(store, layout.checkpointsOf(id))).map(({ key }) => key);
+
+  try {
+    await actions.start();
+    for (const [name, n] of steps) {
+      await actions[name](n);
+      if (name !== 'sweep' && name !== 'commit') continue;
+      const records = (await listSorted(store, layout.recordsOf(id))).map(({ key }) => parseRecordKey(key));
+      const newest = records.filter(({ revision }) => revision > 0).at(-1);
+      const afterRebuild = newest ? (await readStateRecord(store, newest.key)).job.checkpoints : [];
+      const kept = [...(await snapshot()).checkpoints, ...pins, ...afterRebuild];
+      expect(await stored()).toEqual(expect.arrayContaining(await neededBy(kept.map((each) => each.id))));
+    }
+
+    // And nothing stays that is not needed.
+    while (sweep) await actions.sweep();
+    for (const pin of pins.splice(0)) pin.release();
+    await rig.call('DELETE /jobs/{id}', { id });
+    await actions.lose();
+    await recordJob(deps, id);
+    await cleanJob(deps, id);
+    expect(await stored()).toEqual(await neededBy((await snapshot()).checkpoints.map((each) => each.id)));
+    expect(await listSorted(store, layout.recordsOf(id))).toHaveLength(2);
+  } finally {
+    for (const pin of pins) pin.release();
+    worker.disconnect();
+  }
+}
+
+test('no order of commits, fences, reads and clean-ups leaves a kept checkpoint unreadable', async () => {
+  const weights = {
+    start: 3,
+    upload: 6,
+    commit: 6,
+    lose: 1,
+    comeBack: 1,
+    retryFromOlder: 1,
+    pin: 1,
+    sweep: 12,
+  };
+  const names = Object.entries(weights).flatMap(([name, weight]) => Array(weight).fill(name));
+  const step = fc.noBias(fc.tuple(fc.constantFrom(...names), fc.nat(1023)));
+  await fc.assert(fc.asyncProperty(fc.array(step, { minLength: 120, maxLength: 120 }), play), {
+    seed: 7,
+    numRuns: 10,
+    endOnFailure: true,
+  });
+});
+
+test('nothing is deleted of a job or an attempt that Redis does not know', async () => {
+  await rig.reset();
+  const id = await rig.submit();
+  await rig.call('DELETE /jobs/{id}', { id });
+  const keys = [id, 'a0000000000000'].map((job) => `${layout.checkpoint(job, '1-0123456789ab-1')}pack-0.zip`);
+  for (const key of keys) await rig.deps.store.put(key, Buffer.from('x'));
+  for (const job of [id, 'a0000000000000']) await cleanJob(rig.deps, job);
+  expect(await Promise.all(keys.map((key) => rig.deps.store.size(key)))).toEqual([1, 1]);
+});
