@@ -60,7 +60,11 @@ async function readSnapshot(
   record: RecordName,
   batchKeys: Set<string>,
 ): Promise<JobSnapshot | undefined> {
-  if (record.revision > 0) return (await readStateRecord(store, record.key)).job;
+  if (record.revision > 0) {
+    const { job } = await readStateRecord(store, record.key);
+    if (!job) throw new BadFormat(`${record.key} is damaged: it holds no job`);
+    return job;
+  }
   const submission = await readSubmission(store, record.jobId);
   const accepted = submission.request.jobs === 1 || batchKeys.has(layout.batch(submission.request.id));
   return accepted ? initialSnapshot(submission) : undefined;

@@ -4,7 +4,7 @@ import { ATTEMPT_OUTCOMES, ERROR_CODES, JOB_STATES } from './states.js';
 import { Needs, StoredFile, type Submission } from './submission.js';
 
 // Times are milliseconds on Redis's clock.
-const time = z.int().min(0);
+const time = z.int().min(0).max(1e13);
 const count = z.int().min(0);
 
 export const AttemptState = z.object({
@@ -48,12 +48,30 @@ export const CheckpointState = z.object({
 });
 export type CheckpointState = z.infer<typeof CheckpointState>;
 
+function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+const EndFields = z.object({
+  error: z.string().optional(),
+  error_code: z.enum(ERROR_CODES).optional(),
+  exit_code: z.int().optional(),
+  /** JSON text. A larger result is in the store, under `result_key`. */
+  result: z.string().refine(isJson).optional(),
+  result_key: z.string().optional(),
+});
+
 /** The fields of a job's hash in Redis. */
 export const JobFields = z.object({
   job_id: z.string().regex(JOB_ID),
   order: count,
   /** Rises with every change. 0 until the first. */
-  revision: count,
+  revision: time,
   /** How often it has been retried. */
   round: count.optional(),
   /** The last cancel or retry, so that its repeat is recognised. */
@@ -73,7 +91,10 @@ export const JobFields = z.object({
   keep_checkpoints: z.int().min(1),
   needs_secrets: z.boolean().optional(),
   /** Job ids, separated by commas. */
-  depends_on: z.string().optional(),
+  depends_on: z
+    .string()
+    .regex(/^[0-9a-z,]+$/)
+    .optional(),
   depends_on_mode: z.enum(['completed', 'ended']).optional(),
 
   state: z.enum(JOB_STATES),
@@ -89,17 +110,18 @@ export const JobFields = z.object({
   hold: z.enum(['active', 'closing', 'reclaimable']).optional(),
   run_deadline: time.optional(),
   /** An AttemptOutcome that is recorded but not yet settled. */
-  outcome: z.looseObject({ kind: z.enum(['completed', 'failed', 'drained', 'released']) }).optional(),
+  outcome: z
+    .object({
+      kind: z.enum(['completed', 'failed', 'drained', 'released']),
+      reason: z.string().optional(),
+      ...EndFields.shape,
+    })
+    .optional(),
   losses: z.int().optional(),
   lifetime_losses: z.int().optional(),
   lost_at: time.optional(),
 
-  error: z.string().optional(),
-  error_code: z.enum(ERROR_CODES).optional(),
-  exit_code: z.int().optional(),
-  /** JSON text. A larger result is in the store, under `result_key`. */
-  result: z.string().optional(),
-  result_key: z.string().optional(),
+  ...EndFields.shape,
   log_lines: count.optional(),
   log_stored: count.optional(),
 });
@@ -113,10 +135,34 @@ export const JobSnapshot = JobFields.extend({
 });
 export type JobSnapshot = z.infer<typeof JobSnapshot>;
 
+/** What the Lua scripts take for granted. A record that broke it would stop the sweep for every job. */
+function isCoherent({
+  state,
+  hold,
+  fence,
+  attempts,
+  outcome,
+  error,
+  losses,
+  lifetime_losses,
+}: JobSnapshot): boolean {
+  return (
+    (state === 'RUNNING' || state === 'PENDING_REVIEW') === (hold === 'active') &&
+    (!hold || (fence !== undefined && attempts.at(-1)?.fence === fence)) &&
+    (hold !== 'reclaimable' ||
+      (state === 'QUEUED' && losses !== undefined && lifetime_losses !== undefined)) &&
+    (!outcome || (hold === 'active' && (outcome.kind !== 'failed' || outcome.error !== undefined))) &&
+    (state !== 'FAILED' || error !== undefined)
+  );
+}
+
 export const STATE_RECORD_FORMAT = 1;
 
 /** A job at one revision, in the store. A purged job's record has no `job`. */
-export const StateRecord = z.object({ format: z.literal(STATE_RECORD_FORMAT), job: JobSnapshot.optional() });
+export const StateRecord = z.object({
+  format: z.literal(STATE_RECORD_FORMAT),
+  job: JobSnapshot.refine(isCoherent, 'contradicts itself').optional(),
+});
 export type StateRecord = z.infer<typeof StateRecord>;
 
 export function submittedAt(job: { order: number }): number {

@@ -5,7 +5,21 @@ export type { Logger };
 
 const URL_CREDENTIALS = /(\w:\/\/)[^/\s"]*@/g;
 
-/** JSON lines on stderr. Log `messageOf(error)`, not the error: clients attach their credentials to it. */
+function forPeople(line: string): string {
+  const { level, time, component: _component, pid: _pid, msg, ...fields } = JSON.parse(line);
+  const facts = Object.entries(fields).map(
+    ([name, value]) =>
+      ` ${name}=${typeof value === 'string' && /^[!-~]+$/.test(value) ? value : JSON.stringify(value)}`,
+  );
+  return `${new Date(time).toTimeString().slice(0, 8)} ${level === 'info' ? '' : `${level}: `}${msg}${facts.join('')}\n`;
+}
+
+function finishLine(line: string): string {
+  const safe = line.replace(URL_CREDENTIALS, '$1');
+  return process.stderr.isTTY ? forPeople(safe) : safe;
+}
+
+/** JSON lines on stderr, or plain ones on a terminal. Log `messageOf(error)`, not the error: clients attach their credentials to it. */
 export function createLogger(component: string, settings: Pick<Settings, 'logLevel'>): Logger {
   return pino(
     {
@@ -13,7 +27,7 @@ export function createLogger(component: string, settings: Pick<Settings, 'logLev
       base: { component, pid: process.pid },
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
-      hooks: { streamWrite: (line) => line.replace(URL_CREDENTIALS, '$1') },
+      hooks: { streamWrite: finishLine },
     },
     process.stderr,
   );
