@@ -1,5 +1,6 @@
 import { CheckpointDamaged, objectsOf, readManifest } from '../../shared/checkpoint/manifest.js';
 import type { JobSnapshot } from '../../shared/contracts/job-state.js';
+import { hasEnded } from '../../shared/contracts/states.js';
 import { parseRecordKey, recordPurge, recordSnapshot } from '../../shared/records/job-records.js';
 import { segmentsAmong } from '../../shared/records/log-segments.js';
 import { readCleanUpFacts } from '../../shared/state/upkeep/read-clean-up-facts.js';
@@ -68,6 +69,9 @@ export async function cleanJob(deps: Deps, jobId: string): Promise<Cleaned> {
     ...records.filter((record) => record.revision < revision && (record.revision > 0 || !job)),
   ];
   if (doomed.length > 0) await store.delete([...new Set(doomed.map(({ key }) => key))]);
-  for (const upload of partials.filter(unwanted)) await store.abortPartial(upload);
+  // A dataset that is still on its way to a job that has ended would only be refused.
+  const isLate = ({ key }: PartialUpload): boolean =>
+    Boolean(job && hasEnded(job.state)) && key.startsWith(layout.uploadsOf(jobId));
+  for (const upload of partials) if (unwanted(upload) || isLate(upload)) await store.abortPartial(upload);
   return { deleted: doomed.length, pinned };
 }

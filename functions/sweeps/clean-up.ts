@@ -2,11 +2,21 @@ import { readJobs } from '../../shared/state/jobs/read-jobs.js';
 import { finishCleanUp } from '../../shared/state/upkeep/finish-clean-up.js';
 import { listEndedBefore } from '../../shared/state/upkeep/list-ended-before.js';
 import { takeDue } from '../../shared/state/upkeep/take-due.js';
+import { layout } from '../../shared/storage/layout.js';
 import { purgeAndRecord } from '../changes/job-changes.js';
 import type { Deps } from '../deps.js';
 import { cleanJob } from './clean-job.js';
 import { forEachJob } from './each-job.js';
 import { resolveOverdueBatches } from './overdue-batches.js';
+
+// No record says that a blob's upload was given up, so only one far older than any live upload counts as such.
+const ABANDONED_AFTER_MS = 7 * 86_400_000;
+
+async function abortAbandonedBlobs({ store }: Deps): Promise<void> {
+  for await (const upload of store.listPartial(layout.blobs)) {
+    if (Date.now() - upload.startedAt.getTime() > ABANDONED_AFTER_MS) await store.abortPartial(upload);
+  }
+}
 
 async function purgeExpired(deps: Deps, ageMs: number, hasTime: () => boolean): Promise<number> {
   let [purged, kept] = [0, 0];
@@ -43,5 +53,6 @@ export async function cleanUp(deps: Deps): Promise<Record<string, number>> {
       counts.deleted += deleted;
     });
   } while (hasTime());
+  await abortAbandonedBlobs(deps);
   return counts;
 }

@@ -1,0 +1,132 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { recoverStale } from '../../functions/sweeps/stale-recovery.js';
+import { expireUploads } from '../../functions/sweeps/upload-expiry.js';
+import { loadSettings } from '../../shared/config/settings.js';
+import { QueueEvents } from '../../shared/queues/events.js';
+import { createLogger } from '../../shared/runtime/logger.js';
+import { Notices } from '../../shared/state/notices.js';
+import { connectRedis, duplicateRedis, untilConnected } from '../../shared/state/redis.js';
+import type { Cluster } from '../support/cluster.js';
+import { profileWith, SimulatedWorker } from '../support/simulated-worker.js';
+import { until } from '../support/until.js';
+import { cpuMs, median, onCluster, repeat, report, rounded, spread, timed } from './figures.js';
+
+const WORKERS = 1000;
+
+/** Half of the jobs fit no worker. */
+function submit(cluster: Cluster, count: number) {
+  return cluster.submitBatch(
+    Array.from({ length: count }, (_, n) => ({
+      training_script: 'pass',
+      name: `job ${n}`,
+      gpus: n % 2 ? 8 + (n % 10) : 0,
+    })),
+  );
+}
+
+async function measure(cluster: Cluster, queued: number) {
+  const settings = loadSettings({ BATON_LOG_LEVEL: 'silent' });
+  const log = createLogger('bench', settings);
+  const redis = connectRedis(cluster.redis.url, settings, log);
+  const links = Array.from({ length: 20 }, () => duplicateRedis(redis));
+  await Promise.all([redis, ...links].map((each) => untilConnected(each)));
+  const [events, notices] = [new QueueEvents(redis, log), new Notices(redis)];
+  const workers = Array.from(
+    { length: WORKERS },
+    (_, n) => new SimulatedWorker(links[n % links.length], `w${n}`, profileWith(), 1000),
+  );
+  const beating = new Set(workers);
+  async function beat(worker: SimulatedWorker) {
+    for (const assignment of (await worker.beat(false)).assignments) await worker.claim(assignment);
+  }
+  for (const [n, worker] of workers.entries()) {
+    await worker.join(notices);
+    void (async () => {
+      for (await sleep(n); beating.has(worker); )
+        await Promise.all([sleep(1000), beat(worker).catch(() => {})]);
+    })();
+  }
+
+  /** From a job's end until its worker has been given the next; and one round of the sweeps that look at deadlines. */
+  async function costs() {
+    await until(
+      async () =>
+        (await redis.exists('baton:unrecorded')) === 0 && workers.every(({ running }) => running.size > 0),
+      'all workers to be busy',
+    );
+    const turnover = await repeat(41, async (n) => {
+      const [attempt] = workers[n].running.values();
+      await sleep(50);
+      return timed(async () => {
+        await workers[n].finish(attempt, { kind: 'completed' });
+        await events.result(attempt);
+        while ((await redis.hlen(`baton:worker:w${n}:slots`)) === 0) await sleep(1);
+      });
+    });
+    const deps = { redis, events, settings, log };
+    return {
+      dispatch: turnover,
+      sweep: await repeat(41, () => timed(() => recoverStale(deps).then(() => expireUploads(deps)))),
+    };
+  }
+  const memory = async () => Number(/used_memory:(\d+)/.exec(await redis.info('memory'))[1]);
+
+  await submit(cluster, 2 * WORKERS + 200);
+  const [small, memoryBefore] = [await costs(), await memory()];
+  const thousand = await timed(() => submit(cluster, 1000));
+  const batches = await repeat(queued / 10_000, () => timed(() => submit(cluster, 10_000)));
+  const [large, bytesEach] = [await costs(), ((await memory()) - memoryBefore) / (queued + 1000)];
+  const growth = median(batches) / thousand;
+  report(
+    'Batch of 10,000 jobs',
+    `${spread(
+      batches.map((ms) => ms / 1000),
+      's',
+    )}; of 1,000: ${rounded(thousand / 1000)} s; ${rounded(growth)}x`,
+    'linear',
+    growth <= 15,
+  );
+  for (const part of ['dispatch', 'sweep']) {
+    const ratio = median(large[part]) / median(small[part]);
+    report(
+      `Cost of ${part} with ${queued} queued`,
+      `${spread(large[part], 'ms')}; with 1,000: ${spread(small[part], 'ms')}; ${rounded(ratio)}x`,
+      '2x',
+      ratio <= 2,
+    );
+  }
+  report('Redis for each queued job', `${rounded(bytesEach)} bytes`, '2 KiB', bytesEach < 2048);
+  const redisBefore = cpuMs(cluster.redis.pid);
+  await sleep(3000);
+  report(
+    `Redis under ${WORKERS} workers' heartbeats`,
+    `${rounded((cpuMs(cluster.redis.pid) - redisBefore) / 30)}% of a core`,
+  );
+  const falseDeaths = Number(await redis.hget('baton:metrics', 'attempts:lost'));
+  report(`False deaths among ${WORKERS} workers`, String(falseDeaths), 'none', falseDeaths === 0);
+
+  const lost = workers.slice(-200);
+  for (const worker of lost) beating.delete(worker);
+  await sleep(1500);
+  const jobIds = lost.map(({ running }) => [...running.values()][0].job_id);
+  const leaseEnds = (await redis.zmscore('baton:deadlines:lease', ...jobIds)).map(Number);
+  await sleep(Math.max(...leaseEnds) - Date.now());
+  const late = await repeat(jobIds.length, async (n) => {
+    const job = await cluster.untilJob(jobIds[n], ({ attempts }) => attempts[0].outcome);
+    return (Date.parse(job.attempts[0].ended_at) - leaseEnds[n]) / 1000;
+  });
+  report(
+    '200 workers lost: requeued after the end of the lease',
+    spread(late, 's'),
+    'all within 2 s',
+    Math.max(...late) <= 2,
+  );
+
+  beating.clear();
+  notices.close();
+  for (const each of [redis, ...links]) each.disconnect();
+}
+
+export function fleet({ queued }: { queued: number }) {
+  return onCluster({ workers: 0 }, (cluster) => measure(cluster, queued));
+}

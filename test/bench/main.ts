@@ -1,0 +1,68 @@
+// npm run bench -- [benchmark...] [--minutes 10] [--plot goodput.svg] [--queued 100000]
+import { cpus, totalmem } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
+import { run } from './figures.js';
+import { fleet } from './fleet.js';
+import { goodput } from './goodput.js';
+import { idle, latency, throughput } from './overhead.js';
+import { peers } from './peers.js';
+import { droppedConnection, recovery } from './recovery.js';
+import { largeCheckpoint, largeLog, slowdown, transfer } from './transfer.js';
+
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
+
+/** These measure their own peak memory, so they get a process of their own. */
+function inOwnProcess(file: string) {
+  return async () =>
+    console.log(
+      await run([process.execPath, ...process.execArgv, fileURLToPath(new URL(file, import.meta.url))]),
+    );
+}
+
+const BENCHMARKS = {
+  latency,
+  throughput,
+  peers,
+  recovery,
+  'dropped-connection': droppedConnection,
+  idle,
+  transfer,
+  slowdown,
+  'large-checkpoint': largeCheckpoint,
+  'large-log': largeLog,
+  fleet,
+  goodput,
+  checkpoints: inOwnProcess('checkpoints.ts'),
+  'large-dataset': inOwnProcess('large-dataset.ts'),
+};
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    minutes: { type: 'string', default: '10' },
+    queued: { type: 'string', default: '100000' },
+    plot: { type: 'string' },
+  },
+});
+const unknown = positionals.find((name) => !Object.hasOwn(BENCHMARKS, name));
+if (unknown) {
+  console.error(`There is no benchmark ${unknown}. There are: ${Object.keys(BENCHMARKS).join(', ')}`);
+  process.exit(2);
+}
+
+console.log(
+  `${cpus().length} cores of ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`,
+);
+let failed = false;
+for (const name of positionals.length > 0 ? positionals : Object.keys(BENCHMARKS)) {
+  await BENCHMARKS[name]({
+    minutes: Number(values.minutes),
+    queued: Number(values.queued),
+    plot: values.plot,
+  }).catch((error) => {
+    failed = true;
+    console.error(`${name} could not be measured:`, error);
+  });
+}
+process.exit(failed ? 1 : 0);

@@ -1,0 +1,180 @@
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Cluster } from '../support/cluster.js';
+import { tempFolder } from '../support/temp-folder.js';
+import { toolPath } from '../support/tools.js';
+import {
+  completed,
+  median,
+  memoryMib,
+  onCluster,
+  PYTHON,
+  repeat,
+  report,
+  rounded,
+  run,
+  spread,
+  stamps,
+  timed,
+} from './figures.js';
+
+const S5CMD = { title: 's5cmd', programs: ['s5cmd'], condaPackage: 's5cmd' };
+
+const writing = (gib: number) => `
+import os, time
+block = os.urandom(16 << 20)
+with open(os.environ["OUTPUT_DIR"] + "/weights", "wb") as file:
+    for _ in range(${gib * 64}):
+        file.write(block)
+os.sync()
+print("saved", time.time())
+`;
+
+/** Seconds from a script's last save until its job is complete, and from dispatch until a reader's script starts. */
+async function roundTrip(cluster: Cluster, gib: number) {
+  const writer = await completed(
+    cluster,
+    await cluster.submit({ training_script: writing(gib), checkpoint_mode: 'explicit' }),
+  );
+  const up = Date.parse(writer.attempts[0].ended_at) - stamps(await cluster.logs(writer.job_id), 'saved')[0];
+  await run(['sync']);
+  const reader = await completed(
+    cluster,
+    await cluster.submit({
+      training_script: 'import time; print("started", time.time())',
+      depends_on: [writer.job_id],
+    }),
+  );
+  const down =
+    stamps(await cluster.logs(reader.job_id), 'started')[0] - Date.parse(reader.attempts[0].started_at);
+  return { up: up / 1000, down: down / 1000 };
+}
+
+export function transfer() {
+  return onCluster({}, async (cluster) => {
+    const [folder, s5cmd] = [tempFolder(), await toolPath(S5CMD)];
+    await run([PYTHON, '-c', writing(1)], { OUTPUT_DIR: folder });
+    async function copy(from: string, to: string) {
+      await run(['sync']);
+      return (
+        (await timed(() =>
+          run([s5cmd, '--endpoint-url', cluster.minio.endpoint, 'cp', from, to], cluster.minio.env),
+        )) / 1000
+      );
+    }
+    const rounds = await repeat(3, async (round) => {
+      const object = `s3://${cluster.minio.bucket}/yardstick${round}`;
+      const yardstick = {
+        up: await copy(join(folder, 'weights'), object),
+        down: await copy(object, join(folder, 'copy')),
+      };
+      rmSync(join(folder, 'copy'));
+      return { yardstick, baton: await roundTrip(cluster, 1) };
+    });
+    for (const [way, name] of [
+      ['up', 'Checkpoint'],
+      ['down', 'Restore'],
+    ]) {
+      const [baton, yardstick] = ['baton', 'yardstick'].map((side) =>
+        rounds.map((round) => 1024 / round[side][way]),
+      );
+      const ratio = median(baton) / median(yardstick);
+      report(
+        `${name} of 1 GiB`,
+        `${spread(baton, 'MiB/s')}; s5cmd ${spread(yardstick, 'MiB/s')}; ${rounded(ratio)}x`,
+        '0.6x',
+        ratio >= 0.6,
+      );
+    }
+    rmSync(folder, { recursive: true });
+  });
+}
+
+function reportGrowth(what: string, usual: Record<string, number>, large: Record<string, number>) {
+  for (const name of Object.keys(usual)) {
+    const growth = large[name] / usual[name];
+    const [target, most] = name.includes('MiB') ? ['flat', 1.5] : ['linear', 15];
+    report(
+      `${what}, ${name}`,
+      `${rounded(usual[name])} then ${rounded(large[name])}; ${rounded(growth)}x`,
+      target,
+      growth <= most,
+    );
+  }
+}
+
+export function largeCheckpoint() {
+  return onCluster({}, async (cluster) => {
+    async function measure(gib: number) {
+      const { up, down } = await roundTrip(cluster, gib);
+      return {
+        'seconds up': up,
+        'seconds down': down,
+        "worker's peak MiB": memoryMib(cluster.workerProcesses[0].pid, 'VmHWM'),
+      };
+    }
+    reportGrowth('Checkpoint of 1 and of 10 GiB', await measure(1), await measure(10));
+  });
+}
+
+export function largeLog() {
+  return onCluster({}, async (cluster) => {
+    async function measure(mib: number) {
+      const script = `import sys\nblock = ("x" * 125 + "\\n") * 8192\nfor _ in range(${mib}): sys.stdout.write(block)`;
+      let [id, bytes] = ['', 0];
+      const written = await timed(async () => {
+        id = (await completed(cluster, await cluster.submit(script))).job_id;
+      });
+      const read = await timed(async () => {
+        for await (const chunk of (await cluster.fetch(`/jobs/${id}/logs?follow=false`)).body)
+          bytes += chunk.length;
+      });
+      if (bytes < mib * 126 * 8192) throw new Error(`Only ${bytes} bytes of the log came back`);
+      const [worker, serve] = [cluster.workerProcesses[0], cluster.serveProcesses[0]].map(({ pid }) =>
+        memoryMib(pid, 'VmHWM'),
+      );
+      return {
+        'seconds to write': written / 1000,
+        'seconds to read': read / 1000,
+        "worker's peak MiB": worker,
+        "serve's peak MiB": serve,
+      };
+    }
+    reportGrowth('Log of 100 and of 1,000 MiB', await measure(100), await measure(1000));
+  });
+}
+
+/** One save in 15 s is four times the rate of one a minute, so the figure is an upper bound. */
+const TRAINING_LOOP = `
+import os, time
+weights = os.urandom(16 << 20)
+with open(os.environ["OUTPUT_DIR"] + "/weights", "wb") as file:
+    for _ in range(16):
+        file.write(weights)
+steps, end = 0, time.monotonic() + 15
+while time.monotonic() < end:
+    sum(range(10000))
+    steps += 1
+print("steps", steps)
+`;
+
+export function slowdown() {
+  return onCluster({}, async (cluster) => {
+    const percents = await repeat(3, async () => {
+      const [direct] = stamps(
+        await run([PYTHON, '-c', TRAINING_LOOP], { OUTPUT_DIR: tempFolder() }),
+        'steps',
+      );
+      const job = await completed(cluster, await cluster.submit(TRAINING_LOOP));
+      if (job.checkpoint.uploaded_bytes > 1e6)
+        throw new Error('The save was not uploaded while the loop ran');
+      return 100 * (1 - stamps(await cluster.logs(job.job_id), 'steps')[0] / direct);
+    });
+    report(
+      'Slowdown of a one-core loop that saves 256 MiB every 15 s',
+      spread(percents, '%'),
+      '2%',
+      median(percents) < 2,
+    );
+  });
+}
