@@ -14,7 +14,7 @@ import { listSorted } from '../../shared/storage/objects.js';
 import type { Deps } from '../deps.js';
 
 /** A job's newest record. If Redis is not `behind` it, only the job's log needs a look. */
-export type Difference = RecordName & { behind: boolean };
+export type Difference = RecordName & { behind: boolean; hasLeftovers: boolean };
 
 export interface Survey {
   /** Unfinished jobs, and those of which Redis believes something outdated. */
@@ -31,10 +31,12 @@ export async function surveyRecords({ store, redis }: Deps): Promise<Survey> {
   // Batches first: all the records of a batch that is listed here were there before it.
   const batchKeys = new Set((await listSorted(store, layout.batches)).map(({ key }) => key));
   const newest = new Map<string, RecordName>();
+  const recordCounts = new Map<string, number>();
   for await (const { key } of store.list(layout.records)) {
     const record = parseRecordKey(key);
-    if (record && record.revision > (newest.get(record.jobId)?.revision ?? -1))
-      newest.set(record.jobId, record);
+    if (!record) continue;
+    recordCounts.set(record.jobId, (recordCounts.get(record.jobId) ?? 0) + 1);
+    if (record.revision > (newest.get(record.jobId)?.revision ?? -1)) newest.set(record.jobId, record);
   }
 
   const survey: Survey = { urgent: [], history: [], anyUnfinished: false, batchKeys };
@@ -47,7 +49,13 @@ export async function surveyRecords({ store, redis }: Deps): Promise<Survey> {
       const behind = revision < record.revision;
       survey.anyUnfinished ||= behind ? record.kind === 'open' : Boolean(unfinished);
       if (!behind && !running) return;
-      (record.kind === 'open' || revision >= 0 ? survey.urgent : survey.history).push({ ...record, behind });
+      // A clean-up leaves the submission and one record, or of a purged job only the record.
+      const hasLeftovers = (recordCounts.get(record.jobId) ?? 0) > (record.kind === 'purged' ? 1 : 2);
+      (record.kind === 'open' || revision >= 0 ? survey.urgent : survey.history).push({
+        ...record,
+        behind,
+        hasLeftovers,
+      });
     });
   }
   // Jobs that have changed since their submission include those that are running.
@@ -77,16 +85,21 @@ export async function fetchDifference(
   batchKeys: Set<string>,
 ): Promise<RestoredJob | undefined> {
   const job_id = record.jobId;
-  if (record.kind === 'purged') return { job_id, purged_revision: record.revision };
+  const common = { job_id, has_leftovers: record.hasLeftovers };
+  if (record.kind === 'purged') return { ...common, purged_revision: record.revision };
   try {
     const snapshot = record.behind ? await readSnapshot(deps, record, batchKeys) : undefined;
     if (snapshot && snapshot.job_id !== job_id)
       throw new BadFormat(`${record.key} is damaged: it is about another job`);
     if (snapshot && record.kind === 'ended' && !snapshot.hold && snapshot.log_lines === snapshot.log_stored) {
-      return { job_id, snapshot, log_stored: snapshot.log_stored };
+      return { ...common, snapshot, log_stored: snapshot.log_stored };
     }
     const segments = await listSegments(deps.store, job_id);
-    return { job_id, snapshot, log_stored: segments.reduce((end, segment) => Math.max(end, segment.end), 0) };
+    return {
+      ...common,
+      snapshot,
+      log_stored: segments.reduce((end, segment) => Math.max(end, segment.end), 0),
+    };
   } catch (error) {
     if (!(error instanceof BadFormat || error instanceof NewerFormat)) throw error;
     deps.log.error({ job_id, cause: error.message }, 'a job could not be brought back from the store');

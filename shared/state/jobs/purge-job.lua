@@ -22,4 +22,5 @@ if call('ZSCORE', key('graph-changes'), id) then return reply('busy') end
 
 buryJob(id, job, nextRevision(job))
 requireRecord(id)
+scheduleCleanUp(id)
 return reply('done')

@@ -41,15 +41,23 @@ local function updateBlocked(job)
   if isBlocked(job) ~= (job.blocked ~= nil) then updateJob(job, { blocked = isBlocked(job), queued_at = now }, true) end
 end
 
+-- A dependency that was purged, or is not yet back from the store, may be the one that failed.
+local function knowsAllDependencies(job)
+  for dependency in dependenciesOf(job) do
+    if call('EXISTS', key('job', dependency)) == 0 then return false end
+  end
+  return true
+end
+
 -- Fails, revives, blocks or frees a job by the present state of all its dependencies.
 local function followDependencies(job)
   local inherited, looked = surveyDependencies(job)
   if inherited then
     failWithDependency(job, inherited)
-  elseif job.state == 'FAILED' then
-    updateJob(job, { state = 'QUEUED', error = false, error_code = false, blocked = isBlocked(job), queued_at = now })
-  else
+  elseif job.state == 'QUEUED' then
     updateBlocked(job)
+  elseif knowsAllDependencies(job) then
+    updateJob(job, { state = 'QUEUED', error = false, error_code = false, blocked = isBlocked(job), queued_at = now })
   end
   return looked
 end

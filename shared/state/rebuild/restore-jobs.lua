@@ -1,5 +1,5 @@
 -- Brings jobs up to what the store says of them. What Redis knows to be newer stays.
--- args: generation, jobs [{job_id, snapshot?, purged_revision?, log_stored?}]
+-- args: generation, jobs [{job_id, snapshot?, purged_revision?, has_leftovers?, log_stored?}]
 -- results: done | not_leader
 --@include linking
 
@@ -25,6 +25,7 @@ end
 for _, entry in ipairs(args.jobs) do
   local id = entry.job_id
   local job = loadJob(id)
+  if entry.has_leftovers then scheduleCleanUp(id) end
   if entry.purged_revision then
     buryJob(id, job, entry.purged_revision)
   elseif not wasPurged(id) then

@@ -7,6 +7,8 @@ export interface RestoredJob {
   job_id: string;
   snapshot?: JobSnapshot;
   purged_revision?: number;
+  /** The sweep had yet to clean up after its last change. */
+  has_leftovers?: boolean;
   /** How many lines of its log are in the store. */
   log_stored?: number;
 }

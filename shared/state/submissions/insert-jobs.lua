@@ -15,6 +15,7 @@ for _, entry in ipairs(args.jobs) do
     if earlier and earlier.request_id ~= fields.request_id and fields.request_jobs == '1' then
       buryJob(id, nil, now)
       requireRecord(id)
+      scheduleCleanUp(id)
       return reply('repeated', earlier)
     end
     job = linkJob(entry.snapshot)

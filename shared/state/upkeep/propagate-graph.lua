@@ -31,6 +31,7 @@ while spent < BUDGET do
     spent, told = spent + tell(loadJob(dependent), id), told + 1
   else
     call('ZREM', changes, id)
+    if wasPurged(id) then call('DEL', key('job', id, 'dependents')) end
     spent = spent + 0.2
   end
 end

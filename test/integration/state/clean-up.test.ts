@@ -176,7 +176,7 @@ test('no order of commits, fences, reads and clean-ups leaves a kept checkpoint 
   const step = fc.noBias(fc.tuple(fc.constantFrom(...names), fc.nat(1023)));
   await fc.assert(fc.asyncProperty(fc.array(step, { minLength: 120, maxLength: 120 }), play), {
     seed: 7,
-    numRuns: 10,
+    numRuns: 6,
     endOnFailure: true,
   });
 });

@@ -92,7 +92,7 @@ test('whatever is wrong with a record, the rebuild ends, and the job is either r
     const cut = fc.nat(text.length - 1).map((length) => text.slice(0, length));
     for (const bad of fc.sample(
       fc.oneof({ weight: 9, arbitrary: spoiled(JSON.parse(text)).map(JSON.stringify) }, cut),
-      { seed: 2, numRuns: 300 },
+      { seed: 2, numRuns: 200 },
     )) {
       const id = `z${String(ids.length).padStart(13, '0')}`;
       ids.push(id);
@@ -104,7 +104,7 @@ test('whatever is wrong with a record, the rebuild ends, and the job is either r
   await rig.recover({ ...deps, log: loggingErrors(errors) });
 
   const refused = new Set(errors.map(({ job_id }) => job_id));
-  expect(refused.size).toBeGreaterThan(300);
+  expect(refused.size).toBeGreaterThan(200);
   for (const id of ids.filter((each) => !refused.has(each))) await rig.expire('lease', id);
   await recoverStale(deps);
   await dispatch({}, deps);

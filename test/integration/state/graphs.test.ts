@@ -119,6 +119,7 @@ test('a job cannot be purged while an unfinished one depends on it', async () =>
   await runAll(() => false);
   for (const id of [first, second])
     expect(await rig.call('POST /jobs/{id}/purge', { id })).toMatchObject({ status: 202 });
+  await followGraph(rig.deps);
   expect(
     (await rig.redis.keys('baton:*')).filter(
       (key) => !/ledger|metrics|purged|clean-ups|worker|heartbeat/.test(key),

@@ -1,8 +1,9 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { result } from '../../../functions/events/result.js';
+import { followGraph } from '../../../functions/sweeps/graph.js';
 import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
-import { recordSnapshot } from '../../../shared/records/job-records.js';
+import { recordJob, recordSnapshot } from '../../../shared/records/job-records.js';
 import { countJobs } from '../../../shared/state/jobs/count-jobs.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { listSorted } from '../../../shared/storage/objects.js';
@@ -201,6 +202,22 @@ test('unfinished jobs come back first, and an interrupted rebuild carries on whe
   await rig.redis.hset('baton:ledger', 'lead_until', 0);
   expect(await rig.recover()).toEqual({ restored: 36 });
   expect(await countJobs(rig.redis)).toMatchObject({ QUEUED: 9, RUNNING: 1, CANCELLED: 100 });
+});
+
+test('jobs that failed with a dependency stay as they were, in whatever order they come back', async () => {
+  const ids = await rig.submitBatch(
+    Array.from({ length: 12 }, (_, n) => ({ depends_on: n === 0 ? [] : [n - 1] })),
+  );
+  await rig.call('DELETE /jobs/{id}', { id: ids[0] });
+  for (const id of ids) await recordJob(rig.deps, id);
+  for (const id of [ids[0], ids[5]]) await rig.call('POST /jobs/{id}/purge', { id });
+  await followGraph(rig.deps);
+  const before = (await rig.call('GET /jobs')).json;
+  expect(await countJobs(rig.redis)).toMatchObject({ FAILED: 10 });
+
+  await wipeAndRebuild();
+  await followGraph(rig.deps);
+  expect((await rig.call('GET /jobs')).json).toEqual(before);
 });
 
 test('a damaged or newer record is reported and left, and holds up no other job', async () => {
