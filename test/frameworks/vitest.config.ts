@@ -1,11 +1,11 @@
 import { defineConfig } from 'vitest/config';
 import base from '../../vitest.config.js';
 
-export default defineConfig({
+export default defineConfig((environment) => ({
   test: {
-    ...base.test,
+    ...base(environment).test,
     include: ['test/frameworks/*.test.ts'],
     testTimeout: 3_600_000,
     hookTimeout: 3_600_000,
   },
-});
+}));
