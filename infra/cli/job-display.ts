@@ -91,7 +91,7 @@ export function printJobStatus(job: Job): void {
       attempt.resumed_from,
       attempt.outcome ?? 'under way',
       [
-        attempt.reason?.split('\n')[0],
+        attempt.reason?.split(/:?\n/)[0],
         attempt.fenced_writes > 0 && `${plural(attempt.fenced_writes, 'late write')} refused`,
       ]
         .filter(Boolean)

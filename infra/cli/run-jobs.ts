@@ -11,7 +11,7 @@ import type { Plan } from './requests/plan.js';
 import { send } from './requests/send.js';
 import { saveOutput } from './save-output.js';
 import { onStopSignal } from './signals.js';
-import { note } from './terminal.js';
+import { note, shellWord } from './terminal.js';
 
 export interface RunFlags {
   output?: string;
@@ -46,7 +46,7 @@ function howToGoOn(handles: JobHandle[], { jobs }: Plan): string {
   if (handles.length === 1)
     return `The job goes on.\n  Follow it:  baton logs -f ${ids}\n  Stop it:    baton cancel ${ids}`;
   const groups = [...new Set(jobs.map(({ request }) => request.group))];
-  const which = groups.length === 1 && groups[0] ? `--group ${JSON.stringify(groups[0])}` : ids;
+  const which = groups.length === 1 && groups[0] ? `--group ${shellWord(groups[0])}` : ids;
   return `The jobs go on.\n  Wait for them:  baton wait ${which}\n  Stop them:      baton cancel ${which}`;
 }
 

@@ -22,14 +22,16 @@ describe('a job file as people save and type it', () => {
     ['a BOM and CRLF', `\uFEFF${CLEAN.replaceAll('\n', '\r\n')}`],
     ['UTF-16', Buffer.from(`\uFEFF${CLEAN}`, 'utf16le')],
     ['tabs', CLEAN.replaceAll('  ', '\t')],
+    ['a Markdown fence', `\`\`\`yaml\n${CLEAN}\`\`\`\n`],
+    ['no-break spaces', CLEAN.replaceAll('  ', '\u00a0\u00a0').replaceAll(': ', ':\u00a0')],
     ['a quoted number', CLEAN.replace('2', '"2"')],
     ['On for true', CLEAN.replace('true', 'On')],
     ['dashes in a field', CLEAN.replace('requires_gpu', 'requires-gpu')],
     ['a command on one line', CLEAN.replace('[python, train.py]', `python 'train.py'`)],
     ['variables as a list', CLEAN.replace('MODE: fast', '- MODE=fast')],
     [
-      'JSON with tabs',
-      '{\n\t"command": ["python", "train.py"], "gpus": 2, "requires_gpu": true,\n\t"env": {"MODE": "fast"}, "config": {"lr": 1e-3},\n}',
+      'JSON with tabs and a comment',
+      '// mine\n{\n\t"command": ["python", "train.py"], "gpus": 2, "requires_gpu": true,\n\t"env": {"MODE": "fast"}, "config": {"lr": 1e-3},\n}',
     ],
   ])('%s', (_, content) => {
     expect(read(content)).toEqual({
@@ -106,6 +108,7 @@ it.each([
   ['config: &a {b: *a}\n', /line 1: \*a names no earlier anchor/],
   ['config: {clip: .inf}\n', /line 1: clip: JSON has no number written as \.inf/],
   ['secrets: [NOT_SET_ANYWHERE]\n', /line 1: secrets: NOT_SET_ANYWHERE has no value/],
+  ['gpus:1\nname: a\n', /line 1: expected "name: value", with a space/],
   ['# nothing\n', /describes no job/],
   [Buffer.from('name: a\ngroup: café\n', 'latin1'), /line 2 is not UTF-8/],
 ])('names the line and cause in %j', (content, message) => {

@@ -4,7 +4,7 @@ import { addExamples } from '../flags.js';
 import { addJobFlags } from '../requests/job-flags.js';
 import { planOf, printPlan } from '../requests/plan.js';
 import { send } from '../requests/send.js';
-import { note, print, printJson } from '../terminal.js';
+import { note, print, printJson, shellWord } from '../terminal.js';
 
 export function define(command: Command): void {
   addJobFlags(command).optionsGroup('Options:').option('--json', 'print JSON');
@@ -15,7 +15,7 @@ export function define(command: Command): void {
     const group = plan.jobs[0]?.request.group ?? null;
     if (json) return printJson({ ...(ids.length === 1 && { job_id: ids[0] }), job_ids: ids, group });
     print(ids.join('\n'));
-    if (ids.length > 1 && group) note(`Wait for them with: baton wait --group ${JSON.stringify(group)}`);
+    if (ids.length > 1 && group) note(`Wait for them with: baton wait --group ${shellWord(group)}`);
     else if (ids.length === 1 && process.stdout.isTTY) note(`Follow it with: baton logs -f ${ids[0]}`);
   });
   addExamples(

@@ -21,6 +21,8 @@ export interface Entry {
 
 const HINTS: Record<string, string> = {
   TAB_AS_INDENT: 'it is indented with a tab, and other lines with spaces; use spaces throughout',
+  MULTILINE_IMPLICIT_KEY: 'expected "name: value", with a space after the colon',
+  BLOCK_AS_IMPLICIT_KEY: 'a value with ": " in it needs quotes, and the next line must not be indented further',
   DUPLICATE_KEY: 'this key is given twice',
   MULTIPLE_DOCS: 'a second document starts here; to submit several jobs, list them under "jobs:"',
 };
@@ -30,6 +32,14 @@ const MOST_ALIAS_USES = 200_000;
 /** YAML forbids indenting with tabs, but where nothing else indents, their meaning is plain. */
 function withoutTabIndents(text: string): string {
   return /^ +[^\s#]/m.test(text) ? text : text.replace(/^\t+/gm, (tabs) => '    '.repeat(tabs.length));
+}
+
+/** Undoes what copying from a web page adds, and drops the comments that JSON lacks. Line numbers stay the same. */
+function withoutPasteMarks(text: string): string {
+  const unfenced = text.replace(/^(\s*)```\w*(\n.*\n)```\s*$/s, '$1$2');
+  const spaced = unfenced.replace(/^[ \u00a0]*(?:-|[\w-]+:)?\u00a0+/gm, (start) => start.replaceAll('\u00a0', ' '));
+  const uncommented = spaced.replace(/^[ \t]*\/\/.*/gm, '');
+  return /^\s*[{[]/.test(uncommented) ? uncommented : spaced;
 }
 
 /** A YAML or JSON file whose values are read as they were typed, and whose faults name their line. */
@@ -43,7 +53,7 @@ export class YamlFile {
     private readonly name: string,
     text: string,
   ) {
-    const document = parseDocument(withoutTabIndents(text), { lineCounter: this.lines, prettyErrors: false });
+    const document = parseDocument(withoutTabIndents(withoutPasteMarks(text)), { lineCounter: this.lines, prettyErrors: false });
     const [error] = [...document.errors, ...document.warnings];
     if (error) throw new UserError(`${this.placeAt(error.pos[0])}: ${HINTS[error.code] ?? error.message}.`);
     this.root = document.contents;
