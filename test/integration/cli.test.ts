@@ -224,19 +224,18 @@ describe('a mistake gets its cause, and no stack trace', () => {
   });
 });
 
-it('client commands load no heavy package', async () => {
-  const hooks = `import { writeSync } from 'node:fs';
-    export function load(url, context, next) { writeSync(2, 'loads ' + url + '\\n'); return next(url, context); }`;
-  const folder = tempFolder({
-    'hooks.mjs': hooks,
-    'spy.mjs': `import { register } from 'node:module'; register('./hooks.mjs', import.meta.url);`,
-  });
-  const env = { NODE_OPTIONS: `--import ${join(folder, 'spy.mjs')}` };
-  const runs = await Promise.all([['ls'], ['run', '--', 'true']].map((args) => cluster.cli(args, { env })));
-  const packages = runs.flatMap(({ stderr }) =>
-    [...stderr.matchAll(/^loads .*node_modules\/([^/]+)/gm)].map(([, name]) => name),
-  );
-  expect(new Set(packages)).toEqual(new Set(['commander', 'p-limit', 'yocto-queue']));
+it('client commands load one file and no package', async () => {
+  const spy =
+    "process.on('exit', () => console.error(Object.keys(require.cache).map((path) => 'loads ' + path).join('\\n')))";
+  const env = { NODE_OPTIONS: `--require ${join(tempFolder({ 'spy.cjs': spy }), 'spy.cjs')}` };
+  for (const args of [['ls'], ['run', '--', 'true']]) {
+    const { stderr } = await cluster.cli(args, { env });
+    expect(stderr.match(/(?<=^loads .*\/)[^/\n]+$/gm)).toEqual([
+      'spy.cjs',
+      'program-bundle.cjs',
+      'package.json',
+    ]);
+  }
 });
 
 describe('doctor', () => {

@@ -22,7 +22,8 @@ export interface Entry {
 const HINTS: Record<string, string> = {
   TAB_AS_INDENT: 'it is indented with a tab, and other lines with spaces; use spaces throughout',
   MULTILINE_IMPLICIT_KEY: 'expected "name: value", with a space after the colon',
-  BLOCK_AS_IMPLICIT_KEY: 'a value with ": " in it needs quotes, and the next line must not be indented further',
+  BLOCK_AS_IMPLICIT_KEY:
+    'a value with ": " in it needs quotes, and the next line must not be indented further',
   DUPLICATE_KEY: 'this key is given twice',
   MULTIPLE_DOCS: 'a second document starts here; to submit several jobs, list them under "jobs:"',
 };
@@ -37,7 +38,9 @@ function withoutTabIndents(text: string): string {
 /** Undoes what copying from a web page adds, and drops the comments that JSON lacks. Line numbers stay the same. */
 function withoutPasteMarks(text: string): string {
   const unfenced = text.replace(/^(\s*)```\w*(\n.*\n)```\s*$/s, '$1$2');
-  const spaced = unfenced.replace(/^[ \u00a0]*(?:-|[\w-]+:)?\u00a0+/gm, (start) => start.replaceAll('\u00a0', ' '));
+  const spaced = unfenced.replace(/^[ \u00a0]*(?:-|[\w-]+:)?\u00a0+/gm, (start) =>
+    start.replaceAll('\u00a0', ' '),
+  );
   const uncommented = spaced.replace(/^[ \t]*\/\/.*/gm, '');
   return /^\s*[{[]/.test(uncommented) ? uncommented : spaced;
 }
@@ -53,7 +56,10 @@ export class YamlFile {
     private readonly name: string,
     text: string,
   ) {
-    const document = parseDocument(withoutTabIndents(withoutPasteMarks(text)), { lineCounter: this.lines, prettyErrors: false });
+    const document = parseDocument(withoutTabIndents(withoutPasteMarks(text)), {
+      lineCounter: this.lines,
+      prettyErrors: false,
+    });
     const [error] = [...document.errors, ...document.warnings];
     if (error) throw new UserError(`${this.placeAt(error.pos[0])}: ${HINTS[error.code] ?? error.message}.`);
     this.root = document.contents;
