@@ -16,8 +16,7 @@ const env = { ...QUICK_SETTINGS, BATON_CONNECT_TIMEOUT_SECONDS: '2', BATON_LOG_L
 /** The argument lists of a process and all its descendants. */
 function argumentsBelow(pid: number | string): string {
   const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean);
-  return [readFileSync(`/proc/${pid}/cmdline`, 'utf8'), ...children.map(argumentsBelow)].join('
-');
+  return [readFileSync(`/proc/${pid}/cmdline`, 'utf8'), ...children.map(argumentsBelow)].join('\n');
 }
 
 // Each step builds on the one before it.
@@ -129,7 +128,10 @@ describe.skipIf(!canMakeNetworks())('a head and a node on networks of their own'
     const [, password = ''] =
       /requirepass (\S+)/.exec(readFileSync(join(dataDir, 'redis/redis.conf'), 'utf8')) ?? [];
     const printed = startedProcesses.map(({ output }) => output.replace(JOIN_COMMAND, '')).join();
-    const argumentLists = await until(() => argumentsBelow(process.pid), 'a listing in which no process vanishes');
+    const argumentLists = await until(
+      () => argumentsBelow(process.pid),
+      'a listing in which no process vanishes',
+    );
     for (const part of ['baton worker --join', 'redis-server']) expect(argumentLists).toContain(part);
     for (const secret of [api.token as string, joinToken, password])
       expect((printed + argumentLists).includes(secret)).toBe(false);

@@ -52,6 +52,10 @@ const ALLOWED: Record<string, string[]> = {
   'GET /join/store/size': WORKERS,
   'GET /join/store/objects': WORKERS,
   'GET /metrics': USERS,
+  'GET /counts': ADMINS,
+  'GET /openapi.json': HOLDERS,
+  'GET /': HOLDERS,
+  'GET /assets/{file}': HOLDERS,
   'GET /health': ANYONE,
   'GET /ready': ANYONE,
 };

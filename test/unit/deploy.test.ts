@@ -1,0 +1,39 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { expect, it } from 'vitest';
+import { parse } from 'yaml';
+import { DEFINITIONS } from '../../shared/config/definitions.js';
+
+const folder = fileURLToPath(new URL('../../infra/deploy', import.meta.url));
+const read = (path: string) => readFileSync(join(folder, path), 'utf8');
+
+it('the deployment files name only settings that exist', () => {
+  const files = readdirSync(folder).flatMap((kind) =>
+    readdirSync(join(folder, kind)).map((name) => join(kind, name)),
+  );
+  const named = new Set(files.flatMap((path) => read(path).match(/\bBATON_[A-Z_]+/g) ?? []));
+  expect(named).toContain('BATON_JOIN_URL');
+  expect(Object.values(DEFINITIONS).map(({ variable }) => variable)).toEqual(
+    expect.arrayContaining([...named]),
+  );
+});
+
+it.each([
+  ['systemd/baton-worker.service', /^TimeoutStopSec=(\d+)$/m],
+  ['docker/compose.yaml', /stop_grace_period: (\d+)s/],
+  ['kubernetes/gpu-workers.yaml', /terminationGracePeriodSeconds: (\d+)/],
+])('%s lets a worker drain before it is killed', (path, grace) => {
+  const drain = /BATON_DRAIN_SECONDS(?:=|: "|, value: ")(\d+)/;
+  expect(Number(grace.exec(read(path))?.[1])).toBeGreaterThan(Number(drain.exec(read(path))?.[1]));
+});
+
+it('compose gives the admin token to the control plane alone, and publishes only its port', () => {
+  const { services } = parse(read('docker/compose.yaml'), { merge: true });
+  const namesWith = (text: string) =>
+    Object.keys(services).filter((name) => JSON.stringify(services[name]).includes(text));
+  expect([namesWith('BATON_ADMIN_TOKEN'), namesWith('"ports"')]).toEqual([
+    ['control-plane'],
+    ['control-plane'],
+  ]);
+});
