@@ -25,6 +25,9 @@ export interface AgentParts extends Omit<AttemptHost, 'beat' | 'hasRoomFor' | 's
 const DRAIN = { script: 0.7, uploads: 0.9, attempts: 0.95, leaving: 0.98 };
 
 const ABANDONED_REMEMBERED = 1000;
+// A job that is still fetching goes back in the queue after this many BATON_STALL_TIMEOUT_SECONDS without the
+// store, since it may be only this worker that is cut off.
+const STALLS_BEFORE_RELEASE = 3;
 
 /** Runs the attempts that are assigned to one worker, and does as its heartbeats' replies say. */
 export class Agent {
@@ -123,6 +126,8 @@ export class Agent {
     if (mode === 'draining') this.drain();
     else if (mode !== this.mode && this.mode !== 'draining') this.enter(mode);
     for (const assignment of assignments) this.take(assignment);
+    const cutOff = this.selfCheck.storeFailingFor(this.parts.settings.stallTimeoutMs * STALLS_BEFORE_RELEASE);
+    if (cutOff) for (const { attempt } of this.attempts.values()) attempt.releaseIfFetching(cutOff);
     if (wants_dispatch) void this.parts.events.dispatch();
   }
 

@@ -15,6 +15,7 @@ export class SelfCheck {
   private readonly bell = new Doorbell();
   private restMs = WHILE_SET_ASIDE_MS;
   private restUntil = 0;
+  private storeFailure: { since: number; why: string } | undefined;
 
   constructor(
     private readonly runtime: NodeRuntime,
@@ -34,12 +35,20 @@ export class SelfCheck {
     this.bell.ring();
   }
 
+  /** Why the store cannot be used, if every check for at least this long has said so. */
+  storeFailingFor(ms: number): string | undefined {
+    const failure = this.storeFailure;
+    return failure && performance.now() - failure.since >= ms ? failure.why : undefined;
+  }
+
   /** The node's own check starts a process, so a worker that is well leaves it to its jobs to find a fault. */
   async check(thoroughly: boolean): Promise<void> {
     const [ofNode, ofStore] = await Promise.all([
       thoroughly ? this.runtime.check() : null,
       this.store.check().then(() => null, messageOf),
     ]);
+    const since = this.storeFailure?.since ?? performance.now();
+    this.storeFailure = ofStore ? { since, why: ofStore } : undefined;
     const problem = ofNode ?? ofStore;
     if (problem || (thoroughly && performance.now() >= this.restUntil)) this.update(problem);
   }

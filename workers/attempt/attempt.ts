@@ -59,6 +59,10 @@ export class Attempt {
     if (verdict !== 'in_review') this.news.ring();
   }
 
+  releaseIfFetching(why: string): void {
+    this.execution?.releaseIfFetching(why);
+  }
+
   /** Kills the script, and writes nothing more. */
   abandon(why: string): void {
     this.writer.abandon(why);

@@ -38,8 +38,7 @@ export async function endingOfExit(context: AttemptContext, run: Run): Promise<E
   if (context.interruptions.isStopped)
     return { outcome: { kind: 'stopped' }, checkpoint: await checkpointer.finish('crashed') };
   if (exit.stoppedByBaton || (await wasShutDown(context, exit))) {
-    const leftWhole = exit.signal === null || exit.signal === 'SIGTERM';
-    const checkpoint = await checkpointer.finish(leftWhole ? 'stopped' : 'killed');
+    const checkpoint = await checkpointer.finish(endedInOrder(exit) ? 'stopped' : 'killed');
     return { outcome: drained(context), checkpoint };
   }
   if (exit.code !== 0) return failed(context, run);
@@ -55,6 +54,7 @@ export async function outcomeOfError(
 ): Promise<AttemptOutcome> {
   const { host, log, facts, interruptions } = context;
   if (interruptions.isStopped) return { kind: 'stopped' };
+  if (setUp.reason instanceof WorkerFault) return { kind: 'released', reason: setUp.reason.message };
   if (setUp.aborted || interruptions.outOfTime.aborted) return drained(context);
 
   const message = log.masked(messageOf(error));
@@ -78,6 +78,12 @@ async function wasShutDown({ interruptions }: AttemptContext, exit: ScriptExit):
   if (!signalled || exit.outOfMemory) return false;
   await Promise.race([interruptions.handOffBy, pause(SHUTDOWN_LAG_MS)]);
   return interruptions.isHandingOff;
+}
+
+/** Baton sends SIGTERM between saves and to the leader alone. Anyone else's may have cut a save short. */
+function endedInOrder({ code, signal, stoppedByBaton, signalledFromOutside }: ScriptExit): boolean {
+  if (signalledFromOutside || !stoppedByBaton) return code === 0;
+  return signal === null || signal === 'SIGTERM';
 }
 
 function drained({ interruptions }: AttemptContext): AttemptOutcome {

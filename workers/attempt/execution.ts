@@ -7,6 +7,7 @@ import type { ScriptExit } from '../process/script-process.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
 import { type Ending, endingOfExit, outcomeOfError } from './endings.js';
+import { WorkerFault } from './failures.js';
 import { readSpec, requireSecrets, resumeCandidates, withDependencies } from './job-inputs.js';
 import { superviseScript } from './supervise-script.js';
 
@@ -15,6 +16,7 @@ export class Execution {
   /** It has a slot and GPUs of this worker in use. */
   occupiesSlot = false;
   exit: ScriptExit | undefined;
+  private hasFetched = false;
   private workspace: Workspace | undefined;
   /** Ends the set-up. Once the script runs, only being abandoned aborts it: a stop is then more gentle. */
   private readonly setUp = new AbortController();
@@ -37,6 +39,11 @@ export class Execution {
     }
   }
 
+  /** Gives the job back, unless all that it needs from the store is here. */
+  releaseIfFetching(why: string): void {
+    if (!this.hasFetched) this.setUp.abort(new WorkerFault(why));
+  }
+
   /** Kills whatever still runs, and deletes the attempt's folder. */
   async cleanUp(): Promise<void> {
     await this.workspace?.remove();
@@ -51,6 +58,7 @@ export class Execution {
     const spec = await readSpec(host, writer.attempt.job_id, signal);
     const workspace = await this.prepareWorkspace(spec);
     const restored = await this.restore(spec, workspace);
+    this.hasFetched = true;
     const resume = {
       resumed: restored?.restoredAnything ?? false,
       latestCheckpointFolder: restored?.latestCheckpointFolder ?? null,

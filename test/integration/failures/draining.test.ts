@@ -30,6 +30,12 @@ while True: time.sleep(1)
   };
 }
 
+/** As an init system does it: SIGTERM to the worker, the script, and the supervisor between them. */
+function shutDown(workerPid: number, log: string) {
+  const [, script, supervisor] = /process (\d+) of (\d+)/.exec(log) ?? [];
+  for (const pid of [supervisor, script, workerPid]) process.kill(Number(pid), 'SIGTERM');
+}
+
 const HANDED_OFF = [{ outcome: 'drained' }, { outcome: 'completed' }];
 
 test.concurrent('SIGTERM: what the handler saves is kept, and its exit 0 is no completion', async ({
@@ -49,12 +55,22 @@ test.concurrent('SIGTERM: what the handler saves is kept, and its exit 0 is no c
 test.concurrent('a shutdown that signals every process at once is a drain too', async ({ cluster, pool }) => {
   const worker = await pool.startWorker();
   const id = await pool.submit(savingOnSigterm());
-  const [, script, supervisor] = /process (\d+) of (\d+)/.exec(await cluster.untilLog(id, 'process')) ?? [];
+  shutDown(worker.pid, await cluster.untilLog(id, 'process'));
 
-  for (const pid of [worker.pid, supervisor, script]) process.kill(Number(pid), 'SIGTERM');
   expect(await worker.exited).toEqual({ code: 0, signal: null });
   await worker.restart();
   expect(await cluster.untilJob(id, 'COMPLETED')).toMatchObject({ result: 'late', attempts: HANDED_OFF });
+});
+
+test.concurrent('a save that a shutdown cut short is not resumed from', async ({ cluster, pool }) => {
+  const [worker, script] = [await pool.startWorker(), savingOnSigterm('open("model.pt", "w"); os._exit(1)')];
+  const id = await pool.submit(script);
+  await cluster.untilJob(id, (job) => job.checkpoint);
+  shutDown(worker.pid, await cluster.untilLog(id, 'process'));
+
+  await worker.exited;
+  await worker.restart();
+  expect(await cluster.untilJob(id, 'COMPLETED')).toMatchObject({ result: 'early', attempts: HANDED_OFF });
 });
 
 test.concurrent('drain by API: a script with no handler runs on until its next save', async ({
@@ -162,7 +178,9 @@ test.concurrent('a log that cannot be sent in time does not cost the last save',
   cluster,
   pool,
 }) => {
-  const worker = await pool.startWorkerWhoseLogPuts(() => {}, { BATON_DRAIN_SECONDS: '8' });
+  const worker = await pool.startWorkerWithFaultyStore((request) => /^PUT .*\/logs\//.test(request), {
+    BATON_DRAIN_SECONDS: '8',
+  });
   const flood = 'save("late"); sys.stdout.write(("x" * 99 + "\\n") * 200_000); sys.exit(0)';
   const id = await pool.submit(savingOnSigterm(flood));
   await cluster.untilLog(id, 'process');

@@ -44,12 +44,14 @@ class Pool {
     return { link, worker: await this.startWorker({ env: { ...env, [variable]: link.via(url) } }) };
   }
 
-  /** A worker whose S3 works, except that `answer` deals with the segments of logs. */
-  async startWorkerWhoseLogPuts(answer: (response: ServerResponse) => void, env: NodeJS.ProcessEnv = {}) {
+  /** A worker whose S3 requests go through, except those for which `takeOver` returns true. */
+  async startWorkerWithFaultyStore(
+    takeOver: (methodAndPath: string, response: ServerResponse) => boolean,
+    env: NodeJS.ProcessEnv = {},
+  ) {
     const server = createServer((incoming, response) => {
-      const { method, url: path = '', headers } = incoming;
-      if (method === 'PUT' && path.includes('/logs/'))
-        return void incoming.resume().on('end', () => answer(response));
+      const { method, url: path, headers } = incoming;
+      if (takeOver(`${method} ${path}`, response)) return void incoming.resume();
       const upstream = request({ host: '127.0.0.1', port: this.cluster.minio?.port, method, path, headers });
       upstream.on('response', (reply) =>
         reply.pipe(response.writeHead(reply.statusCode ?? 502, reply.headers)),

@@ -51,11 +51,36 @@ test.concurrent('a worker that is cut off from the store spoils no job, and take
   expect((await cluster.untilJob(waiting, 'COMPLETED')).attempts).toMatchObject([{ worker_id: worker.id }]);
 });
 
+test.concurrent('a job moves on if its worker loses the store while fetching the checkpoint', async ({
+  cluster,
+  pool,
+}) => {
+  let cutOff = false;
+  const worker = await pool.startWorkerWithFaultyStore((request) => {
+    cutOff ||= /^GET .*\/checkpoints\//.test(request);
+    return cutOff;
+  }, IMPATIENT);
+  const script = new TickingJob({ savesEveryTicks: 5 });
+  const id = await pool.submit(script.request);
+  await cluster.untilSaved(id, 5);
+  await worker.restart();
+  await until(() => cutOff, 'the restore to begin');
+  await pool.startWorker();
+
+  script.letGo();
+  const { attempts } = await cluster.untilJob(id, 'COMPLETED');
+  expect(attempts.map(({ outcome }) => outcome)).toEqual(['lost', 'released', 'completed']);
+  expect(attempts[1]?.reason).toMatch(/store/i);
+  expect(attempts[2]?.resumed_from).not.toBeNull();
+});
+
 test.concurrent('a store that refuses a log for good does not keep the job from ending', async ({
   cluster,
   pool,
 }) => {
-  await pool.startWorkerWhoseLogPuts((response) => response.writeHead(403).end());
+  await pool.startWorkerWithFaultyStore(
+    (request, response) => /^PUT .*\/logs\//.test(request) && Boolean(response.writeHead(403).end()),
+  );
   const id = await pool.submit('print(("x" * 99 + "\\n") * 50_000)');
   expect((await cluster.untilJob(id, 'COMPLETED')).attempts).toHaveLength(1);
 });
