@@ -18,7 +18,7 @@ const env = {
 
 async function run(cwd: string, argv: string[], more = {}) {
   const child = new TestProcess(argv.join(' '), argv, { cwd, env: { ...env, ...more } });
-  expect((await child.exited).code, child.output).toBe(0);
+  expect((await child.exited).code, child.output.slice(-3000)).toBe(0);
   return child.stdout;
 }
 
@@ -27,10 +27,12 @@ async function expectWorkingInstall(baton: string, packageFolder: string) {
   const up = new TestProcess('up', [baton, 'up', '--data-dir', 'data', '--port', '0'], { cwd, env });
   const [, url = ''] = await up.untilOutput(/Baton is ready at (\S+) with/);
   expect(await run(cwd, [baton, 'run', '--url', url, 'train.py'])).toBe('trained\n');
-  for (const path of ['/', '/admin/queues']) expect((await fetch(url + path)).status, path).toBe(200);
+  for (const path of ['/', '/assets/bundle.js', '/admin/queues'])
+    expect((await fetch(url + path)).status, path).toBe(200);
   expect((await up.terminate()).code).toBe(0);
 
-  // Newer releases of the AWS SDK's parts drop Node 20, so every package must be the version that was tested.
+  // Newer releases of the AWS SDK's parts drop Node 20, and npm reads a shrinkwrap only from a registry.
+  // So they are bundled, in the versions that were tested.
   const tested = JSON.parse(readFileSync('npm-shrinkwrap.json', 'utf8')).packages;
   const versionAt = (path: string) =>
     JSON.parse(readFileSync(join(packageFolder, path, 'package.json'), 'utf8')).version;
