@@ -1,4 +1,5 @@
 import { readFile } from 'node:fs/promises';
+import { z } from 'zod';
 import { ApiError, quoted } from '../http/api-error.js';
 import { type HttpResult, route } from '../http/route.js';
 
@@ -43,6 +44,7 @@ export const dashboardAsset = route({
   path: '/assets/{file}',
   summary: "The dashboard's script, styles and icon",
   roles: ['user', 'worker'],
+  parameters: { file: z.enum([...ASSET_TYPES.keys()]) },
   responses: { 200: [...ASSET_TYPES.values()] },
   async handle({ params: { file = '' } }) {
     const type = ASSET_TYPES.get(file);

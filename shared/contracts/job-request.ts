@@ -2,7 +2,10 @@ import { z } from 'zod';
 
 // Requests are typed by hand, so "2" is as good as 2 and "yes" as true.
 function lenientNumber(number: z.ZodNumber, expected: string) {
-  const quoted = z.string().regex(/^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$/, `must be ${expected}`);
+  const quoted = z
+    .string()
+    .regex(/^-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$/, `must be ${expected}`)
+    .describe(`In quotes, ${expected}`);
   return z
     .union([number, quoted], `must be ${expected}`)
     .transform(Number)
@@ -99,12 +102,20 @@ type Nullish<Shape extends Record<string, z.ZodType>> = {
 };
 
 /** The body of `POST /jobs`. A field that is null counts as left out. */
-export const JobRequest = z.strictObject(
-  Object.fromEntries(Object.entries(fields).map(([name, field]) => [name, field.nullish()])) as Nullish<
-    typeof fields
-  >,
-  'must be a JSON object',
-);
+export const JobRequest = z
+  .strictObject(
+    Object.fromEntries(Object.entries(fields).map(([name, field]) => [name, field.nullish()])) as Nullish<
+      typeof fields
+    >,
+    'must be a JSON object',
+  )
+  .meta({
+    // For the OpenAPI document. The handler checks this rule itself, to give a plainer message.
+    oneOf: [
+      { required: ['training_script'], properties: { training_script: { type: 'string' } } },
+      { required: ['command'], properties: { command: { type: 'array' } } },
+    ],
+  });
 export type JobRequest = z.input<typeof JobRequest>;
 export type ParsedJobRequest = z.output<typeof JobRequest>;
 

@@ -32,4 +32,7 @@ export const filenameParameter = textParameter
     (name) => !/^\.{0,2}$|\p{Cc}/u.test(name) && Buffer.byteLength(name) <= 255,
     'must be a file name of at most 255 bytes, such as data.zip',
   )
-  .describe('A name ending in .zip, .tar, .tar.gz or .tgz is unpacked on the worker');
+  .meta({
+    description: 'At most 255 bytes. A name ending in .zip, .tar, .tar.gz or .tgz is unpacked on the worker',
+    pattern: String.raw`(^|[/\\])(?!\.\.?$)[^/\\\x00-\x1f\x7f-\x9f]{1,255}$`,
+  });

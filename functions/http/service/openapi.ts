@@ -44,7 +44,18 @@ function parametersOf({ path, query, parameters }: Route): Json[] {
   const inQuery = query instanceof z.ZodObject ? (query.shape as Record<string, z.ZodType>) : {};
   const parameter = (name: string, place: string, schema: z.ZodType): Json => {
     const { description, ...rest } = jsonSchema(schema, 'input');
-    return { name, in: place, required: !schema.safeParse(undefined).success, description, schema: rest };
+    const leftOut = schema.safeParse(undefined);
+    const required = !leftOut.success;
+    // An empty value counts as left out.
+    const allowEmptyValue = (place === 'query' && !required) || undefined;
+    return {
+      name,
+      in: place,
+      required,
+      allowEmptyValue,
+      description,
+      schema: { ...rest, default: leftOut.data },
+    };
   };
   return [
     ...Object.entries(described).map(([name, schema]) =>
@@ -110,7 +121,7 @@ export function openApi(routes: () => Route[]): Route {
     method: 'get',
     path: '/openapi.json',
     summary: 'This API as an OpenAPI 3.1 document',
-    roles: 'anyone',
+    roles: ['user', 'worker'],
     responses: { 200: ['application/json'] },
     async handle() {
       document ??= documentOf(routes());
