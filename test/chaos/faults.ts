@@ -112,6 +112,19 @@ export const WIPES: Faults = {
   'replace Redis with an empty one': ({ rig }) => rig.cluster.redis.restart({ wipe: true }),
   'flush Redis with no control plane': (occasion) =>
     restartServes(occasion, 2, () => flushRedis(occasion.rig)),
+  // The store then lacks the latest records, and gets some of them late.
+  async 'flush Redis while the store is frozen'({ rig, lasts }) {
+    rig.cluster.minio?.freeze();
+    await lasts();
+    await flushRedis(rig);
+    rig.cluster.minio?.thaw();
+  },
+  async 'flush Redis as an attempt starts'({ rig }) {
+    const starts = () => rig.nodes.map(({ worker }) => worker.output.lastIndexOf('attempt started')).join();
+    const before = starts();
+    await until(() => starts() !== before, 'an attempt to start', 3000).catch(() => {});
+    await flushRedis(rig);
+  },
   async 'flush Redis twice'({ rig, lasts }) {
     await flushRedis(rig);
     await lasts();

@@ -98,9 +98,8 @@ export const graph: Scenario = async ({ rig, random, over, seconds }) => {
   const steps = Math.ceil((seconds * 0.5) / STEP_SECONDS);
   const long = await rig.client.submit({ ...countingRequest(rig, steps, random), priority: 1 });
   const jobs: Job[] = [];
-  const runGraphs = async () => {
-    for (let number = 0; !over.aborted; number++)
-      jobs.push(...(await runGraph(rig, random.fork(`graph ${number}`))));
+  const runGraphs = async (own: Random) => {
+    for (let number = 0; !over.aborted; number++) jobs.push(...(await runGraph(rig, own.fork(number))));
   };
   const [counted, faults] = await Promise.all([
     long.wait({ timeoutSeconds: seconds + PATIENCE_SECONDS }),
@@ -113,7 +112,8 @@ export const graph: Scenario = async ({ rig, random, over, seconds }) => {
         over,
       ),
     ]),
-    runGraphs(),
+    runGraphs(random.fork('graphs 0')),
+    runGraphs(random.fork('graphs 1')),
   ]);
   assertCountIsExact(counted, steps);
   jobs.push(counted);

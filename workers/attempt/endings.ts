@@ -11,7 +11,7 @@ import { describeExit } from '../process/exit-report.js';
 import type { ScriptExit } from '../process/script-process.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
-import { JobFailure, WorkerFault } from './failures.js';
+import { CannotStartYet, JobFailure, WorkerFault } from './failures.js';
 import { resumeCandidates } from './job-inputs.js';
 import { readResultValue } from './read-result.js';
 
@@ -54,7 +54,8 @@ export async function outcomeOfError(
 ): Promise<AttemptOutcome> {
   const { host, log, facts, interruptions } = context;
   if (interruptions.isStopped) return { kind: 'stopped' };
-  if (setUp.reason instanceof WorkerFault) return { kind: 'released', reason: setUp.reason.message };
+  const cause: unknown = setUp.reason ?? error;
+  if (cause instanceof CannotStartYet) return { kind: 'released', reason: cause.message };
   if (setUp.aborted || interruptions.outOfTime.aborted) return drained(context);
 
   const message = log.masked(messageOf(error));

@@ -7,7 +7,7 @@ import type { ScriptExit } from '../process/script-process.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
 import { type Ending, endingOfExit, outcomeOfError } from './endings.js';
-import { WorkerFault } from './failures.js';
+import { CannotStartYet } from './failures.js';
 import { readSpec, requireSecrets, resumeCandidates, withDependencies } from './job-inputs.js';
 import { superviseScript } from './supervise-script.js';
 
@@ -41,7 +41,7 @@ export class Execution {
 
   /** Gives the job back, unless all that it needs from the store is here. */
   releaseIfFetching(why: string): void {
-    if (!this.hasFetched) this.setUp.abort(new WorkerFault(why));
+    if (!this.hasFetched) this.setUp.abort(new CannotStartYet(why));
   }
 
   /** Kills whatever still runs, and deletes the attempt's folder. */

@@ -17,3 +17,8 @@ export class JobFailure extends Error {
 export class WorkerFault extends Error {
   override name = 'WorkerFault';
 }
+
+/** Nobody is at fault, but the job cannot start here now. It goes back in the queue uncharged. */
+export class CannotStartYet extends Error {
+  override name = 'CannotStartYet';
+}

@@ -5,12 +5,14 @@ import type { JobSpec } from '../../shared/contracts/submission.js';
 import { holdCheckpoint } from '../../shared/records/checkpoint-pin.js';
 import { type Backends, readSubmission } from '../../shared/records/job-records.js';
 import { readResult } from '../../shared/records/job-result.js';
-import { outlastOutage } from '../../shared/runtime/waiting.js';
+import { outlastOutage, pause } from '../../shared/runtime/waiting.js';
 import { readJob } from '../../shared/state/jobs/read-jobs.js';
 import { ObjectMissing, StoreRefused } from '../../shared/storage/store.js';
 import type { Dependency } from '../inputs/dependencies.js';
 import type { AttemptHost } from './attempt-host.js';
-import { JobFailure, WorkerFault } from './failures.js';
+import { CannotStartYet, JobFailure, WorkerFault } from './failures.js';
+
+const DEPENDENCY_PAUSE_MS = 1000;
 
 function blame(error: unknown, what: string): unknown {
   if (error instanceof ObjectMissing || error instanceof BadFormat)
@@ -79,6 +81,19 @@ async function describeDependency(
   }
 }
 
+/** A loss of Redis's data can undo a completion that this job was started on. Its output is then not the final one. */
+async function requireCompleted(
+  spec: JobSpec,
+  dependencies: Dependency[],
+  signal: AbortSignal,
+): Promise<void> {
+  const behind = dependencies.find(({ state }) => state !== null && state !== 'COMPLETED');
+  if (!behind || spec.depends_on_mode === 'ended') return;
+  // The job may well be given straight back to this worker.
+  await pause(DEPENDENCY_PAUSE_MS, signal);
+  throw new CannotStartYet(`job ${behind.jobId}, which it depends on, has not completed`);
+}
+
 /** Calls `use` while the dependencies' outputs are safe from the sweep. */
 export async function withDependencies<T>(
   backends: Backends,
@@ -95,6 +110,7 @@ export async function withDependencies<T>(
         throw blame(error, `the output of job ${jobId}, which must be run again`);
       }),
     );
+    await requireCompleted(spec, dependencies, signal);
     return await use(dependencies);
   } finally {
     over = true;
