@@ -1,4 +1,4 @@
-import type { ChildProcess } from 'node:child_process';
+import { type ChildProcess, execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { spawnTied } from '../../infra/local/child-processes.js';
 import { until } from './until.js';
@@ -102,6 +102,13 @@ export class TestProcess {
   untilOutput(pattern: RegExp): Promise<RegExpExecArray> {
     return this.until(() => pattern.exec(this.output), `output like ${pattern}`);
   }
+}
+
+/** From this process's child down to `pid`. Throws for any other process, so a wrong id is never signalled. */
+export function lineageOf(pid = 0): number[] {
+  if (pid === process.pid) return [];
+  if (!(pid > 1)) throw new Error('not a descendant of this test');
+  return [...lineageOf(Number(execFileSync('ps', ['-o', 'ppid=', '-p', String(pid)]))), pid];
 }
 
 /** False also for a zombie, which a container's init may be slow to reap. */

@@ -1,5 +1,6 @@
 import { expect } from 'vitest';
 import { countingJob, Gate } from '../../support/scripts.js';
+import { lineageOf } from '../../support/test-process.js';
 import { testsOnOneCluster, untilWorker } from './pool.js';
 import { TickingJob } from './ticking-job.js';
 
@@ -24,7 +25,7 @@ def on_sigterm(*_):
     ${handler}
 signal.signal(signal.SIGTERM, on_sigterm)
 save("early")
-print("process", os.getpid(), "of", os.getppid())
+print("process", os.getpid())
 while True: time.sleep(1)
 `,
   };
@@ -32,8 +33,9 @@ while True: time.sleep(1)
 
 /** As an init system does it: SIGTERM to the worker, the script, and the supervisor between them. */
 function shutDown(workerPid: number, log: string) {
-  const [, script, supervisor] = /process (\d+) of (\d+)/.exec(log) ?? [];
-  for (const pid of [supervisor, script, workerPid]) process.kill(Number(pid), 'SIGTERM');
+  const [worker, ...below] = lineageOf(Number(/process (\d+)/.exec(log)?.[1]));
+  expect(worker).toBe(workerPid);
+  for (const pid of [...below, workerPid]) process.kill(pid, 'SIGTERM');
 }
 
 const HANDED_OFF = [{ outcome: 'drained' }, { outcome: 'completed' }];

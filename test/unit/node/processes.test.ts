@@ -1,5 +1,4 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: jobs name their variables this way
-import { execFileSync } from 'node:child_process';
 import { chmodSync, existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
@@ -11,6 +10,7 @@ import {
   stubbornGrandchild,
   type TestNode,
 } from '../../support/test-node.js';
+import { lineageOf } from '../../support/test-process.js';
 import { until } from '../../support/until.js';
 
 const PRINT_ENV = 'import json, os; print(json.dumps(dict(os.environ)))';
@@ -25,13 +25,6 @@ const WORKER_ONLY = {
   UV_INDEX_LAB_PASSWORD: 'hush-6',
   PYTHONPATH: '/hush',
 };
-
-/** From this process's child down to `pid`. */
-function lineageOf(pid = 0): number[] {
-  if (pid === process.pid) return [];
-  if (pid <= 1) throw new Error('not a descendant of this test');
-  return [...lineageOf(Number(execFileSync('ps', ['-o', 'ppid=', '-p', String(pid)]))), pid];
-}
 
 describe.each(SANDBOXES)('with sandbox %s', (sandbox) => {
   let node: TestNode;
