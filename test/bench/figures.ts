@@ -28,6 +28,19 @@ export function report(measure: string, figure: string, target?: string, met?: b
   console.log(`${measure}: ${figure}${target ? ` | target ${target}: ${met ? 'met' : 'MISSED'}` : ''}`);
 }
 
+export function reportGrowth(what: string, usual: Record<string, number>, large: Record<string, number>) {
+  for (const name of Object.keys(usual)) {
+    const growth = large[name] / usual[name];
+    const [target, most] = name.includes('MiB') ? ['flat', 1.5] : ['linear', 15];
+    report(
+      `${what}, ${name}`,
+      `${rounded(usual[name])} then ${rounded(large[name])}; ${rounded(growth)}x`,
+      target,
+      growth <= most,
+    );
+  }
+}
+
 export async function repeat<T>(times: number, sample: (round: number) => Promise<T>): Promise<T[]> {
   const samples: T[] = [];
   for (let round = 0; round < times; round++) samples.push(await sample(round));

@@ -1,24 +1,16 @@
 // npm run bench -- [benchmark...] [--minutes 10] [--plot goodput.svg] [--queued 100000]
 import { cpus, totalmem } from 'node:os';
-import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
-import { run } from './figures.js';
+import { artifact, changedFiles, idleWatch } from './checkpoints.js';
 import { fleet } from './fleet.js';
 import { goodput } from './goodput.js';
-import { idle, latency, throughput } from './overhead.js';
+import { largeDataset } from './large-dataset.js';
+import { cliStart, idle, latency, throughput } from './overhead.js';
 import { peers } from './peers.js';
 import { droppedConnection, recovery } from './recovery.js';
 import { largeCheckpoint, largeLog, slowdown, transfer } from './transfer.js';
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
-
-/** These measure their own peak memory, so they get a process of their own. */
-function inOwnProcess(file: string) {
-  return async () =>
-    console.log(
-      await run([process.execPath, ...process.execArgv, fileURLToPath(new URL(file, import.meta.url))]),
-    );
-}
 
 const BENCHMARKS = {
   latency,
@@ -33,8 +25,11 @@ const BENCHMARKS = {
   'large-log': largeLog,
   fleet,
   goodput,
-  checkpoints: inOwnProcess('checkpoints.ts'),
-  'large-dataset': inOwnProcess('large-dataset.ts'),
+  'large-dataset': largeDataset,
+  'changed-files': changedFiles,
+  'idle-watch': idleWatch,
+  artifact,
+  'cli-start': cliStart,
 };
 
 const { values, positionals } = parseArgs({

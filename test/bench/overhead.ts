@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import pLimit from 'p-limit';
+import { BATON_MAIN } from '../support/baton.js';
 import {
   completed,
   cpuMs,
@@ -78,6 +79,22 @@ export function throughput() {
       Object.entries(parts)
         .map(([name, { pid }]) => `${name} ${rounded(cpuMs(pid) / 300)} ms`)
         .join(', '),
+    );
+  });
+}
+
+export function cliStart() {
+  return onCluster({ workers: 0 }, async (cluster) => {
+    const env = { ...process.env, BATON_URL: cluster.url };
+    const node = (...args: string[]) => timed(() => promisify(execFile)(process.execPath, args, { env }));
+    const pairs = await repeat(15, async () => [await node('-e', '0'), await node(BATON_MAIN, 'ls')]);
+    const [bare, baton] = [0, 1].map((side) => pairs.map((pair) => pair[side]));
+    const ratio = median(baton) / median(bare);
+    report(
+      '`baton ls`, start to exit',
+      `${spread(baton, 'ms')}; \`node -e 0\` ${spread(bare, 'ms')}; ${rounded(ratio)}x`,
+      '3x',
+      ratio <= 3,
     );
   });
 }

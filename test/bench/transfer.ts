@@ -11,6 +11,7 @@ import {
   PYTHON,
   repeat,
   report,
+  reportGrowth,
   rounded,
   run,
   spread,
@@ -88,19 +89,6 @@ export function transfer() {
     }
     rmSync(folder, { recursive: true });
   });
-}
-
-function reportGrowth(what: string, usual: Record<string, number>, large: Record<string, number>) {
-  for (const name of Object.keys(usual)) {
-    const growth = large[name] / usual[name];
-    const [target, most] = name.includes('MiB') ? ['flat', 1.5] : ['linear', 15];
-    report(
-      `${what}, ${name}`,
-      `${rounded(usual[name])} then ${rounded(large[name])}; ${rounded(growth)}x`,
-      target,
-      growth <= most,
-    );
-  }
 }
 
 export function largeCheckpoint() {

@@ -116,3 +116,8 @@ export class Api {
     return Object.fromEntries(await Promise.all(files));
   }
 }
+
+export async function errorOf(answer: Promise<Response>) {
+  const response = await answer;
+  return { status: response.status, ...(await response.json()).error };
+}

@@ -10,62 +10,12 @@ import { countJobs } from '../../../shared/state/jobs/count-jobs.js';
 import { appendLog } from '../../../shared/state/logs/append-log.js';
 import { type HandlerRig, startHandlerRig } from '../../support/handler-rig.js';
 import { checkpointNumbered, profileWith, SimulatedWorker } from '../../support/simulated-worker.js';
+import { ModelJob, taken } from './model-job.js';
 
 const manual = readFileSync(new URL('../../../docs/architecture.md', import.meta.url), 'utf8');
 const DRAWN = new Set(
   [...manual.matchAll(/^ +([A-Z_]+) --> ([A-Z_]+)/gm)].map(([, from, to]) => `${from} ${to}`),
 );
-const taken = new Set<string>();
-
-/** What a job should do, written without looking at how Redis does it. */
-class ModelJob {
-  state = 'QUEUED';
-  epoch = 0;
-  losses = 0;
-  holder; // the attempt that may write
-  returnable; // a lost attempt that may still come back
-  recorded; // its outcome, until that is settled
-  checkpoint = null;
-  log: string[] = [];
-  rejectedBy = new Set();
-
-  constructor(
-    readonly id: string,
-    public awaiting: boolean,
-    readonly maxLosses: number,
-  ) {}
-
-  move(state) {
-    if (state !== this.state) taken.add(`${this.state} ${state}`);
-    this.state = state;
-  }
-
-  settle() {
-    if (!this.recorded) return false;
-    this.move({ completed: 'COMPLETED', failed: 'FAILED', drained: 'QUEUED' }[this.recorded]);
-    this.recorded = this.holder = undefined;
-    return true;
-  }
-
-  stop(state) {
-    this.move(state);
-    this.returnable = undefined;
-    if (!this.holder?.claimed) this.holder = undefined;
-  }
-
-  lose() {
-    if (!this.holder || this.settle()) return;
-    const lost = this.holder;
-    this.holder = undefined;
-    if (hasEnded(this.state)) return;
-    this.move(++this.losses > this.maxLosses ? 'FAILED' : 'QUEUED');
-    if (this.state === 'QUEUED') this.returnable = lost;
-  }
-
-  mayWrite(attempt) {
-    return this.holder === attempt && !this.recorded;
-  }
-}
 
 let rig: HandlerRig;
 /** Every script that changed something, as it was sent. */
