@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 
 export default defineConfig(({ mode }) => ({
@@ -10,6 +11,8 @@ export default defineConfig(({ mode }) => ({
     hookTimeout: 120_000,
     // A process per file: servers and temporary folders end with the process that made them.
     pool: 'forks',
+    // Tests mostly wait for other processes, so more files than cores can run at once.
+    maxWorkers: Math.min(8, availableParallelism() + 1),
     env: { AWS_EC2_METADATA_DISABLED: 'true', AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' },
   },
 }));

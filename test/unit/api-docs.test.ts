@@ -10,7 +10,7 @@ const page = readFileSync('docs/api.md', 'utf8');
 function rowsUnder(heading: string): string[][] {
   const section = page.split(/^#+ /m).find((each) => each.startsWith(`${heading}\n`)) ?? '';
   return [...section.matchAll(/^\| (`.*) \|$/gm)].map(([, row = '']) =>
-    row.split(' | ').map((cell) => cell.trim()),
+    row.split(/(?<= )\| /).map((cell) => cell.trim()),
   );
 }
 

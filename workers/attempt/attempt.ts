@@ -135,10 +135,8 @@ export class Attempt {
   private record(ending: Ending): Promise<void> {
     const { redis, events } = this.host;
     const report = { ...this.id, ...ending, facts: this.facts };
-    return this.writer.writeAndRecord(
-      () => recordOutcome(redis, report),
-      this.writer.signal,
-      () => events.result(this.id),
-    );
+    return this.writer.writeAndRecord(() => recordOutcome(redis, report), this.writer.signal, {
+      onWritten: () => events.result(this.id),
+    });
   }
 }

@@ -131,8 +131,12 @@ export class Execution {
       commitFile: workspace.commitFile,
       restored,
       signal: uploads,
-      commit: (checkpoint) =>
-        writer.writeAndRecord(() => commitCheckpoint(host.redis, { ...writer.attempt, checkpoint }), uploads),
+      commit: (checkpoint, onOutage) =>
+        writer.writeAndRecord(
+          () => commitCheckpoint(host.redis, { ...writer.attempt, checkpoint }),
+          uploads,
+          { onOutage },
+        ),
       reportProblem: (why) => {
         facts.checkpoint_problem = why === null ? undefined : log.masked(why);
       },

@@ -1,5 +1,6 @@
 import type { AttemptId } from '../../shared/contracts/attempt-report.js';
 import { recordSnapshot } from '../../shared/records/job-records.js';
+import type { Outage } from '../../shared/runtime/errors.js';
 import { outlastOutage, pause, unlessAborted } from '../../shared/runtime/waiting.js';
 import type { FencedWrite, WrittenJob } from '../../shared/state/attempts/fenced-write.js';
 import { StoreRefused } from '../../shared/storage/store.js';
@@ -43,12 +44,12 @@ export class FencedWriter {
   async writeAndRecord(
     write: () => Promise<WrittenJob>,
     signal: AbortSignal = this.signal,
-    onWritten?: () => unknown,
+    { onWritten, onOutage }: { onWritten?: () => unknown; onOutage?: (outage: Outage) => void } = {},
   ): Promise<void> {
     const { job } = await this.write(write, signal);
     onWritten?.();
     try {
-      await outlastOutage(() => unlessAborted(recordSnapshot(this.host, job), signal), signal);
+      await outlastOutage(() => unlessAborted(recordSnapshot(this.host, job), signal), signal, onOutage);
     } catch (error) {
       // Redis has it, and the sweep keeps trying to record it.
       if (!(error instanceof StoreRefused)) throw error;

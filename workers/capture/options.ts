@@ -1,6 +1,7 @@
 import type { Settings } from '../../shared/config/settings.js';
 import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
+import type { Outage } from '../../shared/runtime/errors.js';
 import type { Store } from '../../shared/storage/store.js';
 import type { Restored } from './resume.js';
 
@@ -22,7 +23,7 @@ export interface CheckpointerOptions {
   signal: AbortSignal;
   log: (line: string) => void;
   /** Makes it the job's latest checkpoint. Waits out outages, and throws only once `signal` has aborted. */
-  commit: (checkpoint: UploadedCheckpoint) => Promise<void>;
+  commit: (checkpoint: UploadedCheckpoint, onOutage: (outage: Outage) => void) => Promise<void>;
   /** Why no checkpoint is being taken, or null when all is well again. */
   reportProblem: (why: string | null) => void;
   /** Shown on the job. */

@@ -3,7 +3,7 @@ import { isUnchanged, type Listing } from '../../shared/checkpoint/listing.js';
 import { forEachSliced } from '../../shared/checkpoint/loops.js';
 import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import { checkpointIdOf } from '../../shared/contracts/ids.js';
-import { messageOf } from '../../shared/runtime/errors.js';
+import { messageOf, type Outage } from '../../shared/runtime/errors.js';
 import type { CheckpointerOptions } from './options.js';
 import { type PlannedPack, planPacks, planPacksAfter } from './pack-plan.js';
 import type { Problems } from './problems.js';
@@ -30,6 +30,7 @@ export class UploadQueue {
   restsUntil = 0;
   private stored: StoredFiles;
   private lastNumber = 0;
+  private outages = 0;
   private current: { capture: SpooledCapture; abandon: AbortController } | undefined;
   private waiting: SpooledCapture | undefined;
   private working: Promise<void> = Promise.resolve();
@@ -94,7 +95,12 @@ export class UploadQueue {
     return (await this.upload(capture, this.options.signal)).checkpoint;
   }
 
-  private async upload(capture: Capture, signal: AbortSignal, onOutage?: () => void): Promise<Upload> {
+  private readonly noteOutage = ({ message }: Outage): void => {
+    this.outages++;
+    this.problems.set('upload', message);
+  };
+
+  private async upload(capture: Capture, signal: AbortSignal): Promise<Upload> {
     const { store, jobId, fence, outputDir, visibleOutputDir = outputDir } = this.options;
     const upload = await uploadCapture(capture, {
       store,
@@ -103,10 +109,7 @@ export class UploadQueue {
       outputPath: visibleOutputDir,
       parent: this.stored,
       signal,
-      onOutage: ({ message }) => {
-        onOutage?.();
-        this.problems.set('upload', message);
-      },
+      onOutage: this.noteOutage,
     });
     this.problems.set('upload', null);
     return upload;
@@ -128,12 +131,12 @@ export class UploadQueue {
 
   private async uploadAndCommit(capture: Capture, signal: AbortSignal): Promise<void> {
     const intervalMs = this.options.spec.checkpoint_interval_seconds * 1000;
-    let metOutage = false;
+    const outagesBefore = this.outages;
     try {
-      const { checkpoint, stored } = await this.upload(capture, signal, () => {
-        metOutage = true;
-      });
-      await this.options.commit(checkpoint);
+      const { checkpoint, stored } = await this.upload(capture, signal);
+      await this.options.commit(checkpoint, this.noteOutage);
+      this.problems.set('upload', null);
+      const metOutage = this.outages > outagesBefore;
       this.stored = stored;
       this.committed = capture.listing;
       this.savedAnything ||= checkpoint.new_save;

@@ -33,6 +33,25 @@ for (const fault of ['refuse', 'stall'] as const) {
   });
 }
 
+test.concurrent('the job also says why when the store goes away between an upload and its record', async ({
+  cluster,
+  pool,
+}) => {
+  let [uploaded, away] = [false, true];
+  await pool.startWorkerWithFaultyStore((request) => {
+    uploaded ||= /^PUT .*\/checkpoints\//.test(request);
+    return uploaded && away && /^PUT .*\/records\//.test(request);
+  }, IMPATIENT);
+  const script = new TickingJob({ savesEveryTicks: 10 });
+  const id = await pool.submit(script.request);
+  await cluster.untilJob(id, (job) => /store/i.test(job.checkpoint_problem ?? ''));
+
+  away = false;
+  await cluster.untilSaved(id, script.ticks());
+  await cluster.untilJob(id, ({ checkpoint_problem }) => checkpoint_problem === null);
+  await script.expectUndisturbed(cluster, id);
+});
+
 test.concurrent('a worker that is cut off from the store spoils no job, and takes none until it is back', async ({
   cluster,
   pool,
