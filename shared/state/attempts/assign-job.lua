@@ -30,6 +30,8 @@ local attempt = {
   epoch = epoch, fence = args.fence, worker_id = args.worker_id, incarnation = args.incarnation,
   generation = ledger.generation, started_at = now, running_at = not worker.require_approval and now or nil,
 }
+-- What a lost attempt left in the store was kept in case it returned.
+if job.hold == 'reclaimable' then scheduleCleanUp(job.job_id) end
 addAttempt(job, attempt)
 call('HSET', key('worker', args.worker_id, 'slots'), args.fence, cjson.encode(args.slot))
 refreshAvailability(args.worker_id, worker)

@@ -169,6 +169,8 @@ commit()`;
     release('large');
     await until(async () => (await partialUploads(store, prefix)).length > 0, 'a multipart upload');
     await worker.kill();
+    // The sweep first meets the job while its lost worker may still return, and has to come back to it.
+    await cluster.untilJob(id, 'QUEUED');
 
     await startWorker();
     await cluster.untilLog(id, 'found 1');
