@@ -5,7 +5,7 @@ import { type Cluster, type ClusterOptions, startCluster } from '../support/clus
 import { TestProcess } from '../support/test-process.js';
 
 /** Past any version manager's shim, which would slow the baseline down. */
-export const PYTHON = execFileSync('python3', ['-c', 'import sys; print(sys.executable)'], {
+export const PYTHON = execFileSync(process.env.BATON_PYTHON ?? 'python3', ['-c', 'import sys; print(sys.executable)'], {
   encoding: 'utf8',
 }).trim();
 

@@ -85,7 +85,8 @@ export function throughput() {
 
 export function cliStart() {
   return onCluster({ workers: 0 }, async (cluster) => {
-    const env = { ...process.env, BATON_URL: cluster.url };
+    // Loading extra certificates would slow both sides down, and flatter the ratio.
+    const env = { ...process.env, BATON_URL: cluster.url, NODE_EXTRA_CA_CERTS: undefined };
     const node = (...args: string[]) => timed(() => promisify(execFile)(process.execPath, args, { env }));
     const pairs = await repeat(15, async () => [await node('-e', '0'), await node(BATON_MAIN, 'ls')]);
     const [bare, baton] = [0, 1].map((side) => pairs.map((pair) => pair[side]));
