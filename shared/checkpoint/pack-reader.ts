@@ -10,8 +10,7 @@ import { CheckpointDamaged, packKey } from './manifest.js';
 import type { FileEntry, Manifest, Pack } from './manifest-format.js';
 import { quoted } from './names.js';
 
-/** Larger ranges outlive the young generation, and collecting them then costs as much as hashing. */
-const RANGE_BYTES = 4 * MIB;
+const RANGE_BYTES = 8 * MIB;
 const RANGES_AHEAD = 3;
 const END_RECORD_BYTES = 22;
 export const FIXED_HEADER_BYTES = 30;
@@ -22,6 +21,8 @@ export interface PackSource {
   signal: AbortSignal;
   /** If given, an outage is reported here and waited out, and reading goes on where it stopped. */
   onOutage?: (outage: Outage) => void;
+  /** The reader is done with each chunk of a large file before it asks for the second after it. */
+  mayReuseChunks?: boolean;
 }
 
 export interface PackContents {
@@ -48,10 +49,17 @@ export async function filesByPack({ packs, entries }: Manifest): Promise<PackCon
   return contents;
 }
 
-async function readRange(source: PackSource, pack: Pack, start: number, end: number): Promise<Buffer[]> {
+/** Fills `into` from `start` on, and gives the part that was filled. */
+async function readRange(source: PackSource, pack: Pack, start: number, into: Buffer): Promise<Buffer> {
   const { store, manifest, signal, onOutage } = source;
-  const read = async (): Promise<Buffer[]> =>
-    (await store.get(packKey(manifest.job_id, pack), { range: { start, end }, signal })).toArray();
+  const read = async (): Promise<Buffer> => {
+    const range = { start, end: start + into.length };
+    let filled = 0;
+    for await (const chunk of await store.get(packKey(manifest.job_id, pack), { range, signal })) {
+      filled += chunk.copy(into, filled);
+    }
+    return into.subarray(0, filled);
+  };
   try {
     return await (onOutage ? outlastOutage(read, signal, onOutage) : read());
   } catch (error) {
@@ -59,17 +67,15 @@ async function readRange(source: PackSource, pack: Pack, start: number, end: num
   }
 }
 
-async function* largeContent(
-  source: PackSource,
-  pack: Pack,
-  offset: number,
-  size: number,
-): AsyncGenerator<Buffer> {
+function largeContent(source: PackSource, pack: Pack, offset: number, size: number): AsyncGenerator<Buffer> {
   const starts = Array.from({ length: Math.ceil(size / RANGE_BYTES) }, (_, index) => index * RANGE_BYTES);
-  const ranges = readingAhead(starts, RANGES_AHEAD, (start) =>
-    readRange(source, pack, offset + start, offset + Math.min(size, start + RANGE_BYTES)),
-  );
-  for await (const chunks of ranges) yield* chunks;
+  const used: Buffer[] = [];
+  return readingAhead(starts, RANGES_AHEAD, (start) => {
+    const length = Math.min(RANGE_BYTES, size - start);
+    const buffer = (used.length > RANGES_AHEAD && used.shift()) || Buffer.allocUnsafeSlow(length);
+    if (source.mayReuseChunks) used.push(buffer);
+    return readRange(source, pack, offset + start, buffer.subarray(0, length));
+  });
 }
 
 async function* verified(
@@ -98,7 +104,7 @@ export async function openPack(source: PackSource, { pack, files }: PackContents
     }));
   }
   const damaged = (why: string): Error => new CheckpointDamaged(source.manifest.id, `${pack.key} ${why}`);
-  const zip = Buffer.concat(await readRange(source, pack, 0, pack.bytes));
+  const zip = await readRange(source, pack, 0, Buffer.allocUnsafeSlow(pack.bytes));
   // Checked first: unzipper checks nothing, and can hang on a broken zip.
   if (sha256Hex(zip) !== pack.sha256) throw damaged('has the wrong SHA-256');
   const { Open } = (await import('unzipper')).default;

@@ -85,7 +85,7 @@ export async function restoreCheckpoint(options: RestoreOptions): Promise<Manife
   });
   await inParallel(folders, 1, signal, ({ path }) => makeFolder(into, path));
   await inParallel(await filesByPack(manifest), PACKS_AT_ONCE, signal, async (contents, signal) => {
-    const files = await openPack({ store, manifest, signal, onOutage }, contents);
+    const files = await openPack({ store, manifest, signal, onOutage, mayReuseChunks: true }, contents);
     await inParallel(files, FILES_AT_ONCE, signal, (file) => writeFile(into, file));
   });
   const moved = visibleAs !== manifest.output_path;

@@ -6,6 +6,7 @@ import type { NetworkSettings } from '../config/settings.js';
 import { codeOf, messageOf } from '../runtime/errors.js';
 import { pause } from '../runtime/waiting.js';
 import { ObjectMissing, StoreAway, StoreRefused } from './store.js';
+import { withWideReads } from './wide-reads.js';
 
 const PASSING_STATUSES = new Set([408, 429, 499, 500, 502, 503, 504]);
 const PASSING_ERRORS = new Set([
@@ -48,7 +49,7 @@ export class S3Connection {
   ) {
     const endpoint = env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined;
     const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = env;
-    const config = (socketTimeout: number): S3ClientConfig => ({
+    const config = (socketTimeout: number, plainAgent: HttpAgent): S3ClientConfig => ({
       endpoint,
       forcePathStyle: Boolean(endpoint),
       region: env.AWS_REGION || env.AWS_DEFAULT_REGION || 'us-east-1',
@@ -65,12 +66,12 @@ export class S3Connection {
       requestHandler: {
         connectionTimeout: settings.connectTimeoutMs,
         socketTimeout,
-        httpAgent: pooling(new HttpAgent({ keepAlive: true }), settings),
+        httpAgent: pooling(plainAgent, settings),
         httpsAgent: pooling(new HttpsAgent({ keepAlive: true }), settings),
       },
     });
-    this.client = new S3Client(config(settings.stallTimeoutMs));
-    this.downloadClient = new S3Client(config(0));
+    this.client = new S3Client(config(settings.stallTimeoutMs, new HttpAgent({ keepAlive: true })));
+    this.downloadClient = new S3Client(config(0, withWideReads(new HttpAgent({ keepAlive: true }))));
   }
 
   /** Sends a request, again after a passing fault, and throws only the errors of the Store interface. */

@@ -7,6 +7,7 @@ import {
   ListMultipartUploadsCommand,
   ListObjectsV2Command,
 } from '@aws-sdk/client-s3';
+import { noteShortLived } from '../runtime/heap.js';
 import { formatDuration } from '../runtime/units.js';
 import { checkKey, checkPrefix } from './keys.js';
 import { type S3Connection, statusOf } from './s3-connection.js';
@@ -61,7 +62,10 @@ export class S3Store implements Store {
       // The clock runs only while the reader is waiting, so a slow reader is never taken for a stall.
       const timer = setTimeout(() => body.destroy(this.timedOut(stallTimeoutMs)), stallTimeoutMs);
       try {
-        return (await chunks.next()).value ?? null;
+        const { value: chunk, done } = await chunks.next();
+        if (done) return null;
+        noteShortLived(chunk);
+        return chunk;
       } catch (error) {
         throw this.s3.explain(error);
       } finally {

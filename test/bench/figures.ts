@@ -5,9 +5,13 @@ import { type Cluster, type ClusterOptions, startCluster } from '../support/clus
 import { TestProcess } from '../support/test-process.js';
 
 /** Past any version manager's shim, which would slow the baseline down. */
-export const PYTHON = execFileSync(process.env.BATON_PYTHON ?? 'python3', ['-c', 'import sys; print(sys.executable)'], {
-  encoding: 'utf8',
-}).trim();
+export const PYTHON = execFileSync(
+  process.env.BATON_PYTHON ?? 'python3',
+  ['-c', 'import sys; print(sys.executable)'],
+  {
+    encoding: 'utf8',
+  },
+).trim();
 
 /** Milliseconds on the clock that scripts and Redis read too. */
 export const wallClock = () => performance.timeOrigin + performance.now();

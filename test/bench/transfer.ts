@@ -54,7 +54,6 @@ async function roundTrip(cluster: Cluster, gib: number) {
 export function transfer() {
   return onCluster({}, async (cluster) => {
     const [folder, s5cmd] = [tempFolder(), await toolPath(S5CMD)];
-    await run([PYTHON, '-c', writing(1)], { OUTPUT_DIR: folder });
     async function copy(from: string, to: string) {
       await run(['sync']);
       return (
@@ -63,14 +62,16 @@ export function transfer() {
         )) / 1000
       );
     }
-    const rounds = await repeat(3, async (round) => {
+    const rounds = await repeat(5, async (round) => {
       const object = `s3://${cluster.minio.bucket}/yardstick${round}`;
-      const yardstick = {
-        up: await copy(join(folder, 'weights'), object),
-        down: await copy(object, join(folder, 'copy')),
-      };
-      rmSync(join(folder, 'copy'));
-      return { yardstick, baton: await roundTrip(cluster, 1) };
+      const file = join(folder, 'weights');
+      await run([PYTHON, '-c', writing(1)], { OUTPUT_DIR: folder });
+      const up = await copy(file, object);
+      // As a worker does. Writing into memory that has just been freed is faster on a virtual machine.
+      rmSync(file);
+      const down = await copy(object, file);
+      rmSync(file);
+      return { yardstick: { up, down }, baton: await roundTrip(cluster, 1) };
     });
     for (const [way, name] of [
       ['up', 'Checkpoint'],

@@ -5,6 +5,7 @@ import { descriptors, readAt } from '../../shared/checkpoint/descriptors.js';
 import { type Found, hasVanished } from '../../shared/checkpoint/listing.js';
 import { inParallel } from '../../shared/checkpoint/loops.js';
 import { pathOnDisk, quoted } from '../../shared/checkpoint/names.js';
+import { noteShortLived } from '../../shared/runtime/heap.js';
 import { formatBytes, MIB } from '../../shared/runtime/units.js';
 import type { PlannedPack } from './pack-plan.js';
 
@@ -49,6 +50,7 @@ async function* contentOf(open: () => Promise<number>, { path, size }: Found): A
       const length = Math.min(READ_BYTES, size - at);
       const chunk = await readAt(fd, at, length);
       if (chunk.length < length) throw new OutputMoved(path);
+      noteShortLived(chunk);
       yield chunk;
     }
   } finally {
