@@ -39,7 +39,7 @@ export function freeRamGb({ profile, taken }: Candidate): number {
   return taken.reduce((free, slot) => free - slot.ram_gb, profile.ram_gb + EPSILON);
 }
 
-export function freeDiskGb({ profile, taken }: Candidate): number {
+function freeDiskGb({ profile, taken }: Candidate): number {
   return Math.max(
     0,
     taken.reduce((free, slot) => free - slot.disk_gb, profile.disk_free_gb + EPSILON),

@@ -20,7 +20,7 @@ export interface Plan<Worker> {
 }
 
 /** Higher priority first, then the older. */
-export function byRank(a: Waiting, b: Waiting): number {
+function byRank(a: Waiting, b: Waiting): number {
   return b.priority - a.priority || a.order - b.order || (a.job_id < b.job_id ? -1 : 1);
 }
 

@@ -4,14 +4,7 @@ import { FENCE, JOB_ID } from './ids.js';
 export const MESSAGE_FORMAT = 1;
 const format = z.literal(MESSAGE_FORMAT);
 
-export const SWEEP_TASKS = [
-  'stale-recovery',
-  'upload-expiry',
-  'graph',
-  'records',
-  'groups',
-  'clean-up',
-] as const;
+const SWEEP_TASKS = ['stale-recovery', 'upload-expiry', 'graph', 'records', 'groups', 'clean-up'] as const;
 export type SweepTask = (typeof SWEEP_TASKS)[number];
 
 // Messages only wake someone up, so they carry names and nothing else.

@@ -84,10 +84,6 @@ export async function reachRedis<T>(redis: Redis, commands: () => Promise<T>): P
   }
 }
 
-export async function pingRedis(redis: Redis): Promise<void> {
-  await reachRedis(redis, () => redis.ping());
-}
-
 /** Microseconds on Redis's clock. */
 export async function redisMicroseconds(redis: Redis): Promise<string> {
   const [seconds, micros] = await reachRedis(redis, () => redis.time());

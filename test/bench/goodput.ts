@@ -32,21 +32,19 @@ interface Run {
   perMinute: number;
 }
 
-/** How far one job gets, on two workers of its own, while the one that holds it meets faults. */
-async function progress(
-  cluster: Cluster,
-  { fault, perMinute }: Run,
-  request: object,
-  minutes: number,
-  ready: () => Promise<void>,
-) {
-  const pair = `${fault}-${perMinute}`;
+const pairOf = ({ fault, perMinute }: Run) => `${fault}-${perMinute}`;
+
+async function startPair(cluster: Cluster, run: Run) {
   for (const side of 'ab')
-    await cluster.startWorker({ id: `${pair}-${side}`, args: ['--label', `pair=${pair}`] });
-  await ready();
+    await cluster.startWorker({ id: `${pairOf(run)}-${side}`, args: ['--label', `pair=${pairOf(run)}`] });
+}
+
+/** How far one job gets, on two workers of its own, while the one that holds it meets faults. */
+async function progress(cluster: Cluster, run: Run, request: object, minutes: number) {
+  const { fault, perMinute } = run;
   const id = await cluster.submit({
     training_script: SCRIPT,
-    worker_labels: { pair },
+    worker_labels: { pair: pairOf(run) },
     max_worker_losses: 99,
     ...request,
   });
@@ -69,7 +67,7 @@ async function progress(
     await worker.restart();
   }
   const striking = (async () => {
-    for (let count = 0; count < Math.floor(minutes * perMinute); count++) await strike(count);
+    for (let count = 0; count < Math.round(minutes * perMinute); count++) await strike(count);
   })();
   // The last one is cut short when the cluster stops.
   striking.catch(() => {});
@@ -79,44 +77,46 @@ async function progress(
   );
 }
 
-function runsAt(rates: number[]): Run[] {
-  return (['kill', 'freeze', 'drain'] as const).flatMap((fault) =>
-    rates.map((perMinute) => ({ fault, perMinute })),
-  );
+const FAULTS: Fault[] = ['kill', 'freeze', 'drain'];
+const BASELINE_REQUEST = { checkpoint_mode: 'interval', checkpoint_interval_seconds: 300 };
+
+/** Each run's goodput in percent, beside a job that meets no fault. More runs at once would overload two cores. */
+function goodputs(runs: Run[], minutes: number, env: NodeJS.ProcessEnv = {}, request: object = {}) {
+  const all: Run[] = [{ fault: 'kill', perMinute: 0 }, ...runs];
+  return onCluster({ workers: 0, env }, async (cluster) => {
+    for (const run of all) await startPair(cluster, run);
+    const [uninterrupted, ...trained] = await Promise.all(
+      // Staggered, so that their faults do not coincide.
+      all.map((run, place) => sleep(place * 6500).then(() => progress(cluster, run, request, minutes))),
+    );
+    return runs.map((run, n) => ({ ...run, percent: (100 * trained[n]) / uninterrupted }));
+  });
 }
 
 export async function goodput({ minutes, plot }: { minutes: number; plot?: string }) {
-  const tuned = [{ fault: 'kill', perMinute: 0 } as Run, ...runsAt([1, 3])];
-  const plain = [{ fault: 'kill', perMinute: 0.1 } as Run, ...runsAt([1])];
-  const waiting: (() => void)[] = [];
-  const ready = () =>
-    new Promise<void>((go) => {
-      if (waiting.push(go) === tuned.length + plain.length)
-        waiting.forEach((each, place) => void setTimeout(each, place * 180));
-    });
-  const all = (runs: Run[], env: NodeJS.ProcessEnv, request: object) =>
-    onCluster({ workers: 0, env }, (cluster) =>
-      Promise.all(runs.map((each) => progress(cluster, each, request, minutes, ready))),
-    );
-  const [[uninterrupted, ...byDefault], byBaseline] = await Promise.all([
-    all(tuned, {}, {}),
-    all(plain, BASELINE, { checkpoint_mode: 'interval', checkpoint_interval_seconds: 300 }),
-  ]);
-
   const series: Record<string, [number, number][]> = {};
-  const record = (name: string, { fault, perMinute }: Run, trained: number, target?: number) => {
-    const percent = (100 * trained) / uninterrupted;
-    series[`${name}, ${fault}s`] = [...(series[`${name}, ${fault}s`] ?? [[0, 100]]), [perMinute, percent]];
-    report(
-      `Goodput over ${minutes} min, ${name}, ${perMinute} ${fault} a minute`,
-      `${rounded(percent)}%`,
-      target && `${target}%`,
-      percent >= target,
-    );
-  };
-  for (const [n, each] of tuned.slice(1).entries())
-    record('defaults', each, byDefault[n], each.perMinute === 1 ? TARGETS[each.fault] : undefined);
-  for (const [n, each] of plain.entries()) record('baseline', each, byBaseline[n]);
+  async function measure(name: 'defaults' | 'baseline', perMinute: number) {
+    const runs = FAULTS.map((fault) => ({ fault, perMinute }));
+    // Every rate meets the same number of faults.
+    const length = minutes / perMinute;
+    const results = await (name === 'baseline'
+      ? goodputs(runs, length, BASELINE, BASELINE_REQUEST)
+      : goodputs(runs, length));
+    for (const { fault, percent } of results) {
+      series[`${name}, ${fault}s`] ??= [[0, 100]];
+      series[`${name}, ${fault}s`].push([perMinute, percent]);
+      const target = name === 'defaults' && perMinute === 1 ? TARGETS[fault] : undefined;
+      report(
+        `Goodput over ${rounded(length)} min, ${name}, ${perMinute} ${fault} a minute`,
+        `${rounded(percent)}%`,
+        target && `${target}%`,
+        percent >= target,
+      );
+    }
+  }
+  await measure('defaults', 1);
+  await measure('defaults', 3);
+  await measure('baseline', 1);
   if (plot)
     writeFileSync(
       plot,

@@ -32,7 +32,7 @@ print("saved", time.time())
 `;
 
 /** Seconds from a script's last save until its job is complete, and from dispatch until a reader's script starts. */
-async function roundTrip(cluster: Cluster, gib: number) {
+async function roundTrip(cluster: Cluster, gib: number, beforeStamp = '') {
   const writer = await completed(
     cluster,
     await cluster.submit({ training_script: writing(gib), checkpoint_mode: 'explicit' }),
@@ -42,7 +42,7 @@ async function roundTrip(cluster: Cluster, gib: number) {
   const reader = await completed(
     cluster,
     await cluster.submit({
-      training_script: 'import time; print("started", time.time())',
+      training_script: `import os, time\n${beforeStamp}\nprint("started", time.time())`,
       depends_on: [writer.job_id],
     }),
   );
@@ -95,7 +95,8 @@ export function transfer() {
 export function largeCheckpoint() {
   return onCluster({}, async (cluster) => {
     async function measure(gib: number) {
-      const { up, down } = await roundTrip(cluster, gib);
+      // Else only the smaller restore would end in the page cache, and the larger one on the disk.
+      const { up, down } = await roundTrip(cluster, gib, 'os.sync()');
       return {
         'seconds up': up,
         'seconds down': down,
@@ -133,37 +134,35 @@ export function largeLog() {
   });
 }
 
-/** One save in 15 s is four times the rate of one a minute, so the figure is an upper bound. */
+/** Prints how long the loop had no core. Counting its steps would only measure a shared host's noise. */
 const TRAINING_LOOP = `
 import os, time
 weights = os.urandom(16 << 20)
 with open(os.environ["OUTPUT_DIR"] + "/weights", "wb") as file:
     for _ in range(16):
         file.write(weights)
-steps, end = 0, time.monotonic() + 15
-while time.monotonic() < end:
+wall, cpu = time.monotonic(), time.process_time()
+while time.monotonic() < wall + 15:
     sum(range(10000))
-    steps += 1
-print("steps", steps)
+print("waited", max(0, time.monotonic() - wall - time.process_time() + cpu))
 `;
 
 export function slowdown() {
   return onCluster({}, async (cluster) => {
-    const percents = await repeat(3, async () => {
-      const [direct] = stamps(
-        await run([PYTHON, '-c', TRAINING_LOOP], { OUTPUT_DIR: tempFolder() }),
-        'steps',
-      );
+    const pairs = await repeat(3, async () => {
+      const direct = await run([PYTHON, '-c', TRAINING_LOOP], { OUTPUT_DIR: tempFolder() });
       const job = await completed(cluster, await cluster.submit(TRAINING_LOOP));
       if (job.checkpoint.uploaded_bytes > 1e6)
         throw new Error('The save was not uploaded while the loop ran');
-      return 100 * (1 - stamps(await cluster.logs(job.job_id), 'steps')[0] / direct);
+      return [direct, await cluster.logs(job.job_id)].map((log) => stamps(log, 'waited')[0]);
     });
+    const [direct, baton] = [0, 1].map((side) => pairs.map((pair) => pair[side]));
+    const percent = (100 * (median(baton) - median(direct))) / 60_000;
     report(
-      'Slowdown of a one-core loop that saves 256 MiB every 15 s',
-      spread(percents, '%'),
+      'Time without a core, for a loop that has saved 256 MiB',
+      `${spread(baton, 'ms')}; direct ${spread(direct, 'ms')}; ${rounded(percent)}% of a minute`,
       '2%',
-      median(percents) < 2,
+      percent < 2,
     );
   });
 }
