@@ -115,8 +115,8 @@ export async function goodput({ minutes, plot }: { minutes: number; plot?: strin
     }
   }
   await measure('defaults', 1);
-  await measure('defaults', 3);
-  await measure('baseline', 1);
+  // The baseline rarely uploads anything, which leaves room for a second cluster.
+  await Promise.all([measure('defaults', 3), measure('baseline', 1)]);
   if (plot)
     writeFileSync(
       plot,

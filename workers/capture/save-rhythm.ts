@@ -4,6 +4,7 @@ export const SETTLE_MS = 2000;
 /** File times advance in ticks of up to 10 ms, and a second write within a tick leaves no trace. */
 export const CLOCK_TICK_MS = 12;
 const PAUSES_REMEMBERED = 32;
+const STEADY_SAVES = 8;
 const PIECE_OF_A_SAVE = /\d-?of-?\d|shard|rank|part|chunk|layer|\.distcp$/i;
 
 interface Pause {
@@ -42,7 +43,15 @@ export class SaveRhythm {
     const longestUsual = Math.max(...rivals.map(({ after }) => this.usualMsAfter(after)));
     if (this.usualMsAfter(role) < 0.75 * longestUsual) return SETTLE_MS;
     const longest = Math.max(...own.slice(-8).map(({ ms }) => ms));
-    return Math.min(SETTLE_MS, Math.max(CLOCK_TICK_MS, 0.6 * longest));
+    const share = this.isSteady(role, longest) ? 0.2 : 0.6;
+    return Math.min(SETTLE_MS, Math.max(CLOCK_TICK_MS, share * longest));
+  }
+
+  /** Frequent saves in a row have all ended with this file, and none has paused on the way. */
+  private isSteady(role: string, longest: number): boolean {
+    const recent = this.pauses.slice(-STEADY_SAVES);
+    const areAlike = recent.every(({ after, ms }) => after === role && ms >= 0.75 * longest);
+    return recent.length === STEADY_SAVES && areAlike && longest < 1.5 * SETTLE_MS;
   }
 
   private pausesAfter(role: string): Pause[] {
