@@ -70,8 +70,8 @@ export function idleWatch() {
     await sleep(10_000);
     const { pid } = cluster.workerProcesses[0];
     const before = cpuMs(pid);
-    // Long enough to take in a full listing, which at this size comes every five minutes.
-    const wall = await timed(() => sleep(310_000));
+    // Long enough to take in a full listing, which at this size comes every 400 s.
+    const wall = await timed(() => sleep(410_000));
     const percent = (100 * (cpuMs(pid) - before)) / wall;
     report('Watching 100,000 unchanged files', `${rounded(percent)}% of a core`, '2%', percent < 2);
   });

@@ -104,8 +104,8 @@ export function idle() {
   return onCluster({}, async (cluster) => {
     await completed(cluster, await cluster.submit('pass'));
     const [worker, serve] = [cluster.workerProcesses[0].pid, cluster.serveProcesses[0].pid];
-    // V8 gives back what start-up used only after some seconds of quiet.
-    await sleep(20_000);
+    // V8 gives back what start-up used only after a quiet spell, and may wait 100 s for one.
+    await sleep(120_000);
     const samples = await repeat(3, async () => {
       const before = cpuMs(worker);
       const wall = await timed(() => sleep(10_000));

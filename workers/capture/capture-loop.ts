@@ -95,7 +95,7 @@ export class CaptureLoop {
     const expectsNews = this.hasNewsToExpect();
     const isAtRest = !expectsNews && Date.now() - watcher.changedAt > 2 * SETTLE_MS;
     if (isAtRest && output.msSinceListed < AT_REST_LISTING_MS) return false;
-    return output.isWorthListing(expectsNews, (path) => watcher.roles.isBackground(path));
+    return output.isWorthListing({ expectsNews, isAtRest }, (path) => watcher.roles.isBackground(path));
   }
 
   private hasNewsToExpect(): boolean {

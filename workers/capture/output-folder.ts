@@ -13,9 +13,11 @@ import { forEachSliced } from '../../shared/checkpoint/loops.js';
 
 /** Up to this many entries, listing everything is as cheap as a glance. */
 const GLANCE_ENTRIES = 48;
-/** A full listing costs about 25 microseconds an entry, so these keep it to about 1% and 10% of a core. */
-const IDLE_MS_PER_ENTRY = 3;
+/** A full listing costs about 30 microseconds an entry, so these keep it under 1% and near 10% of a core. */
+const IDLE_MS_PER_ENTRY = 4;
 const BUSY_MS_PER_ENTRY = 0.25;
+/** Half of the time that a save needs to settle, so that it delays no checkpoint. */
+const AT_REST_GLANCE_MS = 1000;
 
 export interface OutputFolderOptions {
   jobDir: string;
@@ -31,6 +33,7 @@ export class OutputFolder {
   private readonly excluded: PathTest;
   private latest: Listing = new Map();
   private listedAt = 0;
+  private glancedAt = 0;
   /** The top folders and the most recently changed entries: where the next save will most likely show. */
   private likely: Found[] = [];
 
@@ -63,11 +66,16 @@ export class OutputFolder {
     return performance.now() - this.listedAt;
   }
 
-  async isWorthListing(expectsNews: boolean, isBackground: (path: string) => boolean): Promise<boolean> {
+  async isWorthListing(
+    { expectsNews, isAtRest }: { expectsNews: boolean; isAtRest: boolean },
+    isBackground: (path: string) => boolean,
+  ): Promise<boolean> {
     const idleMs = this.msSinceListed;
     if (idleMs < (this.latest.size - GLANCE_ENTRIES) * BUSY_MS_PER_ENTRY) return false;
     if (expectsNews || this.likely.length === 0 || idleMs >= this.latest.size * IDLE_MS_PER_ENTRY)
       return true;
+    if (isAtRest && performance.now() - this.glancedAt < AT_REST_GLANCE_MS) return false;
+    this.glancedAt = performance.now();
     const watched = this.likely.filter(({ path }) => !isBackground(path));
     const now = await Promise.all(watched.map(({ path }) => look(this.path, path)));
     return watched.some((before, index) => !now[index] || !hasSameStamp(before, now[index]));
