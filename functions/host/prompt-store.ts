@@ -20,12 +20,16 @@ export function promptStore(store: Store, timeoutMs: number): Store {
       });
     },
     size: (key) => promptly(store.size(key)),
-    list: (prefix) => ({
-      [Symbol.asyncIterator]() {
-        const objects = store.list(prefix)[Symbol.asyncIterator]();
-        return { next: () => promptly(objects.next()) };
-      },
-    }),
+    async *list(prefix) {
+      const objects = store.list(prefix)[Symbol.asyncIterator]();
+      const next = () => promptly(objects.next());
+      try {
+        for (let object = await next(); !object.done; object = await next()) yield object.value;
+      } finally {
+        // Closes the folder being listed. Not awaited, since it queues behind a call that stalls.
+        objects.return?.().catch(() => {});
+      }
+    },
     delete: (keys) => store.delete(keys),
     listPartial: (prefix) => store.listPartial(prefix),
     abortPartial: (upload) => store.abortPartial(upload),

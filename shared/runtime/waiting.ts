@@ -57,7 +57,7 @@ export class Doorbell {
       let timer: NodeJS.Timeout | undefined;
       await new Promise<void>((resolve) => {
         this.wake = resolve;
-        timer = setTimeout(resolve, atMostMs);
+        timer = setTimeout(resolve, Math.max(0, atMostMs));
         signal?.addEventListener('abort', this.ring, { once: true });
       });
       clearTimeout(timer);

@@ -28,8 +28,9 @@ test('a job waits for its whole dataset; one that is cut off or too large leaves
   });
   partial.on('error', () => {}).write('only the start');
   const store = await openStore(cluster.storeUrl, loadSettings({}));
-  const partials = () => store.listPartial(`jobs/${id}/`)[Symbol.asyncIterator]().next();
-  await until(async () => !(await partials()).done, 'the upload to begin');
+  await until(async () => {
+    for await (const upload of store.listPartial(`jobs/${id}/`)) return upload;
+  }, 'the upload to begin');
   partial.destroy();
   expect(await errorOf(post(`/jobs/${id}/upload`, Buffer.alloc(2 << 20)))).toMatchObject({ status: 413 });
   await cluster.untilJob(await cluster.submit('pass'), 'COMPLETED');
