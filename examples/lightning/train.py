@@ -35,15 +35,22 @@ def main() -> None:
     inputs = torch.randn(16000, 32)
     labels = (inputs @ torch.randn(32, 10)).argmax(dim=1)
     model = Classifier()
+    batches = DataLoader(TensorDataset(inputs, labels), batch_size=64)
+    checkpoint = ModelCheckpoint(
+        # Without `dirpath` every run gets a new version folder, and "last" finds nothing in it.
+        dirpath=os.path.join(output, "checkpoints"),
+        save_last=True,
+        # Resumed from its default save at an epoch's end, Lightning 2.6 trains one batch too many.
+        every_n_train_steps=len(batches),
+    )
     trainer = lightning.Trainer(
         max_steps=STEPS,
-        # Without `dirpath` every run gets a new version folder, and "last" finds nothing in it.
-        callbacks=[ModelCheckpoint(dirpath=os.path.join(output, "checkpoints"), save_last=True)],
+        callbacks=[checkpoint],
         logger=CSVLogger(output),
         enable_progress_bar=False,
     )
     # Lightning saves no random state, so shuffling or dropout would make a resumed run differ slightly.
-    trainer.fit(model, DataLoader(TensorDataset(inputs, labels), batch_size=64), ckpt_path="last")
+    trainer.fit(model, batches, ckpt_path="last")
     torch.save(model.state_dict(), os.path.join(output, "model.pt"))
 
 
