@@ -48,7 +48,11 @@ export function Chart({ curve: { name, axis, points, repeated, latest } }: { cur
           </div>
         ))}
         {xTicks.map((tick) => (
-          <span key={tick} class="x-tick" style={{ left: `${xs.at(tick)}%` }}>
+          <span
+            key={tick}
+            class={xs.at(tick) > 97 ? 'x-tick last' : 'x-tick'}
+            style={{ left: `${xs.at(tick)}%` }}
+          >
             {formatNumber(tick)}
           </span>
         ))}
