@@ -83,7 +83,9 @@ it('follows a Sentinel failover', async () => {
   await sentinel.untilOutput(/\+slave/);
 
   const { tunnel } = await tunnelTo(`redis+sentinel://127.0.0.1:${port}/main`);
-  const reaches = async (wanted: number) => (await tunnel.info('server')).includes(`tcp_port:${wanted}`);
+  // ioredis lets INFO through while it is still connecting, when it would refuse a write.
+  const reaches = async (wanted: number) =>
+    tunnel.status === 'ready' && (await tunnel.info('server')).includes(`tcp_port:${wanted}\r`);
   expect(await reaches(master.port)).toBe(true);
   const control = clientOf(`redis://127.0.0.1:${port}`);
   await until(() => control.call('SENTINEL', 'FAILOVER', 'main'), 'a failover to begin');
