@@ -1,4 +1,4 @@
-import { CheckpointDamaged, objectsOf, readManifest } from '../../shared/checkpoint/manifest.js';
+import { CheckpointDamaged, objectsOf, readBareManifest } from '../../shared/checkpoint/manifest.js';
 import type { JobSnapshot } from '../../shared/contracts/job-state.js';
 import { hasEnded } from '../../shared/contracts/states.js';
 import { parseRecordKey, recordPurge, recordSnapshot } from '../../shared/records/job-records.js';
@@ -24,7 +24,7 @@ async function neededObjects(
   const needed = new Set<string>();
   for (const id of new Set([...job.checkpoints.map((checkpoint) => checkpoint.id), ...pinned])) {
     try {
-      for (const key of objectsOf(await readManifest(store, job.job_id, id))) needed.add(key);
+      for (const key of objectsOf(await readBareManifest(store, job.job_id, id))) needed.add(key);
     } catch (error) {
       if (error instanceof CheckpointDamaged) return undefined;
       throw error;

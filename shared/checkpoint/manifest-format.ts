@@ -16,6 +16,7 @@ const LAST_LINE = /^\],"sha256":"([0-9a-f]{64})"\}$/;
 const LONGEST_LINE = 256 * KIB;
 /** Such a pack is read into memory whole. */
 const LARGEST_SHARED_PACK = 64 * MIB;
+const MOST_SHARED_FILES = 10_000;
 
 const count = z.int().min(0);
 const sha256 = z.string().regex(/^[0-9a-f]{64}$/);
@@ -39,10 +40,28 @@ const Header = z.object({
   output_path: z.string().startsWith('/'),
 });
 
+export const FileFacts = z.object({ ...common, size: count, sha256 });
+export type FileFacts = z.infer<typeof FileFacts>;
+
+/** Stands for the entries of a pack's files. `dropped` are the members that are not in this checkpoint. */
+const PackIndex = z.object({
+  bytes: count,
+  sha256,
+  files: count.max(MOST_SHARED_FILES),
+  dropped: z.array(count),
+});
+export type PackIndex = z.infer<typeof PackIndex>;
+
 /** Relative to the job's checkpoints, since a pack may belong to an earlier one. */
 const packKey = z.string().regex(/^\d+-[0-9a-f]{12}-\d+\/pack-\d+\.zip$/);
 const Pack = z.discriminatedUnion('kind', [
-  z.object({ kind: z.literal('shared'), key: packKey, bytes: count.max(LARGEST_SHARED_PACK), sha256 }),
+  z.object({
+    kind: z.literal('shared'),
+    key: packKey,
+    bytes: count.max(LARGEST_SHARED_PACK),
+    sha256,
+    index: PackIndex.optional(),
+  }),
   /** Holds one file, whose bytes begin at `offset`. */
   z.object({ kind: z.literal('single'), key: packKey, bytes: count, offset: count }),
 ]);
@@ -52,7 +71,7 @@ const Entry = z.discriminatedUnion('type', [
   z.object({ ...common, type: z.literal('folder') }),
   z.object({ ...common, type: z.literal('symlink'), target: name }),
   /** `pack` is a position in the list of packs, and `member` a position in that zip. */
-  z.object({ ...common, type: z.literal('file'), size: count, sha256, pack: count, member: count }),
+  z.object({ ...FileFacts.shape, type: z.literal('file'), pack: count, member: count }),
 ]);
 export type Entry = z.infer<typeof Entry>;
 export type FileEntry = Extract<Entry, { type: 'file' }>;
@@ -101,11 +120,22 @@ function parse<T>(schema: z.ZodType<T>, json: string): T {
   return decodeVersioned(schema, MANIFEST_FORMAT, WHAT, value);
 }
 
-/** Takes every line but the last, and refuses whatever could make a restore write outside its folder. */
+/** Takes entries in order, and refuses whatever could make a restore write outside its folder. */
+export class TreeCheck {
+  private readonly types = new Map<string, Entry['type']>([['', 'folder']]);
+
+  add({ path, type }: Entry): void {
+    if (this.types.has(path)) throw damaged('it names a path twice');
+    if (this.types.get(parentOf(path)) !== 'folder') throw damaged('an entry lies in no folder');
+    this.types.set(path, type);
+  }
+}
+
+/** Takes every line but the last. */
 class ManifestBuilder {
   manifest: Manifest | undefined;
   inEntries = false;
-  private readonly types = new Map<string, Entry['type']>([['', 'folder']]);
+  private readonly tree = new TreeCheck();
 
   add(line: string): void {
     const json = line.endsWith(',') ? line.slice(0, -1) : line;
@@ -113,10 +143,8 @@ class ManifestBuilder {
       this.manifest = { ...parse(Header, `${line}]}`), packs: [], entries: [] };
     } else if (this.inEntries) {
       const entry = parse(Entry, json);
-      if (this.types.has(entry.path)) throw damaged('it names a path twice');
-      if (this.types.get(parentOf(entry.path)) !== 'folder') throw damaged('an entry lies in no folder');
+      this.tree.add(entry);
       if (entry.type === 'file' && !this.manifest.packs[entry.pack]) throw damaged('a file lies in no pack');
-      this.types.set(entry.path, entry.type);
       this.manifest.entries.push(entry);
     } else if (line === OPEN_ENTRIES) this.inEntries = true;
     else this.manifest.packs.push(parse(Pack, json));

@@ -1,9 +1,14 @@
 import { BadFormat } from '../contracts/stored-format.js';
 import { layout } from '../storage/layout.js';
+import { readObject } from '../storage/objects.js';
 import { ObjectMissing, type Store } from '../storage/store.js';
-import { decodeManifest, type Manifest, type Pack } from './manifest-format.js';
+import { forEachSliced, readingAhead } from './loops.js';
+import { decodeManifest, type FileEntry, type Manifest, type Pack, TreeCheck } from './manifest-format.js';
+import { decodePackIndex, indexOf } from './pack-index.js';
 
 export type { Manifest };
+
+const INDEXES_AHEAD = 8;
 
 /** An object of the checkpoint is missing or has the wrong content. An outage is never reported as this. */
 export class CheckpointDamaged extends Error {
@@ -22,8 +27,17 @@ export function packKey(jobId: string, pack: Pick<Pack, 'key'>): string {
   return layout.checkpointsOf(jobId) + pack.key;
 }
 
-/** Throws CheckpointDamaged, NewerFormat, or an error of the store. */
-export async function readManifest(
+export function indexKey(jobId: string, pack: Pick<Pack, 'key'>): string {
+  return packKey(jobId, pack).replace(/zip$/, 'json');
+}
+
+function asDamage(checkpointId: string, error: unknown): unknown {
+  const isDamage = error instanceof BadFormat || error instanceof ObjectMissing;
+  return isDamage ? new CheckpointDamaged(checkpointId, error.message) : error;
+}
+
+/** A manifest without the files that its packs' indexes list. It throws as `readManifest` does. */
+export async function readBareManifest(
   store: Store,
   jobId: string,
   checkpointId: string,
@@ -34,14 +48,46 @@ export async function readManifest(
     if (manifest.job_id === jobId && manifest.id === checkpointId) return manifest;
     throw new BadFormat('the manifest is that of another checkpoint');
   } catch (error) {
-    if (error instanceof BadFormat || error instanceof ObjectMissing) {
-      throw new CheckpointDamaged(checkpointId, error.message);
-    }
-    throw error;
+    throw asDamage(checkpointId, error);
   }
 }
 
-/** The keys of the manifest and of every pack it needs. */
+async function addIndexedFiles(store: Store, manifest: Manifest, signal?: AbortSignal): Promise<void> {
+  const indexed = [...manifest.packs.entries()].filter(([, pack]) => indexOf(pack));
+  if (indexed.length === 0) return;
+  const tree = new TreeCheck();
+  await forEachSliced(manifest.entries, (entry) => tree.add(entry));
+  const filesOf = async ([position, pack]: [number, Pack]): Promise<FileEntry[]> => {
+    const dropped = new Set(indexOf(pack)?.dropped);
+    return decodePackIndex(pack, await readObject(store, indexKey(manifest.job_id, pack), signal))
+      .map((file, member): FileEntry => ({ type: 'file', pack: position, member, ...file }))
+      .filter(({ member }) => !dropped.has(member));
+  };
+  for await (const files of readingAhead(indexed, INDEXES_AHEAD, filesOf)) {
+    for (const file of files) tree.add(file);
+    manifest.entries.push(...files);
+  }
+}
+
+/** With an entry for all that the checkpoint holds. Throws CheckpointDamaged, NewerFormat, or an error of the store. */
+export async function readManifest(
+  store: Store,
+  jobId: string,
+  checkpointId: string,
+  signal?: AbortSignal,
+): Promise<Manifest> {
+  const manifest = await readBareManifest(store, jobId, checkpointId, signal);
+  await addIndexedFiles(store, manifest, signal).catch((error) => {
+    throw asDamage(checkpointId, error);
+  });
+  return manifest;
+}
+
+/** The keys of the manifest, and of every pack and index that it needs. */
 export function objectsOf({ job_id, id, packs }: Manifest): Set<string> {
-  return new Set([manifestKey(job_id, id), ...packs.map((pack) => packKey(job_id, pack))]);
+  return new Set([
+    manifestKey(job_id, id),
+    ...packs.map((pack) => packKey(job_id, pack)),
+    ...packs.filter(indexOf).map((pack) => indexKey(job_id, pack)),
+  ]);
 }

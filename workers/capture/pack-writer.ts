@@ -2,14 +2,18 @@ import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import type { Archiver, ZipEntryData } from 'archiver';
 import type { Found } from '../../shared/checkpoint/listing.js';
-import { packKey } from '../../shared/checkpoint/manifest.js';
+import { indexKey, packKey } from '../../shared/checkpoint/manifest.js';
 import type { Pack } from '../../shared/checkpoint/manifest-format.js';
 import { nameToBytes } from '../../shared/checkpoint/names.js';
+import { encodePackIndex } from '../../shared/checkpoint/pack-index.js';
 import { FIXED_HEADER_BYTES, localHeaderBytes } from '../../shared/checkpoint/pack-reader.js';
 import { sha256Hex } from '../../shared/contracts/ids.js';
 import type { Store } from '../../shared/storage/store.js';
 import type { PackSource } from './pack-sources.js';
-import type { StoredFile } from './stored-state.js';
+import { factsOf, type StoredFile } from './stored-state.js';
+
+/** Fewer files are cheaper to list in every manifest than in an object of their own. */
+const INDEXED_FROM_FILES = 16;
 
 export interface PackTarget {
   store: Store;
@@ -55,8 +59,15 @@ async function writeShared(target: PackTarget, files: Found[], contents: Buffer[
   });
   const zip = Buffer.concat(chunks);
   const pack: Pack = { kind: 'shared', key: target.key, bytes: zip.length, sha256: sha256Hex(zip) };
-  await target.store.put(packKey(target.jobId, pack), zip, { signal: target.signal });
-  return files.map((found, member) => ({ found, sha256: hashes[member] as string, pack, member }));
+  const stored = files.map((found, member) => ({ found, sha256: hashes[member] as string, pack, member }));
+  const { store, jobId, signal } = target;
+  await store.put(packKey(jobId, pack), zip, { signal });
+  if (files.length >= INDEXED_FROM_FILES) {
+    const { body, index } = encodePackIndex(stored.map(factsOf));
+    await store.put(indexKey(jobId, pack), body, { signal });
+    pack.index = index;
+  }
+  return stored;
 }
 
 async function writeSingle(

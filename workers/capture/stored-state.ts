@@ -1,6 +1,6 @@
 import { type Found, isUnchanged, type Listing } from '../../shared/checkpoint/listing.js';
 import { forEachSliced } from '../../shared/checkpoint/loops.js';
-import type { Manifest, Pack } from '../../shared/checkpoint/manifest-format.js';
+import type { FileFacts, Manifest, Pack } from '../../shared/checkpoint/manifest-format.js';
 
 /** A file on disk, and where the store holds that very content. */
 export interface StoredFile {
@@ -12,6 +12,10 @@ export interface StoredFile {
 
 /** The files of the checkpoint that the next one builds on, by path. */
 export type StoredFiles = ReadonlyMap<string, StoredFile>;
+
+export function factsOf({ found: { path, mode, mtimeUs, size }, sha256 }: StoredFile): FileFacts {
+  return { path, mode, mtime_us: mtimeUs, size, sha256 };
+}
 
 export function storedCopyOf(stored: StoredFiles, found: Found): StoredFile | undefined {
   const file = stored.get(found.path);

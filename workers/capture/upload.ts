@@ -11,13 +11,14 @@ import {
   type Pack,
 } from '../../shared/checkpoint/manifest-format.js';
 import { quoted } from '../../shared/checkpoint/names.js';
+import { indexOf, packKeeping } from '../../shared/checkpoint/pack-index.js';
 import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import type { Outage } from '../../shared/runtime/errors.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
 import type { Store } from '../../shared/storage/store.js';
 import type { PackSource } from './pack-sources.js';
 import { writePack } from './pack-writer.js';
-import { type StoredFile, type StoredFiles, storedCopyOf } from './stored-state.js';
+import { factsOf, type StoredFile, type StoredFiles, storedCopyOf } from './stored-state.js';
 
 const PACKS_AT_ONCE = 3;
 const ENTRIES_IN_ONE_BUFFER = 1000;
@@ -77,10 +78,11 @@ export async function uploadCapture(capture: Capture, options: UploadOptions): P
     const target = { store, jobId, key: `${id}/pack-${index + 1}.zip`, signal };
     const files = await outlastOutage(() => writePack(target, source), signal, onOutage);
     for (const file of files) stored.set(file.found.path, file);
-    uploadedBytes += files[0]?.pack.bytes ?? 0;
+    const { pack } = files[0] as StoredFile;
+    uploadedBytes += pack.bytes + (indexOf(pack)?.bytes ?? 0);
   });
 
-  const positions = new Map<Pack, number>();
+  const uses = new Map<Pack, { position: number; members: number[] }>();
   const entries: Entry[] = [];
   const special: Found[] = [];
   let files = 0;
@@ -94,13 +96,15 @@ export async function uploadCapture(capture: Capture, options: UploadOptions): P
     const file = stored.get(path) ?? storedCopyOf(parent, found);
     if (!file) throw new Error(`the checkpoint that held ${quoted(path)} was not stored`);
     stored.set(path, file);
-    const pack = positions.get(file.pack) ?? positions.size;
-    positions.set(file.pack, pack);
-    entries.push({ path, type, mode, mtime_us, size, sha256: file.sha256, pack, member: file.member });
+    const { pack, member } = file;
+    const use = uses.get(pack) ?? { position: uses.size, members: [] };
+    uses.set(pack, use);
+    use.members.push(member);
+    if (!indexOf(pack)) entries.push({ ...factsOf(file), type, pack: use.position, member });
     files += 1;
     bytes += size;
   });
-  const packs = [...positions.keys()];
+  const packs = [...uses].map(([pack, { members }]) => packKeeping(pack, members));
   const manifest: Manifest = {
     format: MANIFEST_FORMAT,
     job_id: jobId,

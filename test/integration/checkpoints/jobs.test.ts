@@ -63,6 +63,7 @@ describe.concurrent("a job's checkpoints", () => {
     const { id, release } = await submit(
       `
 save('base.pt', os.urandom(2 ** 20))
+for n in range(20): save(f'vocabulary/{n}', os.urandom(8000))
 for step in range(1, 51):
     save(f'checkpoint-{step}/model.pt', os.urandom(100_000))
     save(f'samples/{step}', step)
@@ -71,7 +72,7 @@ for step in range(1, 51):
 wait_for('end')`,
       { keep_checkpoints: 2, checkpoint_mode: 'explicit' },
     );
-    await cluster.untilJob(id, (job) => job.checkpoint?.files === 52);
+    await cluster.untilJob(id, (job) => job.checkpoint?.files === 72);
     const storedBytes = async () => Object.values(await storedFor(id)).join('').length;
     await expect.poll(() => manifestsOf(id), patiently).toHaveLength(2);
     await expect.poll(storedBytes, patiently).toBeLessThan(2 ** 20 + 10 * 100_000);
@@ -83,7 +84,7 @@ wait_for('end')`,
     const { checkpoint_key } = await cluster.untilJob(id, 'COMPLETED');
     await expect.poll(() => manifestsOf(id), patiently).toEqual([`${checkpoint_key}/manifest.json`]);
     expect(await cluster.checkpoints(id)).toHaveLength(1);
-    expect(Object.keys(await cluster.artifact(id))).toHaveLength(52);
+    expect(Object.keys(await cluster.artifact(id))).toHaveLength(72);
   });
 
   it('are listed newest first; what a crash left can be downloaded, but a retry resumes from before it', async () => {

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import {
+  existsSync,
   mkdirSync,
   readFileSync,
   readlinkSync,
@@ -10,7 +11,10 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { manifestKey, objectsOf, readManifest } from '../../../shared/checkpoint/manifest.js';
+import { indexKey, manifestKey, objectsOf, readManifest } from '../../../shared/checkpoint/manifest.js';
+import { encodeManifest } from '../../../shared/checkpoint/manifest-format.js';
+import { encodePackIndex } from '../../../shared/checkpoint/pack-index.js';
+import { randomToken, sha256Hex } from '../../../shared/contracts/ids.js';
 import { NewerFormat } from '../../../shared/contracts/stored-format.js';
 import { KIB, MIB } from '../../../shared/runtime/units.js';
 import { layout } from '../../../shared/storage/layout.js';
@@ -25,6 +29,7 @@ import {
   wrapStore,
 } from '../../support/checkpoint-rig.js';
 import { tempFolder } from '../../support/temp-folder.js';
+import { until } from '../../support/until.js';
 
 const { store, root } = await directoryStore();
 const objectOf = (id: string, name: string) => join(root, layout.checkpoint(JOB, id), name);
@@ -47,19 +52,25 @@ async function attempt(
   return rig.complete();
 }
 
+const some = (names: number[], bytes: number, prefix = 'f') =>
+  Object.fromEntries(names.map((n) => [`${prefix}${n}`, randomBytes(bytes)]));
+const range = (from: number, to: number) => Array.from({ length: to - from }, (_, n) => from + n);
+
 describe('damage', () => {
   const faults: Record<string, (id: string) => void> = {
     'a flipped byte in a large file': (id) => flipByte(objectOf(id, 'pack-1.zip')),
     'a large pack cut short': (id) => truncateSync(objectOf(id, 'pack-1.zip'), MIB),
     'a flipped byte in a shared pack': (id) => flipByte(objectOf(id, 'pack-2.zip'), 9),
     'a missing pack': (id) => rmSync(objectOf(id, 'pack-2.zip')),
+    'a flipped byte in an index': (id) => flipByte(objectOf(id, 'pack-2.json')),
+    'a missing index': (id) => rmSync(objectOf(id, 'pack-2.json')),
     'a flipped byte in the manifest': (id) => flipByte(objectOf(id, 'manifest.json')),
     'a missing manifest': (id) => rmSync(objectOf(id, 'manifest.json')),
   };
 
   it.each(Object.entries(faults))('falls back from %s, and leaves nothing of it', async (_, fault) => {
     const old = await attempt({ step: '1' });
-    const newest = await attempt({ large: randomBytes(2 * MIB), 'new/small': '2' }, old);
+    const newest = await attempt({ large: randomBytes(2 * MIB), ...some(range(0, 20), 1, 'new/') }, old);
     fault(newest.id);
     const rig = await new Rig(store, { visibleOutputDir: '/same' }).resume([newest.id, old.id]);
     expect(await filesIn(rig.outputDir)).toEqual({ step: '1' });
@@ -68,6 +79,29 @@ describe('damage', () => {
     expect(rig.lines.join('\n')).toContain(`Fell back to the older checkpoint ${old.id}`);
     await expect(new Rig(store).resume([newest.id])).rejects.toMatchObject({ code: 'checkpoint_damaged' });
   });
+
+  it.each(['../out', 'link/out', 'link'])(
+    'is an index that names %s, even with right hashes',
+    async (path) => {
+      const id = `1-${randomToken()}-1`;
+      const facts = { mode: 0o644, mtime_us: 0, size: 0, sha256: sha256Hex('') };
+      const { body, index } = encodePackIndex([{ ...facts, path }]);
+      const pack = {
+        kind: 'shared',
+        key: `${id}/pack-1.zip`,
+        bytes: 0,
+        sha256: facts.sha256,
+        index,
+      } as const;
+      const link = { ...facts, type: 'symlink', path: 'link', target: tempFolder() } as const;
+      const manifest = { format: 1, job_id: JOB, id, output_path: '/out', packs: [pack], entries: [link] };
+      await store.put(indexKey(JOB, pack), body);
+      await store.put(manifestKey(JOB, id), Buffer.concat([...encodeManifest(manifest)]));
+      await expect(readManifest(store, JOB, id)).rejects.toThrow(
+        /inside the folder|in no folder|a path twice/,
+      );
+    },
+  );
 
   it('is not an outage: that is waited out', async () => {
     const old = await attempt({ step: '1' });
@@ -151,15 +185,30 @@ describe('a resumed output', () => {
 });
 
 describe('what a checkpoint costs', () => {
-  const some = (names: number[], bytes: number) =>
-    Object.fromEntries(names.map((n) => [`f${n}`, randomBytes(bytes)]));
-  const range = (from: number, to: number) => Array.from({ length: to - from }, (_, n) => from + n);
-
   it('is at most 2% of the bytes when 1% changed', async () => {
     const parent = await attempt({ ...some(range(0, 100), 100 * KIB), large: randomBytes(10_000 * KIB) });
     const { bytes, uploaded_bytes } = await attempt(some([3, 77], 100 * KIB), parent);
     expect(uploaded_bytes / bytes).toBeGreaterThan(0.01);
     expect(uploaded_bytes / bytes).toBeLessThan(0.02);
+  });
+
+  it('is so with small files too, time after time, and loses none of them', async () => {
+    const rig = await new Rig(store, { checkpoint_mode: 'explicit' }).run('');
+    write(rig, some(range(0, 1000), 4 * KIB));
+    for (const step of range(0, 12)) {
+      write(
+        rig,
+        some(
+          range(0, 10).map((n) => n * 100 + step),
+          4 * KIB,
+        ),
+      );
+      writeFileSync(rig.commitFile, '');
+      const { bytes, uploaded_bytes } = await rig.untilCommit(step + 1);
+      if (step > 0) expect(uploaded_bytes / bytes).toBeLessThan(0.02);
+      await until(() => !existsSync(rig.commitFile), 'the commit file to go');
+    }
+    expect(await rig.filesOf(await rig.complete())).toEqual(await filesIn(rig.outputDir));
   });
 
   it('does not pin dead bytes or pile up packs when each rotation leaves one small file', async () => {

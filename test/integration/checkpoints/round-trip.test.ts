@@ -107,22 +107,42 @@ async function unpacked(id: string, format: 'tar.gz' | 'zip') {
   return cwd;
 }
 
+/** Enough files for their pack to get an index. */
+const crowds = fc.uniqueArray(
+  fc.record({ name: names, mode: fc.constantFrom(0o644, 0o400), mtime: fc.nat(1.7e9), content: contents }),
+  { minLength: 25, maxLength: 40, selector: ({ name }) => name.toString('hex') },
+);
+
+/** Deletes about a quarter of what is directly in the folder and is not a folder. */
+function thinOut(folder: Buffer, phase: number) {
+  for (const [position, name] of fs.readdirSync(folder, 'buffer').sort(Buffer.compare).entries()) {
+    const path = below(folder, name);
+    if (position % 4 === phase && !fs.lstatSync(path).isDirectory()) fs.unlinkSync(path);
+  }
+}
+
 it.skipIf(process.platform !== 'linux')(
   'any folder tree survives a checkpoint, a resume and a download',
   async () => {
-    const property = fc.asyncProperty(trees(2), trees(1), async (tree, more) => {
-      const first = await new Rig(store).prepare();
-      plant(Buffer.from(first.outputDir), tree);
-      const second = await new Rig(store).resume([(await first.complete()).id]);
-      expect(treeIn(second.outputDir)).toEqual(treeIn(first.outputDir));
+    const property = fc.asyncProperty(
+      fc.oneof(trees(2), trees(2), crowds),
+      trees(1),
+      fc.nat(3),
+      async (tree, more, phase) => {
+        const first = await new Rig(store).prepare();
+        plant(Buffer.from(first.outputDir), tree);
+        const second = await new Rig(store).resume([(await first.complete()).id]);
+        expect(treeIn(second.outputDir)).toEqual(treeIn(first.outputDir));
 
-      await second.prepare();
-      plant(Buffer.from(second.outputDir), more);
-      const final = await second.complete();
-      expect(treeIn(await second.restoredCopy(final))).toEqual(treeIn(second.outputDir));
-      expect(treeIn(await unpacked(final.id, 'tar.gz'), false)).toEqual(treeIn(second.outputDir, false));
-    });
-    await fc.assert(property, { seed: 3, numRuns: 40 });
+        await second.prepare();
+        thinOut(Buffer.from(second.outputDir), phase);
+        plant(Buffer.from(second.outputDir), more);
+        const final = await second.complete();
+        expect(treeIn(await second.restoredCopy(final))).toEqual(treeIn(second.outputDir));
+        expect(treeIn(await unpacked(final.id, 'tar.gz'), false)).toEqual(treeIn(second.outputDir, false));
+      },
+    );
+    await fc.assert(property, { seed: 3, numRuns: 45 });
   },
 );
 
