@@ -18,6 +18,11 @@ test('a job that fits nowhere holds up nobody, and a node is emptied for a large
   const first = await cluster.submit({ training_script: gate.wait, gpus: 1 });
   await cluster.untilJob(first, 'RUNNING');
   expect((await cluster.job(huge)).waiting_reason).toBe('needs 8 GPUs, but the largest worker has 4');
+  const tooMuch = { min_vram_gb: /GPU/, min_ram_gb: /of RAM/, min_disk_gb: /disk/ };
+  for (const [field, named] of Object.entries(tooMuch)) {
+    const id = await cluster.submit({ training_script: 'pass', [field]: 90_000 });
+    expect((await untilReason(id, /^needs .*90,?000/)).waiting_reason).toMatch(named);
+  }
 
   const [large, small] = await cluster.submitBatch([4, 1].map((gpus) => ({ training_script: 'pass', gpus })));
   await untilReason(small, new RegExp(`w1 is being held for the larger job ${large}`));
@@ -26,6 +31,7 @@ test('a job that fits nowhere holds up nobody, and a node is emptied for a large
   const [largeJob, smallJob] = await Promise.all(
     [large, small].map((id) => cluster.untilJob(id, 'COMPLETED')),
   );
+  expect(largeJob.updated_at >= largeJob.attempts[0].ended_at).toBe(true);
   expect(largeJob.attempts[0].started_at < smallJob.attempts[0].started_at).toBe(true);
 });
 

@@ -40,6 +40,7 @@ describe.each(SANDBOXES)('with sandbox %s', (sandbox) => {
         training_script: PRINT_ENV,
         env: { A: 'a=b c', JOB_ID: 'mine' },
         dataset: { kind: 'reference', ref: 'mnist' },
+        base_model: { kind: 'reference', ref: 'gpt2' },
       },
       { jobId: 'j1', fence: '4-0123456789ab', gpus: [1, 3], secrets: { KEY: 'open' } },
     );
@@ -52,6 +53,7 @@ describe.each(SANDBOXES)('with sandbox %s', (sandbox) => {
     });
     expect(env).toMatchObject({
       DATASET_REF: 'mnist',
+      BASE_MODEL_REF: 'gpt2',
       CUDA_VISIBLE_DEVICES: '1,3',
       NCCL_DEBUG: 'WARN',
       HF_HUB_OFFLINE: '1',
