@@ -1,12 +1,12 @@
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { forEachSliced, readingAhead } from '../runtime/loops.js';
 import { MIB } from '../runtime/units.js';
 import type { Store } from '../storage/store.js';
 import { gzipOf } from './archive-formats/gzip.js';
 import type { Member } from './archive-formats/member.js';
 import { tarOf } from './archive-formats/tar.js';
 import { zipOf } from './archive-formats/zip.js';
-import { forEachSliced, readingAhead } from './loops.js';
 import type { Entry, Manifest } from './manifest-format.js';
 import { movableTarget } from './names.js';
 import { filesByPack, openPack, type PackSource } from './pack-reader.js';

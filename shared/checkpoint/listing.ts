@@ -2,8 +2,8 @@ import fs, { type BigIntStats } from 'node:fs';
 import { readdir, readlink } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { codeOf } from '../runtime/errors.js';
+import { inParallel } from '../runtime/loops.js';
 import type { PathTest } from './exclude.js';
-import { inParallel } from './loops.js';
 import { nameFromBytes, pathOnDisk } from './names.js';
 
 const lstat = promisify(fs.lstat);

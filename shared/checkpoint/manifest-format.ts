@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { StringDecoder } from 'node:string_decoder';
 import { z } from 'zod';
 import { BadFormat, decodeVersioned, NewerFormat } from '../contracts/stored-format.js';
+import { forEachSliced } from '../runtime/loops.js';
 import { KIB, MIB } from '../runtime/units.js';
-import { forEachSliced } from './loops.js';
 import { nameFromBytes, nameToBytes, parentOf } from './names.js';
 
 // A manifest is one JSON document with one pack or entry on each line, so that it can be read as it arrives.

@@ -1,8 +1,8 @@
 import { BadFormat } from '../contracts/stored-format.js';
+import { forEachSliced, readingAhead } from '../runtime/loops.js';
 import { layout } from '../storage/layout.js';
 import { readObject } from '../storage/objects.js';
 import { ObjectMissing, type Store } from '../storage/store.js';
-import { forEachSliced, readingAhead } from './loops.js';
 import { decodeManifest, type FileEntry, type Manifest, type Pack, TreeCheck } from './manifest-format.js';
 import { decodePackIndex, indexOf } from './pack-index.js';
 

@@ -1,11 +1,11 @@
 import { chmod, lutimes, mkdir, rmdir, symlink, unlink } from 'node:fs/promises';
 import { codeOf, type Outage } from '../runtime/errors.js';
+import { forEachSliced, inParallel } from '../runtime/loops.js';
 import { outlastOutage } from '../runtime/waiting.js';
 import type { Store } from '../storage/store.js';
 import { descriptors, writeAll } from './descriptors.js';
 import { excludedBy } from './exclude.js';
 import { listFolder, look } from './listing.js';
-import { forEachSliced, inParallel } from './loops.js';
 import { readManifest } from './manifest.js';
 import type { Entry, Manifest } from './manifest-format.js';
 import { movableTarget, nameToBytes, pathOnDisk } from './names.js';

@@ -1,9 +1,10 @@
-import type { Stats } from 'node:fs';
-import { mkdir, open, opendir, rename, rmdir, stat, unlink } from 'node:fs/promises';
+import type { Dirent } from 'node:fs';
+import { mkdir, open, readdir, rename, rmdir, stat, unlink } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import type { Readable } from 'node:stream';
 import { randomToken } from '../contracts/ids.js';
 import { codeOf, messageOf, UserError } from '../runtime/errors.js';
+import { readingAhead } from '../runtime/loops.js';
 import { MIB } from '../runtime/units.js';
 import { checkKey, checkPrefix } from './keys.js';
 import {
@@ -21,6 +22,7 @@ import { chunksOf, consuming, pullStream } from './streams.js';
 /** Holds unfinished puts. Its presence also tells the store from the empty mount point of a lost volume. */
 const PARTIAL = '.partial';
 const PARTIAL_NAME = /^[0-9a-f]{12}-(.+)$/;
+const LOOKS_AHEAD = 16;
 const ABSENT = new Set(['ENOENT', 'ENOTDIR']);
 const REFUSALS = new Set(
   'ENOSPC EDQUOT EFBIG EACCES EPERM EROFS ENAMETOOLONG EISDIR ENOTDIR EEXIST'.split(' '),
@@ -88,10 +90,7 @@ export class DirectoryStore implements Store {
   }
 
   async *list(prefix: string): AsyncIterable<StoredObject> {
-    for await (const [name, stats] of this.children(checkPrefix(prefix))) {
-      if (stats.isDirectory()) yield* this.list(`${prefix}${name}/`);
-      else yield { key: prefix + name, size: stats.size };
-    }
+    yield* this.walk(prefix, await this.entriesOf(checkPrefix(prefix)));
   }
 
   async delete(keys: string[]): Promise<void> {
@@ -107,7 +106,9 @@ export class DirectoryStore implements Store {
 
   async *listPartial(prefix: string): AsyncIterable<PartialUpload> {
     checkPrefix(prefix);
-    for await (const [id, stats] of this.children(PARTIAL)) {
+    for (const { name: id } of await this.entriesOf(PARTIAL)) {
+      const stats = await this.unlessAbsent(stat(join(this.root, PARTIAL, id)));
+      if (!stats) continue;
       const key = decodeURIComponent(PARTIAL_NAME.exec(id)?.[1] ?? '');
       // Not every file system records a time of birth.
       const startedAt = stats.birthtimeMs > 0 ? stats.birthtime : stats.mtime;
@@ -150,17 +151,24 @@ export class DirectoryStore implements Store {
     await Promise.all(folders.map((folder) => syncFolder(join(this.root, folder))));
   }
 
-  private async *children(folder: string): AsyncGenerator<[string, Stats]> {
-    const entries = await this.unlessAbsent(opendir(join(this.root, folder)));
-    try {
-      for await (const { name } of entries ?? []) {
-        if (name.startsWith('.')) continue;
-        const stats = await this.unlessAbsent(stat(join(this.root, folder, name)));
-        if (stats) yield [name, stats];
-      }
-    } catch (error) {
-      if (codeOf(error) === undefined) throw error;
-      this.fail(error);
+  private async entriesOf(folder: string): Promise<Dirent[]> {
+    const entries = await this.unlessAbsent(readdir(join(this.root, folder), { withFileTypes: true }));
+    return (entries ?? []).filter(({ name }) => !name.startsWith('.'));
+  }
+
+  /** Looks ahead, since a rebuild waits for a walk through one small folder for each job. */
+  private async *walk(folder: string, entries: Dirent[]): AsyncGenerator<StoredObject> {
+    const look = async (entry: Dirent): Promise<{ key: string; size?: number; inside?: Dirent[] }> => {
+      const key = folder + entry.name;
+      const stats = entry.isDirectory() ? undefined : await this.unlessAbsent(stat(join(this.root, key)));
+      if (stats === null) return { key };
+      return stats && !stats.isDirectory()
+        ? { key, size: stats.size }
+        : { key, inside: await this.entriesOf(key) };
+    };
+    for await (const { key, size, inside } of readingAhead(entries, LOOKS_AHEAD, look)) {
+      if (inside) yield* this.walk(`${key}/`, inside);
+      else if (size !== undefined) yield { key, size };
     }
   }
 

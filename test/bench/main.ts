@@ -8,6 +8,7 @@ import { largeDataset } from './large-dataset.js';
 import { cliStart, idle, latency, throughput } from './overhead.js';
 import { peers } from './peers.js';
 import { droppedConnection, recovery } from './recovery.js';
+import { redisRestart } from './redis-restart.js';
 import { largeCheckpoint, largeLog, slowdown, transfer } from './transfer.js';
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
@@ -18,6 +19,7 @@ const BENCHMARKS = {
   peers,
   recovery,
   'dropped-connection': droppedConnection,
+  'redis-restart': redisRestart,
   idle,
   transfer,
   slowdown,

@@ -1,5 +1,5 @@
 import { type Found, isUnchanged, type Listing } from '../../shared/checkpoint/listing.js';
-import { forEachSliced } from '../../shared/checkpoint/loops.js';
+import { forEachSliced } from '../../shared/runtime/loops.js';
 
 export interface Changes {
   /** New or altered. */

@@ -1,7 +1,7 @@
 import { rm } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
 import { type Found, hasSameStamp, type Listing, look } from '../../shared/checkpoint/listing.js';
-import { forEachSliced } from '../../shared/checkpoint/loops.js';
+import { forEachSliced } from '../../shared/runtime/loops.js';
 
 /** BATON_COMMIT_FILE, by which a script says that its output is consistent. */
 export class CommitFile {

@@ -1,7 +1,7 @@
 import { descriptors, readAt } from '../../shared/checkpoint/descriptors.js';
 import type { Found, Listing } from '../../shared/checkpoint/listing.js';
-import { forEachSliced } from '../../shared/checkpoint/loops.js';
 import { baseNameOf, quoted } from '../../shared/checkpoint/names.js';
+import { forEachSliced } from '../../shared/runtime/loops.js';
 import { KIB } from '../../shared/runtime/units.js';
 import type { OpenFile } from '../process/script-process.js';
 import { openListed } from './pack-sources.js';

@@ -1,6 +1,6 @@
 import type { Found, Listing } from '../../shared/checkpoint/listing.js';
-import { forEachSliced } from '../../shared/checkpoint/loops.js';
 import { baseNameOf, parentOf, quoted } from '../../shared/checkpoint/names.js';
+import { forEachSliced } from '../../shared/runtime/loops.js';
 
 // Folders such as `fold-2` and `version_1` are numbered too, but they fill up over hours.
 const NUMBERED_SAVE =

@@ -9,7 +9,7 @@ import {
   listFolder,
   look,
 } from '../../shared/checkpoint/listing.js';
-import { forEachSliced } from '../../shared/checkpoint/loops.js';
+import { forEachSliced } from '../../shared/runtime/loops.js';
 
 /** Up to this many entries, listing everything is as cheap as a glance. */
 const GLANCE_ENTRIES = 48;

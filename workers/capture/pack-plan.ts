@@ -1,6 +1,6 @@
 import { type Found, isUnchanged, type Listing } from '../../shared/checkpoint/listing.js';
-import { forEachSliced } from '../../shared/checkpoint/loops.js';
 import type { Pack } from '../../shared/checkpoint/manifest-format.js';
+import { forEachSliced } from '../../shared/runtime/loops.js';
 import { KIB, MIB } from '../../shared/runtime/units.js';
 import { type StoredFiles, storedCopyOf } from './stored-state.js';
 

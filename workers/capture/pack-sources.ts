@@ -3,9 +3,9 @@ import { copyFile, mkdir, readFile, stat, statfs, writeFile } from 'node:fs/prom
 import { join } from 'node:path';
 import { descriptors, readAt } from '../../shared/checkpoint/descriptors.js';
 import { type Found, hasVanished } from '../../shared/checkpoint/listing.js';
-import { inParallel } from '../../shared/checkpoint/loops.js';
 import { pathOnDisk, quoted } from '../../shared/checkpoint/names.js';
 import { noteShortLived } from '../../shared/runtime/heap.js';
+import { inParallel } from '../../shared/runtime/loops.js';
 import { formatBytes, MIB } from '../../shared/runtime/units.js';
 import type { PlannedPack } from './pack-plan.js';
 

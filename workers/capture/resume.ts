@@ -1,9 +1,9 @@
 import { excludedBy } from '../../shared/checkpoint/exclude.js';
 import { listFolder } from '../../shared/checkpoint/listing.js';
-import { forEachSliced } from '../../shared/checkpoint/loops.js';
 import { CheckpointDamaged, type Manifest } from '../../shared/checkpoint/manifest.js';
 import { restoreCheckpoint } from '../../shared/checkpoint/restore.js';
 import type { Outage } from '../../shared/runtime/errors.js';
+import { forEachSliced } from '../../shared/runtime/loops.js';
 import type { Store } from '../../shared/storage/store.js';
 import { JobFailure } from '../attempt/failures.js';
 import { type StoredFiles, storedFilesOf } from './stored-state.js';

@@ -1,6 +1,6 @@
 import type { Found, Listing } from '../../shared/checkpoint/listing.js';
-import { forEachSliced } from '../../shared/checkpoint/loops.js';
 import { quoted } from '../../shared/checkpoint/names.js';
+import { forEachSliced } from '../../shared/runtime/loops.js';
 import type { ScriptProcess } from '../process/script-process.js';
 import { changesBetween, isContent } from './changes.js';
 import { FileRoles } from './file-roles.js';

@@ -1,6 +1,6 @@
 import { type Found, isUnchanged, type Listing } from '../../shared/checkpoint/listing.js';
-import { forEachSliced } from '../../shared/checkpoint/loops.js';
 import type { FileFacts, Manifest, Pack } from '../../shared/checkpoint/manifest-format.js';
+import { forEachSliced } from '../../shared/runtime/loops.js';
 
 /** A file on disk, and where the store holds that very content. */
 export interface StoredFile {

@@ -1,9 +1,9 @@
 import { rm } from 'node:fs/promises';
 import { isUnchanged, type Listing } from '../../shared/checkpoint/listing.js';
-import { forEachSliced } from '../../shared/checkpoint/loops.js';
 import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import { checkpointIdOf } from '../../shared/contracts/ids.js';
 import { messageOf, type Outage } from '../../shared/runtime/errors.js';
+import { forEachSliced } from '../../shared/runtime/loops.js';
 import type { CheckpointerOptions } from './options.js';
 import { type PlannedPack, planPacks, planPacksAfter } from './pack-plan.js';
 import type { Problems } from './problems.js';

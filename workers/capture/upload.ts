@@ -1,7 +1,6 @@
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Found, Listing } from '../../shared/checkpoint/listing.js';
-import { forEachSliced, inParallel } from '../../shared/checkpoint/loops.js';
 import { manifestKey } from '../../shared/checkpoint/manifest.js';
 import {
   type Entry,
@@ -14,6 +13,7 @@ import { quoted } from '../../shared/checkpoint/names.js';
 import { indexOf, packKeeping } from '../../shared/checkpoint/pack-index.js';
 import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import type { Outage } from '../../shared/runtime/errors.js';
+import { forEachSliced, inParallel } from '../../shared/runtime/loops.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
 import type { Store } from '../../shared/storage/store.js';
 import type { PackSource } from './pack-sources.js';
