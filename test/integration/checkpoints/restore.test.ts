@@ -62,7 +62,10 @@ describe('damage', () => {
     'a large pack cut short': (id) => truncateSync(objectOf(id, 'pack-1.zip'), MIB),
     'a flipped byte in a shared pack': (id) => flipByte(objectOf(id, 'pack-2.zip'), 9),
     'a missing pack': (id) => rmSync(objectOf(id, 'pack-2.zip')),
-    'a flipped byte in an index': (id) => flipByte(objectOf(id, 'pack-2.json')),
+    'a wrong time in an index': (id) => {
+      const index = objectOf(id, 'pack-2.json');
+      flipByte(index, readFileSync(index).indexOf(',"size"') - 1);
+    },
     'a missing index': (id) => rmSync(objectOf(id, 'pack-2.json')),
     'a flipped byte in the manifest': (id) => flipByte(objectOf(id, 'manifest.json')),
     'a missing manifest': (id) => rmSync(objectOf(id, 'manifest.json')),
