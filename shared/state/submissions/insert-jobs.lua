@@ -10,14 +10,17 @@ for _, entry in ipairs(args.jobs) do
   local fields = entry.snapshot.fields
   local id = fields.job_id
   job = loadJob(id)
-  if not job and not wasPurged(id) then
-    local earlier = fields.idempotency_hash and decodeOrNil(call('HGET', key('idempotency'), fields.idempotency_hash))
-    if earlier and earlier.request_id ~= fields.request_id and fields.request_jobs == '1' then
+  local earlier = fields.idempotency_hash and decodeOrNil(call('HGET', key('idempotency'), fields.idempotency_hash))
+  if not job and earlier and earlier.request_id ~= fields.request_id and fields.request_jobs == '1' then
+    -- Repeats of one request share its id, so another of them may have buried it already.
+    if not wasPurged(id) then
       buryJob(id, nil, now)
       requireRecord(id)
-      scheduleCleanUp(id)
-      return reply('repeated', earlier)
     end
+    scheduleCleanUp(id)
+    return reply('repeated', earlier)
+  end
+  if not job and not wasPurged(id) then
     job = linkJob(entry.snapshot)
     if job.idempotency_hash and job.request_jobs == '1' then call('DEL', key('reservation', job.idempotency_hash)) end
   end
