@@ -9,7 +9,7 @@ export interface Place {
 
 type Fields = Record<string, string | null | undefined>;
 
-function currentPlace(): Place {
+export function currentPlace(): Place {
   const [, section = 'jobs', id, query] = /^#\/(\w+)(?:\/(\w+))?(?:\?(.*))?$/.exec(location.hash) ?? [];
   return { section, id, query: new URLSearchParams(query) };
 }

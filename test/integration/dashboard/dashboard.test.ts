@@ -87,6 +87,16 @@ describe.skipIf(!hasBrowser())('the dashboard', () => {
     await page.keyboard.press('/');
     await page.keyboard.type('TRIAL-10');
     await listsOnly('trial-101', 'trial-100', 'trial-10');
+
+    // A search starts a moment after the last key, and must keep a state that was chosen meanwhile.
+    await page.getByLabel('Search jobs').evaluate((box: HTMLInputElement) => {
+      box.value = 'trial-3';
+      box.dispatchEvent(new Event('input'));
+      document.querySelector<HTMLElement>('.tabs [href*=CANCELLED]').click();
+    });
+    await page.waitForURL(/q=trial-3/);
+    expect(page.url()).toContain('state=CANCELLED');
+    await listsOnly('trial-3');
   });
 
   test('cancels and retries a job, and shows why it waits', async () => {

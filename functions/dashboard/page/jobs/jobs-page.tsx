@@ -2,7 +2,7 @@ import type { JSX } from 'preact';
 import type { JobList, StateCounts } from '../../../../shared/contracts/job.js';
 import { JOB_STATES, type Role } from '../../../../shared/contracts/states.js';
 import { usePolled } from '../api/polling.js';
-import { jobsLink, useTitle, withQuery } from '../navigation.js';
+import { currentPlace, jobsLink, useTitle, withQuery } from '../navigation.js';
 import { statusLabel } from '../parts/badge.js';
 import { Empty } from '../parts/layout.js';
 import { JobsTable } from './jobs-table.js';
@@ -14,6 +14,15 @@ type Filter = Record<'q' | 'state' | 'group', string | null>;
 
 // The API pages one way, so the way back is remembered: each cursor, with the one that led to it.
 const cursorBefore = new Map<string, string | null>();
+
+function filterOf(query: URLSearchParams): Filter {
+  return { q: query.get('q'), state: query.get('state'), group: query.get('group') };
+}
+
+/** Runs a moment after the last key, by when another state or group may have been chosen. */
+function search(q: string): void {
+  location.replace(jobsLink({ ...filterOf(currentPlace().query), q }));
+}
 
 function StateFilter({ filter, counts }: { filter: Filter; counts?: StateCounts }): JSX.Element {
   const total = counts && Object.values(counts).reduce((sum, count) => sum + count);
@@ -86,7 +95,7 @@ function Pages({
 }
 
 export function JobsPage({ query, role }: { query: URLSearchParams; role: Role }): JSX.Element {
-  const filter: Filter = { q: query.get('q'), state: query.get('state'), group: query.get('group') };
+  const filter = filterOf(query);
   const cursor = query.get('cursor');
   const path = withQuery('jobs', { ...filter, q: filter.q?.trim(), cursor, limit: PAGE_SIZE });
   const { value: list, refusal, stale } = usePolled<JobList>(path, 1500);
@@ -102,7 +111,7 @@ export function JobsPage({ query, role }: { query: URLSearchParams; role: Role }
             Group: {filter.group} ×
           </a>
         )}
-        <SearchBox text={filter.q ?? ''} onSearch={(q) => location.replace(jobsLink({ ...filter, q }))} />
+        <SearchBox text={filter.q ?? ''} onSearch={search} />
       </div>
       <StateFilter filter={filter} counts={filter.q || filter.group ? undefined : counted.value?.counts} />
       {refusal && <p class="note bad">{refusal}</p>}
