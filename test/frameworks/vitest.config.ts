@@ -5,6 +5,8 @@ export default defineConfig((environment) => ({
   test: {
     ...base(environment).test,
     include: ['test/frameworks/*.test.ts'],
+    // The files share one Python environment, which the first of them installs.
+    fileParallelism: false,
     testTimeout: 3_600_000,
     hookTimeout: 3_600_000,
   },
