@@ -158,18 +158,17 @@ export class DirectoryStore implements Store {
 
   /** Looks ahead, since a rebuild waits for a walk through one small folder for each job. */
   private async *walk(folder: string, entries: Dirent[]): AsyncGenerator<StoredObject> {
-    const look = async (entry: Dirent): Promise<{ key: string; size?: number; inside?: Dirent[] }> => {
+    const objectsAt = async (entry: Dirent): Promise<StoredObject[] | AsyncIterable<StoredObject>> => {
       const key = folder + entry.name;
-      const stats = entry.isDirectory() ? undefined : await this.unlessAbsent(stat(join(this.root, key)));
-      if (stats === null) return { key };
-      return stats && !stats.isDirectory()
-        ? { key, size: stats.size }
-        : { key, inside: await this.entriesOf(key) };
+      if (!entry.isDirectory()) {
+        const stats = await this.unlessAbsent(stat(join(this.root, key)));
+        if (!stats) return [];
+        // A link may lead to a folder.
+        if (!stats.isDirectory()) return [{ key, size: stats.size }];
+      }
+      return this.walk(`${key}/`, await this.entriesOf(key));
     };
-    for await (const { key, size, inside } of readingAhead(entries, LOOKS_AHEAD, look)) {
-      if (inside) yield* this.walk(`${key}/`, inside);
-      else if (size !== undefined) yield { key, size };
-    }
+    for await (const objects of readingAhead(entries, LOOKS_AHEAD, objectsAt)) yield* objects;
   }
 
   /** Null if the path does not exist while the store itself does. */
