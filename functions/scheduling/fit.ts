@@ -56,7 +56,8 @@ export function fits(needs: Needs, worker: Candidate): boolean {
     needs.disk_gb <= freeDiskGb(worker) &&
     (needs.gpus === 0 || needs.gpus <= freeGpus(worker, needs.vram_gb).length) &&
     Object.entries(needs.labels).every(([name, value]) => hasLabel(profile, name, value)) &&
-    needs.paths.every((path) => hasMounted(profile, path))
+    needs.paths.every((path) => hasMounted(profile, path)) &&
+    (needs.abilities ?? []).every((ability) => profile.abilities.includes(ability))
   );
 }
 

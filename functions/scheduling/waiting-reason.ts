@@ -1,3 +1,4 @@
+import { labelOfAbility } from '../../shared/contracts/abilities.js';
 import type { WorkerMode } from '../../shared/contracts/states.js';
 import type { Needs } from '../../shared/contracts/submission.js';
 import type { WorkerProfile } from '../../shared/contracts/worker.js';
@@ -78,6 +79,13 @@ function requirementsOf(needs: Needs): Requirement[] {
     },
     atLeast(needs.ram_gb, `${needs.ram_gb} GB of RAM`, (profile) => profile.ram_gb, ' GB'),
     atLeast(needs.disk_gb, `${needs.disk_gb} GB of free disk`, (profile) => profile.disk_free_gb, ' GB'),
+    ...(needs.abilities ?? []).map(
+      (ability): Requirement => ({
+        metBy: (profile) => profile.abilities.includes(ability),
+        wanted: `a newer worker, for ${labelOfAbility(ability)}`,
+        shortfall: () => 'no worker has been upgraded',
+      }),
+    ),
   ];
 }
 

@@ -1,5 +1,5 @@
 import { CheckpointDamaged, objectsOf, readBareManifest } from '../../shared/checkpoint/manifest.js';
-import type { JobSnapshot } from '../../shared/contracts/job-state.js';
+import { straysOf } from '../../shared/contracts/job-state.js';
 import { hasEnded } from '../../shared/contracts/states.js';
 import { parseRecordKey, recordPurge, recordSnapshot } from '../../shared/records/job-records.js';
 import { segmentsAmong } from '../../shared/records/log-segments.js';
@@ -8,23 +8,26 @@ import { layout } from '../../shared/storage/layout.js';
 import { listSorted } from '../../shared/storage/objects.js';
 import type { PartialUpload, Store } from '../../shared/storage/store.js';
 import type { Deps } from '../deps.js';
-import { isGarbage, segmentsToDrop } from './garbage.js';
+import { isGarbage, isGarbageOfPurged, segmentsToDrop } from './garbage.js';
+import { surveyHeirs } from './heirs.js';
 
 export interface Cleaned {
   deleted: number;
   /** A reader's pin kept something, so the job needs another look. */
   pinned: boolean;
+  /** So did a job that starts from one of its checkpoints, which may take days. */
+  hasHeirs?: boolean;
 }
 
 async function neededObjects(
   store: Store,
-  job: JobSnapshot,
-  pinned: string[],
+  jobId: string,
+  checkpointIds: string[],
 ): Promise<Set<string> | undefined> {
   const needed = new Set<string>();
-  for (const id of new Set([...job.checkpoints.map((checkpoint) => checkpoint.id), ...pinned])) {
+  for (const id of new Set(checkpointIds)) {
     try {
-      for (const key of objectsOf(await readBareManifest(store, job.job_id, id))) needed.add(key);
+      for (const key of objectsOf(await readBareManifest(store, jobId, id))) needed.add(key);
     } catch (error) {
       if (error instanceof CheckpointDamaged) return undefined;
       throw error;
@@ -61,17 +64,26 @@ export async function cleanJob(deps: Deps, jobId: string): Promise<Cleaned> {
     await (job ? recordSnapshot(deps, job) : recordPurge(deps, jobId, revision));
   }
 
-  const needed = job && (await neededObjects(store, job, facts.pinned));
-  const unwanted = ({ key }: { key: string }): boolean => !job || isGarbage(job, key, needed);
+  // Listed after the pins were read: an heir is recorded under a pin, so one or the other has been seen.
+  const heirs = await surveyHeirs(deps, jobId);
+  const hasHeirs = heirs.waiting.length > 0;
+  const kept = job ? [...job.checkpoints, straysOf(job) ?? []].flat().map(({ id }) => id) : [];
+  const inherited = heirs.waiting.map((heir) => heir.checkpointId);
+  const needed = await neededObjects(store, jobId, [...kept, ...facts.pinned, ...inherited]);
+  const unwanted = ({ key }: { key: string }): boolean =>
+    job ? isGarbage(job, key, needed) : isGarbageOfPurged(key, needed);
+  // While a purged job has a submission, a rebuild of Redis knows that something of it is left.
+  const keepsSubmission = Boolean(job) || hasHeirs;
   const doomed = [
     ...objects.filter(unwanted),
+    ...heirs.done,
     ...segmentsToDrop(segmentsAmong(objects), deps.settings.maxLogBytes),
-    ...records.filter((record) => record.revision < revision && (record.revision > 0 || !job)),
+    ...records.filter((record) => record.revision < revision && (record.revision > 0 || !keepsSubmission)),
   ];
   if (doomed.length > 0) await store.delete([...new Set(doomed.map(({ key }) => key))]);
   // A dataset that is still on its way to a job that has ended would only be refused.
   const isLate = ({ key }: PartialUpload): boolean =>
     Boolean(job && hasEnded(job.state)) && key.startsWith(layout.uploadsOf(jobId));
   for (const upload of partials) if (unwanted(upload) || isLate(upload)) await store.abortPartial(upload);
-  return { deleted: doomed.length, pinned };
+  return { deleted: doomed.length, pinned, hasHeirs };
 }

@@ -11,6 +11,7 @@ import { resolveOverdueBatches } from './overdue-batches.js';
 
 // No record says that a blob's upload was given up, so only one far older than any live upload counts as such.
 const ABANDONED_AFTER_MS = 7 * 86_400_000;
+const SWEEPS_BETWEEN_LOOKS_AT_HEIRS = 4;
 
 async function abortAbandonedBlobs({ store }: Deps): Promise<void> {
   for await (const upload of store.listPartial(layout.blobs)) {
@@ -47,8 +48,9 @@ export async function cleanUp(deps: Deps): Promise<Record<string, number>> {
     const { job_ids, ticket } = await takeDue(redis, 'clean-ups', settings.sweepMs * 2);
     if (job_ids.length === 0) break;
     await forEachJob(deps, job_ids, async (job_id) => {
-      const { deleted, pinned } = await cleanJob(deps, job_id);
-      await finishCleanUp(redis, { job_id, ticket, again_in_ms: pinned ? settings.sweepMs / 2 : undefined });
+      const { deleted, pinned, hasHeirs } = await cleanJob(deps, job_id);
+      const forHeirs = hasHeirs ? settings.sweepMs * SWEEPS_BETWEEN_LOOKS_AT_HEIRS : undefined;
+      await finishCleanUp(redis, { job_id, ticket, again_in_ms: pinned ? settings.sweepMs / 2 : forHeirs });
       counts.jobs++;
       counts.deleted += deleted;
     });

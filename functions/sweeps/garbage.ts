@@ -33,6 +33,12 @@ export function isGarbage(job: JobSnapshot, key: string, needed: Set<string> | u
   }
 }
 
+/** The same for a job that has been purged, of which only its heirs need anything. */
+export function isGarbageOfPurged(key: string, needed: Set<string> | undefined): boolean {
+  const [, , kind] = key.split('/');
+  return kind === 'checkpoints' ? needed?.has(key) === false : kind !== 'heirs';
+}
+
 /** The middle of a log that has outgrown its limit. Half of the limit is kept at each end. */
 export function segmentsToDrop(segments: Segment[], limitBytes: number): Segment[] {
   const total = segments.reduce((sum, segment) => sum + segment.size, 0);

@@ -47,6 +47,7 @@ export const DEFINITIONS = {
   adminToken: optional('BATON_ADMIN_TOKEN', bearerToken, { secret: true }),
   url: setting('BATON_URL', apiUrl, 'http://127.0.0.1:8080', { flag: '--url', secret: true }),
   token: optional('BATON_TOKEN', bearerToken, { flag: '--token', secret: true }),
+  autoResume: setting('BATON_AUTO_RESUME', boolean, 'false'),
   logLevel: setting('BATON_LOG_LEVEL', oneOf('debug', 'info', 'warn', 'error', 'silent'), 'info'),
 
   host: setting('BATON_HOST', text, '127.0.0.1', { flag: '--host' }),
@@ -94,6 +95,7 @@ export const DEFINITIONS = {
   maxProjectBytes: setting('BATON_MAX_PROJECT_SIZE', byteSize, '500MiB'),
   maxDatasetBytes: setting('BATON_MAX_DATASET_SIZE', byteSize, '1TiB'),
   maxCheckpointFiles: setting('BATON_MAX_CHECKPOINT_FILES', wholeNumber(1), '1000000'),
+  maxStrayBytes: setting('BATON_MAX_STRAY_SIZE', byteSize, '10GiB'),
   maxLifetimeLosses: setting('BATON_MAX_LIFETIME_LOSSES', wholeNumber(0), '100'),
   maxLogLineBytes: setting('BATON_MAX_LOG_LINE_SIZE', byteSize, '64KiB'),
   maxLogBytes: setting('BATON_MAX_LOG_SIZE', byteSize, '1GiB'),

@@ -1,4 +1,5 @@
-import type { ErrorCode } from './states.js';
+import type { StoredStrays } from './job-state.js';
+import type { ErrorCode, ResumeVerdict } from './states.js';
 
 /** A checkpoint whose packs and manifest are in the store, ready to be committed. */
 export interface UploadedCheckpoint {
@@ -10,6 +11,8 @@ export interface UploadedCheckpoint {
   warnings: string[];
   /** Something other than a log changed since its parent. That resets the job's count of lost workers. */
   new_save: boolean;
+  /** When the script made the save, on the worker's clock. Absent if it holds none that its parent lacks. */
+  saved_at?: number;
   duration_ms: number;
 }
 
@@ -25,7 +28,14 @@ export type AttemptOutcome =
 export interface AttemptFacts {
   script_started: boolean;
   script_exited: boolean;
+  script_ran_ms?: number;
   resumed_from?: string;
+  /** The `saved_at` of that checkpoint. */
+  resumed_saved_at?: number;
+  resume?: ResumeVerdict;
+  /** What the user is told of a start-over. */
+  resume_warning?: string;
+  strays?: StoredStrays;
   checkpoint_problem?: string;
   warnings: string[];
 }

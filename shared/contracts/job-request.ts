@@ -61,6 +61,9 @@ const fields = {
     .regex(/^(sha256:)?[0-9a-fA-F]{64}$/, 'must be sha256:HEX of an uploaded blob')
     .describe('The blob with the project folder'),
   resume_args: words.describe('Appended on a resumed attempt, if every variable they name is set'),
+  auto_resume: truth.describe('Make the training framework save and resume'),
+  resume_from: filled.max(200).describe("JOB or JOB:CHECKPOINT: start from another job's checkpoint"),
+  test_resume: truth.describe('Kill the script once, after its first save is stored'),
   name: label,
   group: groupName,
   env: variables,

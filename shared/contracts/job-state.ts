@@ -1,11 +1,15 @@
 import { z } from 'zod';
 import { CHECKPOINT_ID, FENCE, JOB_ID } from './ids.js';
-import { ATTEMPT_OUTCOMES, ERROR_CODES, JOB_STATES } from './states.js';
+import { ATTEMPT_OUTCOMES, ERROR_CODES, JOB_STATES, RESUME_VERDICTS } from './states.js';
 import { Needs, StoredFile, type Submission } from './submission.js';
 
 // Times are milliseconds on Redis's clock.
 const time = z.int().min(0).max(1e13);
 const count = z.int().min(0);
+
+/** Models saved outside the output folder. They are stored in a checkpoint's format, under this id. */
+export const StoredStrays = z.object({ id: z.string().regex(CHECKPOINT_ID), files: count, bytes: count });
+export type StoredStrays = z.infer<typeof StoredStrays>;
 
 export const AttemptState = z.object({
   epoch: count,
@@ -18,11 +22,21 @@ export const AttemptState = z.object({
   running_at: time.optional(),
   script_started_at: time.optional(),
   script_exited: z.boolean().optional(),
+  script_ended_at: time.optional(),
+  /** Its worker's last heartbeat before it was given up as lost. */
+  last_seen_at: time.optional(),
   last_checkpoint_at: time.optional(),
+  /** When the script made the last save that was stored. 0 if its checkpoints hold no save of its own. */
+  last_saved_at: time.optional(),
   ended_at: time.optional(),
   outcome: z.enum(ATTEMPT_OUTCOMES).optional(),
   reason: z.string().optional(),
   resumed_from: z.string().optional(),
+  resumed_saved_at: time.optional(),
+  resume: z.enum(RESUME_VERDICTS).optional(),
+  resume_warning: z.string().optional(),
+  /** With those of the attempts before it. */
+  strays: StoredStrays.optional(),
   /** How many lines the log had when the worker claimed it. */
   log_base: count.optional(),
   checkpoint_number: count.optional(),
@@ -40,6 +54,9 @@ export const CheckpointState = z.object({
   id: z.string().regex(CHECKPOINT_ID),
   epoch: count,
   created_at: time,
+  saved_at: time.optional(),
+  /** The epoch of an attempt that started over instead of loading it. It is then kept until the job completes. */
+  ignored_by: count.optional(),
   files: count,
   bytes: count,
   uploaded_bytes: count,
@@ -164,6 +181,10 @@ export const StateRecord = z.object({
   job: JobSnapshot.refine(isCoherent, 'contradicts itself').optional(),
 });
 export type StateRecord = z.infer<typeof StateRecord>;
+
+export function straysOf({ attempts }: Pick<JobSnapshot, 'attempts'>): StoredStrays | undefined {
+  return attempts.findLast(({ strays }) => strays)?.strays;
+}
 
 export function submittedAt(job: { order: number }): number {
   return Math.floor(job.order / 1000);

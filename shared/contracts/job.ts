@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ATTEMPT_OUTCOMES, ERROR_CODES, JOB_STATES } from './states.js';
+import { ATTEMPT_OUTCOMES, ERROR_CODES, JOB_STATES, RESUME_VERDICTS } from './states.js';
 
 const time = z.iso.datetime();
 
@@ -7,6 +7,7 @@ export const Checkpoint = z.object({
   id: z.string(),
   epoch: z.int(),
   created_at: time,
+  saved_at: time.nullable().describe('When the script made the save that it holds'),
   files: z.int(),
   bytes: z.int(),
   uploaded_bytes: z.int(),
@@ -20,11 +21,15 @@ export const Attempt = z.object({
   worker_id: z.string(),
   started_at: time.describe('When the job was given to the worker'),
   script_started_at: time.nullable(),
+  script_ended_at: time.nullable().describe("On a lost worker, that worker's last heartbeat"),
   last_checkpoint_at: time.nullable(),
+  last_saved_at: time.nullable().describe('When its script made the last save that was stored'),
   ended_at: time.nullable(),
   outcome: z.enum(ATTEMPT_OUTCOMES).nullable(),
   reason: z.string().nullable().describe('Why it ended, in plain words'),
   resumed_from: z.string().nullable(),
+  resumed_saved_at: time.nullable().describe('When the save that it was given had been made'),
+  resume: z.enum(RESUME_VERDICTS).nullable().describe('What the script did with that save'),
   fenced_writes: z.int().describe('Writes refused because the attempt had been superseded'),
 });
 export type Attempt = z.infer<typeof Attempt>;
@@ -48,6 +53,10 @@ export const Job = z.object({
   checkpoint: Checkpoint.nullable(),
   checkpoint_age_seconds: z.number().nullable(),
   checkpoint_problem: z.string().nullable().describe('Why the running attempt is not taking checkpoints'),
+  strays: z
+    .object({ files: z.int(), bytes: z.int() })
+    .nullable()
+    .describe('Models that were saved outside the output folder, and kept'),
   warnings: z.array(z.string()),
   fenced_writes: z.int(),
   attempts: z.array(Attempt),

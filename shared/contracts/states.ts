@@ -57,3 +57,7 @@ export type WorkerCommand = keyof typeof WORKER_COMMANDS;
 
 export const ROLES = ['admin', 'user', 'worker'] as const;
 export type Role = (typeof ROLES)[number];
+
+/** What a resumed attempt's script did with the save that was restored for it. */
+export const RESUME_VERDICTS = ['loaded', 'started_over', 'unknown'] as const;
+export type ResumeVerdict = (typeof RESUME_VERDICTS)[number];

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { JOB_ID } from './ids.js';
+import { CHECKPOINT_ID, JOB_ID } from './ids.js';
 
 const variables = z.record(z.string(), z.string());
 
@@ -26,8 +26,21 @@ export const Needs = z.object({
   labels: variables,
   /** Absolute paths that must lie in one of the worker's mounts. */
   paths: z.array(z.string()),
+  /** See abilities.ts. Absent for a job that a worker of any release can run. */
+  abilities: z.array(z.string()).optional(),
 });
 export type Needs = z.infer<typeof Needs>;
+
+const Project = z.object({ sha256: z.string(), file: StoredFile });
+
+/** Another job's checkpoint, with all that is needed of that job, which may since have been purged. */
+export const ResumeSource = z.object({
+  job_id: z.string().regex(JOB_ID),
+  checkpoint_id: z.string().regex(CHECKPOINT_ID),
+  code: Project.nullable(),
+  output_dir: z.string(),
+});
+export type ResumeSource = z.infer<typeof ResumeSource>;
 
 /** A request after checking, with every default filled in and without the values of its secrets. */
 export const JobSpec = z.object({
@@ -35,7 +48,7 @@ export const JobSpec = z.object({
   group: z.string().nullable(),
   training_script: z.string().nullable(),
   command: z.array(z.string()).nullable(),
-  code: z.object({ sha256: z.string(), file: StoredFile }).nullable(),
+  code: Project.nullable(),
   resume_args: z.array(z.string()),
   env: variables,
   secret_names: z.array(z.string()),
@@ -56,6 +69,10 @@ export const JobSpec = z.object({
   checkpoint_interval_seconds: z.number(),
   keep_checkpoints: z.int(),
   checkpoint_exclude: z.array(z.string()),
+  // A submission of the first release has none of these.
+  auto_resume: z.boolean().default(false),
+  test_resume: z.boolean().default(false),
+  resume_from: ResumeSource.nullable().default(null),
 });
 export type JobSpec = z.infer<typeof JobSpec>;
 

@@ -21,6 +21,10 @@ export const layout = {
   checkpointsOf: (jobId: string): string => `jobs/${jobId}/checkpoints/`,
   /** Holds the manifest, and the packs that this checkpoint added. */
   checkpoint: (jobId: string, checkpointId: string): string => `jobs/${jobId}/checkpoints/${checkpointId}/`,
+  heirsOf: (jobId: string): string => `jobs/${jobId}/heirs/`,
+  /** Says that another job, the heir, was submitted at this time to start from the checkpoint. */
+  heir: (jobId: string, checkpointId: string, heirId: string, at: number): string =>
+    `jobs/${jobId}/heirs/${checkpointId}.${heirId}.${at}.json`,
   result: (jobId: string, fence: string): string => `jobs/${jobId}/results/${fence}.json`,
 
   blobs: 'blobs/',

@@ -1,11 +1,13 @@
 import { hostname } from 'node:os';
 import type { Settings } from '../../shared/config/settings.js';
+import { ALL_ABILITIES } from '../../shared/contracts/abilities.js';
 import { AttemptMessage } from '../../shared/contracts/queue-messages.js';
 import { consume } from '../../shared/queues/consume.js';
 import { QueueEvents } from '../../shared/queues/events.js';
 import { workerQueueName } from '../../shared/queues/names.js';
 import { limitHeapGrowth } from '../../shared/runtime/heap.js';
 import type { Logger } from '../../shared/runtime/logger.js';
+import { VERSION } from '../../shared/runtime/version.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
 import { Notices } from '../../shared/state/notices.js';
 import { duplicateRedis, redisMicroseconds } from '../../shared/state/redis.js';
@@ -51,6 +53,8 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     require_approval: options.requireApproval,
     sandbox: runtime.sandbox,
     joined_with: joinedWith,
+    version: VERSION,
+    abilities: ALL_ABILITIES,
   };
   const events = new QueueEvents(redis, log);
   const agent = new Agent({

@@ -2,7 +2,9 @@ import { join } from 'node:path';
 import type { Found, Listing } from '../../shared/checkpoint/listing.js';
 import { quoted } from '../../shared/checkpoint/names.js';
 import { messageOf } from '../../shared/runtime/errors.js';
+import { MIB } from '../../shared/runtime/units.js';
 import { Doorbell, pause } from '../../shared/runtime/waiting.js';
+import { isAutoSave } from './auto-saves.js';
 import { changesBetween, holdsContent, isContent } from './changes.js';
 import { type CommitFile, changedAfter } from './commit-file.js';
 import { findUnfinished } from './numbered-folders.js';
@@ -11,6 +13,7 @@ import type { OutputFolder } from './output-folder.js';
 import { OutputMoved, spoolSources } from './pack-sources.js';
 import { preloadZipWriter } from './pack-writer.js';
 import type { Problems } from './problems.js';
+import type { SaveDates } from './save-dates.js';
 import { CLOCK_TICK_MS, SETTLE_MS } from './save-rhythm.js';
 import type { SaveWatcher, WatchedScript } from './save-watcher.js';
 import { removeSpool, type UploadQueue } from './upload-queue.js';
@@ -28,6 +31,7 @@ export interface LoopParts {
   uploads: UploadQueue;
   commitFile: CommitFile;
   problems: Problems;
+  dates: SaveDates;
   script: WatchedScript;
   signal: AbortSignal;
 }
@@ -169,16 +173,16 @@ export class CaptureLoop {
   private async answer(request: Found): Promise<Look> {
     const { watcher, uploads, commitFile, problems, script, signal } = this.parts;
     const startedAt = Date.now();
-    const isLog = (path: string): boolean => watcher.roles.isLog(path);
+    const mayChange = (path: string): boolean => watcher.roles.isLog(path) || this.isBesideAutoSave(path);
     try {
       await pause(Math.min(CLOCK_TICK_MS, request.ctimeMs + CLOCK_TICK_MS - startedAt), signal);
       await watcher.observe(script, signal, true);
       const { listing } = watcher;
-      const later = await changedAfter(request, listing, isLog);
+      const later = await changedAfter(request, listing, mayChange);
       if (later) throw new OutputMoved(later.path);
       const { written, removed } = await changesBetween(uploads.captured, listing);
       if (holdsContent(listing) && written.length + removed.length > 0)
-        await this.spool(listing, isLog, true);
+        await this.spool(listing, mayChange, true);
       return { startedAt, saving: false, spooledSaveOf: startedAt };
     } catch (error) {
       if (!(error instanceof OutputMoved)) throw error;
@@ -190,17 +194,25 @@ export class CaptureLoop {
     }
   }
 
+  /** auto_resume pauses the training, but not the threads that rewrite a tracker's small files. */
+  private isBesideAutoSave(path: string): boolean {
+    const { options, watcher } = this.parts;
+    const size = watcher.listing.get(path)?.size ?? 0;
+    return Boolean(options.spec.auto_resume) && !isAutoSave(path) && size < MIB;
+  }
+
   /** Throws OutputMoved unless a second listing shows that only what `mayChange` has. */
   private async spool(
     listing: Listing,
     mayChange: (path: string) => boolean,
     vouchedFor: boolean,
   ): Promise<void> {
-    const { options, output, watcher, uploads, script, signal } = this.parts;
+    const { options, output, watcher, uploads, dates, script, signal } = this.parts;
     const startedAt = performance.now();
     const first = watcher.listing;
     const { written } = await changesBetween(uploads.committed, listing);
-    const newSave = written.some((found) => isContent(found) && !watcher.roles.isLog(found.path));
+    const saved = written.filter((found) => isContent(found) && !watcher.roles.isLog(found.path));
+    const save = await dates.saveAmong(saved, vouchedFor);
     await uploads.replaceWaiting(listing, async (plan) => {
       const spool = join(options.spoolDir, String(++this.spools));
       try {
@@ -216,7 +228,8 @@ export class CaptureLoop {
           sources,
           spool,
           resumable: true,
-          newSave,
+          newSave: saved.length > 0,
+          save,
           warnings,
           spoolMs: performance.now() - startedAt,
         };
@@ -225,6 +238,7 @@ export class CaptureLoop {
         throw error;
       }
     });
+    if (save) options.onSave?.(save, 'copied');
     this.capturedAt = performance.now();
     this.lastSpooled = listing;
     this.notHeldUp();

@@ -4,6 +4,7 @@ import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.j
 import { messageOf } from '../../shared/runtime/errors.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { JobFailure } from '../attempt/failures.js';
+import { isAutoSave, leftOutOf } from './auto-saves.js';
 import { CaptureLoop, type Look } from './capture-loop.js';
 import { changesBetween, holdsContent, isContent } from './changes.js';
 import { CommitFile, changedAfter } from './commit-file.js';
@@ -12,15 +13,16 @@ import type { CheckpointerOptions } from './options.js';
 import { OutputFolder } from './output-folder.js';
 import { sourcesInPlace } from './pack-sources.js';
 import { Problems } from './problems.js';
+import { SaveDates } from './save-dates.js';
 import { SaveWatcher, type WatchedScript } from './save-watcher.js';
 import { straySavesWarning } from './stray-saves.js';
 import { UploadQueue } from './upload-queue.js';
 
 /**
- * How the script ended: with success; by itself after a drain's SIGTERM; by a drain's SIGKILL;
- * or in any other way.
+ * How the script ended: with success; by itself after a drain's SIGTERM; killed while auto_resume had it paused
+ * after a save; by any other SIGKILL of a drain; or in any other way.
  */
-export type Ending = 'completed' | 'stopped' | 'killed' | 'crashed';
+export type Ending = 'completed' | 'stopped' | 'parked' | 'killed' | 'crashed';
 
 /** Takes the checkpoints of one attempt. */
 export class Checkpointer {
@@ -28,6 +30,7 @@ export class Checkpointer {
   private readonly commitFile: CommitFile;
   private readonly problems: Problems;
   private readonly uploads: UploadQueue;
+  private readonly dates = new SaveDates();
   private readonly finishing = new AbortController();
   private watcher: SaveWatcher | undefined;
   private loop: CaptureLoop | undefined;
@@ -40,7 +43,7 @@ export class Checkpointer {
     this.output = new OutputFolder({
       jobDir,
       outputDir,
-      exclude: spec.checkpoint_exclude,
+      excluded: leftOutOf(spec),
       ownPaths: [spoolDir, commitFile],
       maxFiles: settings.maxCheckpointFiles,
     });
@@ -54,22 +57,43 @@ export class Checkpointer {
     return this.uploads.savedAnything;
   }
 
+  /** Whether a checkpoint is on its way to the store. */
+  get isUploading(): boolean {
+    return !this.uploads.isIdle;
+  }
+
+  /** Looks for the commit file now, rather than at the next poll. */
+  wake(): void {
+    this.loop?.doorbell.ring();
+  }
+
   /** Call it just before the script starts: what the folder holds now is not a save. */
   async prepare(): Promise<void> {
-    const { signal, spec } = this.options;
+    const { signal, spec, restored, onWritten } = this.options;
     // A folder that cannot be listed is reported by the first look at it.
     const listing = await this.output.list(signal).catch((): Listing => new Map());
     signal.throwIfAborted();
     this.uploads.committed = listing;
-    this.watcher = new SaveWatcher(this.output, listing, spec.checkpoint_interval_seconds * 1000);
+    this.watcher = new SaveWatcher(this.output, listing, spec.checkpoint_interval_seconds * 1000, onWritten);
+    await this.dates.saveAmong(restored?.written ?? []);
     this.startedAt = Date.now() + 1;
   }
 
   watch(script: WatchedScript): void {
-    const { options, output, watcher, uploads, commitFile, problems } = this;
+    const { options, output, watcher, uploads, commitFile, problems, dates } = this;
     if (!watcher) throw new Error('prepare() must come before watch()');
     const signal = AbortSignal.any([options.signal, this.finishing.signal]);
-    this.loop = new CaptureLoop({ options, output, watcher, uploads, commitFile, problems, script, signal });
+    this.loop = new CaptureLoop({
+      options,
+      output,
+      watcher,
+      uploads,
+      commitFile,
+      problems,
+      dates,
+      script,
+      signal,
+    });
     this.watching = this.loop.run();
     void this.watchForStraySaves(watcher, signal);
   }
@@ -116,7 +140,7 @@ export class Checkpointer {
   ): Promise<UploadedCheckpoint | null> {
     const { uploads } = this;
     await watcher.observe(null, this.options.signal);
-    const listing = how === 'stopped' ? await this.wholeSave(watcher) : watcher.listing;
+    const listing = await this.finalListing(how, watcher);
     if (!listing) return null;
     const isEmpty = !holdsContent(listing);
     if (isEmpty) await this.warnOfStraySaves();
@@ -126,15 +150,22 @@ export class Checkpointer {
 
     const { written, removed } = await changesBetween(uploads.committed, listing);
     if (written.length + removed.length === 0 && how !== 'completed') return null;
+    const saved = written.filter((found) => isContent(found) && !watcher.roles.isLog(found.path));
     return uploads.uploadFinal({
       listing,
       sources: sourcesInPlace(this.output.path, await uploads.plan(listing)),
       resumable: how !== 'crashed',
-      newSave:
-        how !== 'crashed' && written.some((found) => isContent(found) && !watcher.roles.isLog(found.path)),
+      newSave: how !== 'crashed' && saved.length > 0,
+      save: await this.dates.saveAmong(saved, how === 'completed'),
       warnings: isEmpty && this.strayWarning ? [this.strayWarning] : [],
       spoolMs: 0,
     });
+  }
+
+  private async finalListing(how: Ending, watcher: SaveWatcher): Promise<Listing | undefined> {
+    if (how === 'stopped') return this.wholeSave(watcher);
+    if (how !== 'completed' || !this.options.spec.auto_resume) return watcher.listing;
+    return new Map([...watcher.listing].filter(([path]) => !isAutoSave(path)));
   }
 
   /** What a stopped script left, as far as it can be resumed from. */

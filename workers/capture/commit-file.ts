@@ -22,11 +22,11 @@ export class CommitFile {
 export async function changedAfter(
   request: Found,
   listing: Listing,
-  isLog: (path: string) => boolean,
+  mayChange: (path: string) => boolean,
 ): Promise<Found | undefined> {
   let later: Found | undefined;
   await forEachSliced(listing.values(), (found) => {
-    if (found.ctimeMs > request.ctimeMs && !isLog(found.path)) later = found;
+    if (found.ctimeMs > request.ctimeMs && !mayChange(found.path)) later = found;
   });
   return later;
 }

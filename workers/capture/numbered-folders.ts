@@ -3,7 +3,7 @@ import { baseNameOf, parentOf, quoted } from '../../shared/checkpoint/names.js';
 import { forEachSliced } from '../../shared/runtime/loops.js';
 
 // Folders such as `fold-2` and `version_1` are numbered too, but they fill up over hours.
-const NUMBERED_SAVE =
+export const NUMBERED_SAVE =
   /^((?:.*(?:checkpoint|ckpt|chkpt|step|epoch|iter|save|snapshot|model)\D*)?)(\d+)(\D*)$/i;
 
 /** The newest folder of a series, which lacks something that the one before it has. */

@@ -1,15 +1,18 @@
+import type { Found } from '../../shared/checkpoint/listing.js';
 import type { Settings } from '../../shared/config/settings.js';
 import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import type { Outage } from '../../shared/runtime/errors.js';
 import type { Store } from '../../shared/storage/store.js';
 import type { Restored } from './resume.js';
+import type { DatedSave } from './save-dates.js';
 
 export interface CheckpointerOptions {
   store: Store;
   jobId: string;
   fence: string;
-  spec: Pick<JobSpec, 'checkpoint_mode' | 'checkpoint_interval_seconds' | 'checkpoint_exclude'>;
+  spec: Pick<JobSpec, 'checkpoint_mode' | 'checkpoint_interval_seconds' | 'checkpoint_exclude'> &
+    Partial<Pick<JobSpec, 'auto_resume'>>;
   settings: Pick<Settings, 'maxCheckpointFiles'>;
   /** The folder that the script runs in. */
   jobDir: string;
@@ -28,4 +31,8 @@ export interface CheckpointerOptions {
   reportProblem: (why: string | null) => void;
   /** Shown on the job. */
   warn: (text: string) => void;
+  /** Gets what the script has written since the last look, before anything of it is copied. */
+  onWritten?: (written: Found[]) => Promise<void>;
+  /** A save has been copied, and then committed. */
+  onSave?: (save: DatedSave, stage: 'copied' | 'committed') => void;
 }

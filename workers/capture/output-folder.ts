@@ -1,6 +1,6 @@
 import { realpath } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { excludedBy, type PathTest } from '../../shared/checkpoint/exclude.js';
+import type { PathTest } from '../../shared/checkpoint/exclude.js';
 import {
   type Found,
   hasSameStamp,
@@ -22,7 +22,7 @@ const AT_REST_GLANCE_MS = 1000;
 export interface OutputFolderOptions {
   jobDir: string;
   outputDir: string;
-  exclude: string[];
+  excluded: PathTest;
   /** Baton's own files, in case they lie inside. */
   ownPaths: string[];
   maxFiles: number;
@@ -39,8 +39,7 @@ export class OutputFolder {
 
   constructor(private readonly options: OutputFolderOptions) {
     const own = new Set(options.ownPaths.map((path) => relative(options.outputDir, path)));
-    const matches = excludedBy(options.exclude);
-    this.excluded = (path) => own.has(path) || matches(path);
+    this.excluded = (path) => own.has(path) || options.excluded(path);
   }
 
   get path(): string {

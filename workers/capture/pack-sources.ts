@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { descriptors, readAt } from '../../shared/checkpoint/descriptors.js';
 import { type Found, hasVanished } from '../../shared/checkpoint/listing.js';
 import { pathOnDisk, quoted } from '../../shared/checkpoint/names.js';
+import { codeOf } from '../../shared/runtime/errors.js';
 import { noteShortLived } from '../../shared/runtime/heap.js';
 import { inParallel } from '../../shared/runtime/loops.js';
 import { formatBytes, MIB } from '../../shared/runtime/units.js';
@@ -27,10 +28,19 @@ export type PackSource =
   | { kind: 'shared'; files: Found[]; read(): Promise<Buffer[]> }
   | { kind: 'single'; files: Found[]; read(): AsyncIterable<Buffer> };
 
+/** Access times tell whether the script has read a restored file, so Baton's own reads must leave them alone. */
+function openUnnoticed(path: string | Buffer): Promise<number> {
+  const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+  return descriptors.open(path, flags | constants.O_NOATIME).catch((error) => {
+    // Only a file's owner may ask for that.
+    if (codeOf(error) === 'EPERM') return descriptors.open(path, flags);
+    throw error;
+  });
+}
+
 /** Opens exactly the file that was listed, so that a link put in its place leads nowhere. */
 export async function openListed(folder: string, found: Found): Promise<number> {
-  const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
-  const fd = await descriptors.open(pathOnDisk(folder, found.path), flags).catch((error) => {
+  const fd = await openUnnoticed(pathOnDisk(folder, found.path)).catch((error) => {
     throw hasVanished(error) ? new OutputMoved(found.path) : error;
   });
   try {
@@ -43,7 +53,7 @@ export async function openListed(folder: string, found: Found): Promise<number> 
   }
 }
 
-async function* contentOf(open: () => Promise<number>, { path, size }: Found): AsyncGenerator<Buffer> {
+export async function* contentOf(open: () => Promise<number>, { path, size }: Found): AsyncGenerator<Buffer> {
   const fd = await open();
   try {
     for (let at = 0; at < size; at += READ_BYTES) {
@@ -93,7 +103,14 @@ async function spoolLargeFile(folder: string, file: Found, copy: string): Promis
   const fd = await openListed(folder, file);
   try {
     const original = process.platform === 'linux' ? `/proc/self/fd/${fd}` : pathOnDisk(folder, file.path);
-    await copyFile(original, copy, constants.COPYFILE_FICLONE);
+    const { atimeMs, mtimeMs } = await descriptors.stat(fd);
+    // A restored file that nobody has read yet. copyFile would open it anew, and be noticed.
+    if (atimeMs === mtimeMs)
+      await writeFile(
+        copy,
+        contentOf(() => openListed(folder, file), file),
+      );
+    else await copyFile(original, copy, constants.COPYFILE_FICLONE);
     if ((await stat(copy)).size < file.size) throw new OutputMoved(file.path);
   } finally {
     await descriptors.close(fd);

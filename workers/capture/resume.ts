@@ -1,11 +1,11 @@
-import { excludedBy } from '../../shared/checkpoint/exclude.js';
-import { listFolder } from '../../shared/checkpoint/listing.js';
+import { type Found, listFolder } from '../../shared/checkpoint/listing.js';
 import { CheckpointDamaged, type Manifest } from '../../shared/checkpoint/manifest.js';
 import { restoreCheckpoint } from '../../shared/checkpoint/restore.js';
 import type { Outage } from '../../shared/runtime/errors.js';
-import { forEachSliced } from '../../shared/runtime/loops.js';
 import type { Store } from '../../shared/storage/store.js';
 import { JobFailure } from '../attempt/failures.js';
+import { leftOutOf } from './auto-saves.js';
+import { latestCheckpointFolder } from './latest-save.js';
 import { type StoredFiles, storedFilesOf } from './stored-state.js';
 
 export interface ResumeOptions {
@@ -17,6 +17,9 @@ export interface ResumeOptions {
   /** The output folder as the script will see it, if a sandbox makes that differ. */
   visibleOutputDir?: string;
   exclude: string[];
+  autoResume?: boolean;
+  /** The SHA-256 of each file that the project has in the output folder. */
+  projectFiles?: ReadonlyMap<string, string>;
   signal: AbortSignal;
   log: (line: string) => void;
 }
@@ -24,20 +27,12 @@ export interface ResumeOptions {
 export interface Restored {
   checkpointId: string;
   restoredAnything: boolean;
-  /** The highest `checkpoint-N`, relative to the output folder. */
+  /** The files that a script wrote, as opposed to those that came with the project. */
+  written: Found[];
+  /** For BATON_LATEST_CHECKPOINT, relative to the output folder. */
   latestCheckpointFolder: string | null;
   warnings: string[];
   stored: StoredFiles;
-}
-
-async function latestCheckpointFolder({ entries }: Manifest): Promise<string | null> {
-  let latest: string | null = null;
-  let highest = -1;
-  await forEachSliced(entries, ({ type, path }) => {
-    const number = type === 'folder' ? Number(/(?:^|\/)checkpoint-(\d+)$/.exec(path)?.[1]) : Number.NaN;
-    if (number > highest) [latest, highest] = [path, number];
-  });
-  return latest;
 }
 
 /** Restores the newest checkpoint that is not damaged, waiting for the store if it is away. */
@@ -74,16 +69,16 @@ export async function restoreNewestIntact(options: ResumeOptions): Promise<Resto
           'saved files no longer resolve. Workers with a sandbox (bubblewrap) give every attempt the same path.',
       );
     }
-    return {
-      checkpointId,
-      restoredAnything,
-      latestCheckpointFolder: await latestCheckpointFolder(manifest),
-      warnings,
-      stored: await storedFilesOf(
-        manifest,
-        await listFolder(outputDir, { excluded: excludedBy(exclude), signal }),
-      ),
-    };
+    const listing = await listFolder(outputDir, {
+      excluded: leftOutOf({ checkpoint_exclude: exclude, auto_resume: options.autoResume }),
+      signal,
+    });
+    const stored = await storedFilesOf(manifest, listing);
+    const written = [...stored.values()]
+      .filter(({ found, sha256 }) => options.projectFiles?.get(found.path) !== sha256)
+      .map(({ found }) => found);
+    const latest = await latestCheckpointFolder(listing, written);
+    return { checkpointId, restoredAnything, written, latestCheckpointFolder: latest, warnings, stored };
   }
   throw new JobFailure(
     'checkpoint_damaged',

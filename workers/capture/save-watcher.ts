@@ -34,6 +34,7 @@ export class SaveWatcher {
     private readonly output: OutputFolder,
     initial: Listing,
     intervalMs: number,
+    private readonly onWritten?: (written: Found[]) => Promise<void>,
   ) {
     this.listing = initial;
     this.roles = new FileRoles(output.path, intervalMs);
@@ -58,6 +59,7 @@ export class SaveWatcher {
     const startedAt = Date.now();
     const listing = await this.output.list(signal);
     const { written, removed } = await changesBetween(this.listing, listing);
+    await this.onWritten?.(written);
     await this.roles.noteChanges(written, this.listing);
     // Reading the process tree costs more than listing a small folder, so a growing log alone does not cause it.
     if (checkOpenFiles || this.beingSaved || written.some(({ path }) => !this.roles.isLog(path))) {

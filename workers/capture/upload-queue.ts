@@ -140,6 +140,7 @@ export class UploadQueue {
       this.stored = stored;
       this.committed = capture.listing;
       this.savedAnything ||= checkpoint.new_save;
+      if (capture.save) this.options.onSave?.(capture.save, 'committed');
       // After an outage there is catching up to do, and its length says nothing about the cost of a checkpoint.
       this.restsUntil =
         performance.now() + (metOutage ? 0 : Math.min(4 * checkpoint.duration_ms, intervalMs));

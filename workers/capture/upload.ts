@@ -18,6 +18,7 @@ import { outlastOutage } from '../../shared/runtime/waiting.js';
 import type { Store } from '../../shared/storage/store.js';
 import type { PackSource } from './pack-sources.js';
 import { writePack } from './pack-writer.js';
+import type { DatedSave } from './save-dates.js';
 import { factsOf, type StoredFile, type StoredFiles, storedCopyOf } from './stored-state.js';
 
 const PACKS_AT_ONCE = 3;
@@ -29,6 +30,7 @@ export interface Capture {
   sources: PackSource[];
   resumable: boolean;
   newSave: boolean;
+  save?: DatedSave | undefined;
   warnings: string[];
   /** How long it took to copy. */
   spoolMs: number;
@@ -126,6 +128,7 @@ export async function uploadCapture(capture: Capture, options: UploadOptions): P
     resumable: capture.resumable,
     warnings: [...capture.warnings, ...leftOut],
     new_save: capture.newSave,
+    saved_at: capture.save?.at,
     duration_ms: Math.round(capture.spoolMs + performance.now() - startedAt),
   };
   return { checkpoint, stored };

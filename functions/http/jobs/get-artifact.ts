@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { streamArtifact } from '../../../shared/checkpoint/artifact.js';
 import { CheckpointDamaged, readManifest } from '../../../shared/checkpoint/manifest.js';
+import { straysOf } from '../../../shared/contracts/job-state.js';
 import { holdCheckpoint } from '../../../shared/records/checkpoint-pin.js';
 import type { Deps } from '../../deps.js';
-import { ApiError } from '../api-error.js';
-import { textParameter } from '../requests/query.js';
+import { ApiError, badRequest } from '../api-error.js';
+import { textParameter, truthParameter } from '../requests/query.js';
 import { type HttpInput, route } from '../route.js';
 import { checkpointNotFound, findJob } from './find-job.js';
 
@@ -13,6 +14,7 @@ const MEDIA_TYPES = { 'tar.gz': 'application/gzip', zip: 'application/zip' } as 
 const query = z.object({
   format: z.enum(['tar.gz', 'zip'], 'must be tar.gz or zip').default('tar.gz'),
   checkpoint: textParameter.describe('The id of a kept checkpoint; by default the latest').optional(),
+  strays: truthParameter.describe('The models that were saved outside the output folder, instead').optional(),
 });
 type Input = HttpInput<z.infer<typeof query>>;
 
@@ -22,13 +24,21 @@ interface Pinned {
   release(): void;
 }
 
+function straysNotFound(): ApiError {
+  const message =
+    'The job has no strays. Models that its script saves outside the output folder are stored when an attempt ends.';
+  return new ApiError(404, 'checkpoint_not_found', message);
+}
+
 async function pinWanted(input: Input, deps: Deps): Promise<Pinned> {
-  const wanted = input.query.checkpoint;
+  const { checkpoint: wanted, strays } = input.query;
+  if (wanted && strays) throw badRequest('Strays belong to no checkpoint. Ask for one or the other.');
   // The latest can be rotated out between the two steps; then there is a later one.
   for (;;) {
-    const { job_id: jobId, checkpoints } = await findJob(input, deps);
-    const checkpointId = checkpoints.find(({ id }) => !wanted || id === wanted)?.id;
-    if (!checkpointId) throw checkpointNotFound(jobId, wanted);
+    const { job_id: jobId, checkpoints, attempts } = await findJob(input, deps);
+    const found = strays ? straysOf({ attempts }) : checkpoints.find(({ id }) => !wanted || id === wanted);
+    if (!found) throw strays ? straysNotFound() : checkpointNotFound(jobId, wanted);
+    const checkpointId = found.id;
     const release = await holdCheckpoint(deps.redis, jobId, checkpointId);
     if (release) return { jobId, checkpointId, release };
   }
@@ -63,9 +73,10 @@ export const getArtifact = route({
   responses: { 200: Object.values(MEDIA_TYPES) },
   async handle(input, deps) {
     const pinned = await pinWanted(input, deps);
+    const name = pinned.jobId + (input.query.strays ? '-strays' : '');
     const headers = {
       'content-type': MEDIA_TYPES[input.query.format],
-      'content-disposition': `attachment; filename="${pinned.jobId}.${input.query.format}"`,
+      'content-disposition': `attachment; filename="${name}.${input.query.format}"`,
       'baton-checkpoint': pinned.checkpointId,
     };
     return { status: 200, headers, stream: archive(pinned, input, deps) };

@@ -1,15 +1,18 @@
 import { posix } from 'node:path';
 import type { Settings } from '../../../shared/config/settings.js';
+import { abilitiesUsedBy } from '../../../shared/contracts/abilities.js';
 import type { ParsedJobRequest } from '../../../shared/contracts/job-request.js';
 import type { InputSource, JobSpec, Needs, StoredFile } from '../../../shared/contracts/submission.js';
 import { cleanTypedText } from '../../../shared/runtime/typed-text.js';
 import { formatBytes, KIB } from '../../../shared/runtime/units.js';
 import { badRequest, quoted, tooLarge } from '../api-error.js';
 import { parseJson } from './json-body.js';
+import type { FoundSource } from './resume-source.js';
 
 export interface SpecContext {
   settings: Settings;
   findBlob(sha256: string): Promise<StoredFile | undefined>;
+  findResumeSource(reference: string): Promise<FoundSource>;
   /** The job id that an entry of `depends_on` means. */
   resolveDependency(reference: string | number): string;
 }
@@ -144,7 +147,10 @@ export async function toJobSpec(request: ParsedJobRequest, context: SpecContext)
   checkProgram(request);
   const dataset = await inputOf('dataset', request, context);
   const baseModel = await inputOf('base_model', request, context);
-  return {
+  const from = request.resume_from ? await context.findResumeSource(request.resume_from) : undefined;
+  // The saves of a job with auto_resume are of no use without it.
+  const autoResume = request.auto_resume ?? from?.spec.auto_resume ?? false;
+  const spec: JobSpec = {
     name: request.name ?? null,
     group: request.group ?? null,
     training_script: request.training_script ? cleanTypedText(request.training_script) : null,
@@ -166,10 +172,16 @@ export async function toJobSpec(request: ParsedJobRequest, context: SpecContext)
       (settings.attemptTimeoutMs ? settings.attemptTimeoutMs / 1000 : null),
     depends_on: dependenciesOf(request, context),
     depends_on_mode: request.depends_on_mode ?? 'completed',
-    output_dir: outputDirOf(request.output_dir ?? 'output'),
+    output_dir: outputDirOf(request.output_dir ?? from?.spec.output_dir ?? (autoResume ? '.' : 'output')),
     checkpoint_mode: request.checkpoint_mode ?? 'auto',
     checkpoint_interval_seconds: request.checkpoint_interval_seconds ?? settings.checkpointIntervalMs / 1000,
     keep_checkpoints: request.keep_checkpoints ?? 3,
     checkpoint_exclude: request.checkpoint_exclude ?? [],
+    auto_resume: autoResume,
+    test_resume: request.test_resume ?? false,
+    resume_from: from?.source ?? null,
   };
+  const abilities = abilitiesUsedBy(spec);
+  if (abilities.length > 0) spec.needs.abilities = abilities;
+  return spec;
 }

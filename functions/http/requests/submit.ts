@@ -12,6 +12,7 @@ import { ApiError, badRequest, quoted } from '../api-error.js';
 import { findBlob } from '../blobs/stored-blob.js';
 import type { Caller, HttpInput } from '../route.js';
 import { toJobSpec } from './job-spec.js';
+import { ResumeSources } from './resume-source.js';
 
 interface Submitted {
   jobIds: string[];
@@ -43,7 +44,12 @@ function unknownDependency(reference: string | number): ApiError {
   return badRequest(`depends_on names ${what}.`);
 }
 
-async function toSpecs(deps: Deps, requests: ParsedJobRequest[], jobIds: string[]): Promise<JobSpec[]> {
+async function toSpecs(
+  deps: Deps,
+  requests: ParsedJobRequest[],
+  jobIds: string[],
+  sources: ResumeSources,
+): Promise<JobSpec[]> {
   const blobs = new Map<string, ReturnType<typeof findBlob>>();
   const earlierByName = new Map<string, string | null>();
   const specs: JobSpec[] = [];
@@ -54,6 +60,7 @@ async function toSpecs(deps: Deps, requests: ParsedJobRequest[], jobIds: string[
       blobs.set(sha256, found);
       return found;
     },
+    findResumeSource: (reference: string) => sources.find(reference),
     resolveDependency(reference: string | number): string {
       const earlier =
         typeof reference === 'number'
@@ -101,6 +108,23 @@ async function checkDependencies(
   }
 }
 
+async function checkedSpecs(
+  deps: Deps,
+  caller: Caller,
+  requests: ParsedJobRequest[],
+  jobIds: string[],
+): Promise<JobSpec[]> {
+  const sources = new ResumeSources(deps, caller);
+  try {
+    const specs = await toSpecs(deps, requests, jobIds, sources);
+    await checkDependencies(deps, caller, specs, jobIds);
+    await sources.recordHeirs(specs, jobIds);
+    return specs;
+  } finally {
+    sources.release();
+  }
+}
+
 /** Accepts one request's jobs, or gives those of the request that first used its idempotency key. */
 export async function submit(input: HttpInput, deps: Deps, requests: ParsedJobRequest[]): Promise<Submitted> {
   const { maxQueuedJobs } = deps.settings;
@@ -120,8 +144,7 @@ export async function submit(input: HttpInput, deps: Deps, requests: ParsedJobRe
 
   const request = { id: reserved.request_id, jobs: requests.length, idempotency_hash };
   const jobIds = idsOf({ request_id: request.id, jobs: request.jobs });
-  const specs = await toSpecs(deps, requests, jobIds);
-  await checkDependencies(deps, input.caller, specs, jobIds);
+  const specs = await checkedSpecs(deps, input.caller, requests, jobIds);
   const jobs = specs.map((spec, index) => ({
     submission: {
       format: SUBMISSION_FORMAT as typeof SUBMISSION_FORMAT,

@@ -1,5 +1,10 @@
 import type { Attempt, Checkpoint, Job } from '../../../shared/contracts/job.js';
-import { type AttemptState, type CheckpointState, submittedAt } from '../../../shared/contracts/job-state.js';
+import {
+  type AttemptState,
+  type CheckpointState,
+  straysOf,
+  submittedAt,
+} from '../../../shared/contracts/job-state.js';
 import { readResult } from '../../../shared/records/job-result.js';
 import { plural } from '../../../shared/runtime/units.js';
 import { type LiveWorker, readWorkers } from '../../../shared/state/fleet/read-workers.js';
@@ -15,17 +20,34 @@ function isoOrNull(ms: number | undefined): string | null {
   return ms === undefined ? null : iso(ms);
 }
 
-export function checkpointView({
-  id,
-  epoch,
-  created_at,
-  files,
-  bytes,
-  uploaded_bytes,
-  resumable,
-  warnings,
-}: CheckpointState): Checkpoint {
-  return { id, epoch, created_at: iso(created_at), files, bytes, uploaded_bytes, resumable, warnings };
+export function checkpointView(checkpoint: CheckpointState): Checkpoint {
+  const { id, epoch, created_at, saved_at, files, bytes, uploaded_bytes, resumable, ignored_by } = checkpoint;
+  const ignored = ignored_by
+    ? [`Attempt ${ignored_by} ignored it, so it is kept until the job completes.`]
+    : [];
+  return {
+    ...{ id, epoch, created_at: iso(created_at), saved_at: isoOrNull(saved_at) },
+    ...{ files, bytes, uploaded_bytes, resumable, warnings: [...checkpoint.warnings, ...ignored] },
+  };
+}
+
+/** A worker that was lost too soon, or that is of the first release, gives no verdict. */
+function resumeOf({ resume, resumed_from, script_started_at, ended_at }: AttemptState): Attempt['resume'] {
+  return resume ?? (resumed_from && script_started_at && ended_at ? 'unknown' : null);
+}
+
+function scriptEndOf({
+  script_started_at,
+  script_ended_at,
+  outcome,
+  last_seen_at,
+}: AttemptState): number | undefined {
+  return script_ended_at ?? (script_started_at && outcome === 'lost' ? last_seen_at : undefined);
+}
+
+/** A worker of the first release does not date its saves, so the end of the upload must do. */
+function lastSaveOf({ last_saved_at, last_checkpoint_at }: AttemptState): number | undefined {
+  return (last_saved_at ?? last_checkpoint_at) || undefined;
 }
 
 function attemptView(attempt: AttemptState): Attempt {
@@ -34,11 +56,15 @@ function attemptView(attempt: AttemptState): Attempt {
     worker_id: attempt.worker_id,
     started_at: iso(attempt.started_at),
     script_started_at: isoOrNull(attempt.script_started_at),
+    script_ended_at: isoOrNull(scriptEndOf(attempt)),
     last_checkpoint_at: isoOrNull(attempt.last_checkpoint_at),
+    last_saved_at: isoOrNull(lastSaveOf(attempt)),
     ended_at: isoOrNull(attempt.ended_at),
     outcome: attempt.outcome ?? null,
     reason: attempt.reason ?? null,
     resumed_from: attempt.resumed_from ?? null,
+    resumed_saved_at: isoOrNull(attempt.resumed_saved_at),
+    resume: resumeOf(attempt),
     fenced_writes: Object.keys(attempt.refused ?? {}).length,
   };
 }
@@ -59,7 +85,12 @@ function waitingReason(job: LiveJob, workers: LiveWorker[]): string | null {
 }
 
 function warningsOf(job: LiveJob): string[] {
-  const warnings = job.attempts.at(-1)?.warnings?.split('\n') ?? [];
+  // The first start-over names the checkpoint from before any work was thrown away.
+  const startOvers = job.attempts.flatMap((attempt) => attempt.resume_warning ?? []);
+  const warnings = [
+    ...startOvers.filter((_, index) => index === 0 || index === startOvers.length - 1),
+    ...(job.attempts.at(-1)?.warnings?.split('\n') ?? []),
+  ];
   if (job.needs_secrets && !job.has_secrets && job.state !== 'COMPLETED') {
     warnings.push(
       'Its secrets were lost with the data in Redis, so it cannot start another attempt. Submit it again.',
@@ -73,6 +104,7 @@ function jobView(job: LiveJob, workers: LiveWorker[], result: unknown): Job {
   const resumable = job.checkpoints.find((checkpoint) => checkpoint.resumable);
   const attempt = job.attempts.at(-1);
   const attempts = job.attempts.map(attemptView);
+  const strays = straysOf(job);
   return {
     job_id: job.job_id,
     name: job.name ?? null,
@@ -92,6 +124,7 @@ function jobView(job: LiveJob, workers: LiveWorker[], result: unknown): Job {
     checkpoint: latest ? checkpointView(latest) : null,
     checkpoint_age_seconds: resumable ? Math.max(0, job.read_at - resumable.created_at) / 1000 : null,
     checkpoint_problem: job.state === 'RUNNING' ? (attempt?.checkpoint_problem ?? null) : null,
+    strays: strays ? { files: strays.files, bytes: strays.bytes } : null,
     warnings: warningsOf(job),
     fenced_writes: attempts.reduce((sum, { fenced_writes }) => sum + fenced_writes, 0),
     attempts,

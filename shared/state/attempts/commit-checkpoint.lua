@@ -10,7 +10,7 @@ local attempt = job and findAttempt(job, args.fence)
 if attempt and (attempt.checkpoint_number or 0) >= args.number then return reply('done', { snapshot = snapshotOf(job) }) end
 if not holds(job, args.fence) or attempt.reported then return refuse(job, args.job_id, args.fence, 'checkpoint') end
 
-local changes = addCheckpoint(job, attempt, args.checkpoint, args.number, tonumber(job.keep_checkpoints))
+local changes = addCheckpoint(job, attempt, args.checkpoint, args.number, false)
 saveAttempt(job, attempt)
 updateJob(job, changes)
 return reply('done', { snapshot = snapshotOf(job) })

@@ -15,10 +15,9 @@ local outcome, closing, changes = args.outcome, job.hold == 'closing', {}
 if args.checkpoint then
   -- The job ended first, so a script that finished all the same leaves only files to download.
   if closing and outcome.kind == 'completed' then args.checkpoint.resumable = false end
-  local keep = outcome.kind == 'completed' and not closing and 1 or tonumber(job.keep_checkpoints)
-  changes = addCheckpoint(job, attempt, args.checkpoint, args.number, keep)
+  changes = addCheckpoint(job, attempt, args.checkpoint, args.number, outcome.kind == 'completed' and not closing)
 end
-attempt.reported = true
+attempt.reported, attempt.strays = true, args.facts.strays
 saveAttempt(job, attempt)
 freeSlot(attempt.worker_id, attempt.fence)
 

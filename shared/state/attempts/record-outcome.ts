@@ -4,9 +4,9 @@ import type {
   AttemptOutcome,
   UploadedCheckpoint,
 } from '../../contracts/attempt-report.js';
-import { parseCheckpointId } from '../../contracts/ids.js';
 import type { Redis } from '../redis.js';
 import { scriptBeside } from '../script.js';
+import { type CheckpointArguments, checkpointArguments } from './checkpoint-arguments.js';
 import { decodeWrite, type RawWrite, type WrittenJob } from './fenced-write.js';
 
 type Report = AttemptId & {
@@ -15,10 +15,8 @@ type Report = AttemptId & {
   checkpoint: UploadedCheckpoint | null;
 };
 
-const run = scriptBeside<Report & { number?: number }, RawWrite>(import.meta.url);
+const run = scriptBeside<Omit<Report, 'checkpoint'> & CheckpointArguments, RawWrite>(import.meta.url);
 
-export async function recordOutcome(redis: Redis, report: Report): Promise<WrittenJob> {
-  return decodeWrite(
-    await run(redis, { ...report, number: parseCheckpointId(report.checkpoint?.id ?? '')?.number }),
-  );
+export async function recordOutcome(redis: Redis, { checkpoint, ...report }: Report): Promise<WrittenJob> {
+  return decodeWrite(await run(redis, { ...report, ...checkpointArguments(checkpoint) }));
 }

@@ -37,7 +37,7 @@ function decodeWorker({ worker_id, fields, slots, held_for }: RawWorker): LiveWo
     mode: fields.mode,
     commands: Number(fields.commands ?? 0),
     seen_at: Number(fields.seen_at),
-    profile: JSON.parse(fields.profile),
+    profile: { version: null, abilities: [], ...JSON.parse(fields.profile) },
     taken: taken.map((slot) => ({ ...slot, gpus: luaList(slot.gpus) })),
     held_for,
   };

@@ -1,4 +1,4 @@
--- Keeps the sweep away from a checkpoint that is being read. A pin lapses unless it is renewed.
+-- Keeps the sweep away from a checkpoint, or the job's strays, while they are read. A pin lapses unless it is renewed.
 -- args: job_id, checkpoint_id, reader, for_ms (0 releases it)
 -- results: done | gone
 --@include jobs
@@ -14,6 +14,12 @@ end
 local known = call('ZSCORE', pins, pin)
 for _, checkpoint in ipairs(call('LRANGE', key('job', args.job_id, 'checkpoints'), 0, -1)) do
   known = known or cjson.decode(checkpoint).id == args.checkpoint_id
+end
+if not known then
+  for _, json in ipairs(call('LRANGE', key('job', args.job_id, 'attempts'), 0, -1)) do
+    local strays = cjson.decode(json).strays
+    if strays then known = strays.id == args.checkpoint_id end
+  end
 end
 if not known then return reply('gone') end
 

@@ -1,40 +1,83 @@
 --@include attempts
 -- What a worker records about its own attempt.
 
+local COPIED_FACTS = { 'resumed_from', 'resumed_saved_at', 'resume', 'resume_warning', 'checkpoint_problem' }
+
+local function markIgnored(job, attempt)
+  local list = key('job', job.job_id, 'checkpoints')
+  for i, json in ipairs(call('LRANGE', list, 0, -1)) do
+    local checkpoint = cjson.decode(json)
+    if checkpoint.id == attempt.resumed_from then
+      checkpoint.ignored_by = attempt.epoch
+      call('LSET', list, i - 1, cjson.encode(checkpoint))
+    end
+  end
+end
+
 local function noteFacts(job, attempt, facts)
   local warnings = table.concat(facts.warnings, '\n')
   local started = facts.script_started and not attempt.script_started_at
   local exited = facts.script_exited and not attempt.script_exited
-  if not (started or exited) and attempt.resumed_from == facts.resumed_from
-    and attempt.checkpoint_problem == facts.checkpoint_problem and (attempt.warnings or '') == warnings then
-    return
+  local startedOver = facts.resume == 'started_over' and attempt.resume ~= facts.resume
+  local changed = started or exited or (attempt.warnings or '') ~= warnings
+  for _, name in ipairs(COPIED_FACTS) do
+    changed = changed or attempt[name] ~= facts[name]
+    attempt[name] = facts[name]
   end
-  attempt.resumed_from, attempt.checkpoint_problem = facts.resumed_from, facts.checkpoint_problem
+  if not changed then return end
   attempt.warnings = warnings ~= '' and warnings or nil
   local changes = {}
   if started then
     attempt.script_started_at, changes.lost_at = now, false
     if job.lost_at then observe('recovery', now - job.lost_at) end
   end
-  if exited then attempt.script_exited, changes.run_deadline = true, false end
+  if exited then
+    attempt.script_exited, changes.run_deadline = true, false
+    attempt.script_ended_at = facts.script_ran_ms and math.min(now, attempt.script_started_at + facts.script_ran_ms)
+  end
+  if startedOver then markIgnored(job, attempt) end
   saveAttempt(job, attempt)
-  updateJob(job, changes, true)
+  updateJob(job, changes, not startedOver)
 end
 
--- Makes a checkpoint the job's latest, keeping `keep` resumable ones. Returns the changes to the job's fields.
-local function addCheckpoint(job, attempt, checkpoint, number, keep)
+-- A checkpoint in which only logs changed holds the save of the one before it.
+local function dateSave(attempt, checkpoint)
+  attempt.last_saved_at = attempt.last_saved_at or 0
+  if checkpoint.saved_ms_ago then
+    checkpoint.saved_at, checkpoint.saved_ms_ago = math.max(attempt.started_at, now - checkpoint.saved_ms_ago), nil
+    if checkpoint.resumable then attempt.last_saved_at = checkpoint.saved_at end
+  else
+    checkpoint.saved_at = attempt.last_saved_at > 0 and attempt.last_saved_at or attempt.resumed_saved_at
+  end
+end
+
+-- The `room` newest resumable checkpoints; and beside them, any that a script ignored or may be ignoring.
+local function checkpointsToKeep(job, attempt, room)
+  local kept = {}
+  for _, json in ipairs(call('LRANGE', key('job', job.job_id, 'checkpoints'), 0, -1)) do
+    local earlier = cjson.decode(json)
+    local inDoubt = earlier.id == attempt.resumed_from and attempt.resume ~= 'loaded'
+    if earlier.resumable and (room > 0 or earlier.ignored_by or inDoubt) then
+      table.insert(kept, json)
+      room = room - 1
+    end
+  end
+  return kept
+end
+
+-- Makes a checkpoint the job's latest, and its only one if it `completes` the job. Returns the changes to the job.
+local function addCheckpoint(job, attempt, checkpoint, number, completes)
   local list, newSave = key('job', job.job_id, 'checkpoints'), checkpoint.new_save
   observe('checkpoint_duration', checkpoint.duration_ms)
   count('checkpoint_uploaded_bytes', checkpoint.uploaded_bytes)
   checkpoint.epoch, checkpoint.new_save, checkpoint.duration_ms = attempt.epoch, nil, nil
   checkpoint.created_at = nextRevision(job)
+  dateSave(attempt, checkpoint)
 
-  local kept, room = { cjson.encode(checkpoint) }, checkpoint.resumable and keep - 1 or keep
-  for _, earlier in ipairs(call('LRANGE', list, 0, -1)) do
-    if #kept <= room and cjson.decode(earlier).resumable then table.insert(kept, earlier) end
-  end
+  local room = tonumber(job.keep_checkpoints) - (checkpoint.resumable and 1 or 0)
+  local kept = completes and {} or checkpointsToKeep(job, attempt, room)
   call('DEL', list)
-  call('RPUSH', list, unpack(kept))
+  call('RPUSH', list, cjson.encode(checkpoint), unpack(kept))
   scheduleCleanUp(job.job_id)
 
   attempt.checkpoint_number = number

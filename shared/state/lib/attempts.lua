@@ -133,11 +133,12 @@ local function loseAttempt(job, reason, mayReturn)
   freeSlot(attempt.worker_id, attempt.fence)
   if settleRecordedOutcome(job) then return end
   if job.hold == 'closing' then return closeHold(job) end
+  attempt.last_seen_at = tonumber(call('HGET', key('worker', attempt.worker_id), 'seen_at') or now)
   endAttempt(job, attempt, 'lost', reason)
   local changes = {
     losses = (job.losses or 0) + 1,
     lifetime_losses = (job.lifetime_losses or 0) + 1,
-    lost_at = call('HGET', key('worker', attempt.worker_id), 'seen_at') or now,
+    lost_at = attempt.last_seen_at,
   }
   local why
   if changes.losses > tonumber(job.max_losses) then

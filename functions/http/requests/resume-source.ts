@@ -1,0 +1,81 @@
+import pLimit from 'p-limit';
+import { JOB_ID } from '../../../shared/contracts/ids.js';
+import type { CheckpointState } from '../../../shared/contracts/job-state.js';
+import type { JobSpec, ResumeSource } from '../../../shared/contracts/submission.js';
+import { holdCheckpoint } from '../../../shared/records/checkpoint-pin.js';
+import { recordHeir } from '../../../shared/records/heirs.js';
+import { readSubmission } from '../../../shared/records/job-records.js';
+import { readJob } from '../../../shared/state/jobs/read-jobs.js';
+import type { Deps } from '../../deps.js';
+import { badRequest, quoted } from '../api-error.js';
+import type { Caller } from '../route.js';
+
+export interface FoundSource {
+  source: ResumeSource;
+  /** The request of the job that it belongs to. */
+  spec: JobSpec;
+}
+
+const RECORDS_AT_ONCE = 32;
+
+function chooseCheckpoint(jobId: string, checkpoints: CheckpointState[], wanted: string | undefined): string {
+  const named = checkpoints.find(({ id }) => id === wanted);
+  if (wanted !== undefined && !named) {
+    throw badRequest(
+      `resume_from names the unknown checkpoint ${quoted(wanted)}. GET /jobs/${jobId}/checkpoints lists those that the job keeps.`,
+    );
+  }
+  if (named && !named.resumable) {
+    throw badRequest(
+      `resume_from names checkpoint ${named.id}, which a stopped script left and which may be torn. Choose an earlier one.`,
+    );
+  }
+  const chosen = named ?? checkpoints.find(({ resumable }) => resumable);
+  if (!chosen?.files) throw badRequest(`resume_from: job ${jobId} has saved nothing to resume from.`);
+  return chosen.id;
+}
+
+/** Finds the checkpoints that one request's jobs start from, and pins them until `release`. */
+export class ResumeSources {
+  private readonly found = new Map<string, FoundSource>();
+  private readonly pins: (() => void)[] = [];
+
+  constructor(
+    private readonly deps: Deps,
+    private readonly caller: Caller,
+  ) {}
+
+  async find(reference: string): Promise<FoundSource> {
+    const found = this.found.get(reference) ?? (await this.pin(reference));
+    this.found.set(reference, found);
+    return found;
+  }
+
+  /** From here on the sweep leaves those checkpoints alone without a pin, even if their jobs are purged. */
+  async recordHeirs(specs: JobSpec[], jobIds: string[]): Promise<void> {
+    await pLimit(RECORDS_AT_ONCE).map(specs, async ({ resume_from }, index) => {
+      if (resume_from) await recordHeir(this.deps.store, resume_from, jobIds[index] as string);
+    });
+  }
+
+  release(): void {
+    for (const release of this.pins.splice(0)) release();
+  }
+
+  private async pin(reference: string): Promise<FoundSource> {
+    const { redis, store } = this.deps;
+    const [, job_id = '', wanted] = /^([^:]*)(?::(.*))?$/s.exec(reference.trim()) ?? [];
+    // The newest checkpoint can be rotated out between the two steps; then there is a later one.
+    for (;;) {
+      const job = JOB_ID.test(job_id) ? await readJob(redis, job_id) : undefined;
+      if (!job || (this.caller.role !== 'admin' && job.owner !== this.caller.name))
+        throw badRequest(`resume_from names the unknown job ${quoted(job_id)}.`);
+      const checkpoint_id = chooseCheckpoint(job_id, job.checkpoints, wanted);
+      const release = await holdCheckpoint(redis, job_id, checkpoint_id);
+      if (!release) continue;
+      this.pins.push(release);
+      const { spec } = await readSubmission(store, job_id);
+      return { source: { job_id, checkpoint_id, code: spec.code, output_dir: spec.output_dir }, spec };
+    }
+  }
+}

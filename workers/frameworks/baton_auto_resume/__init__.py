@@ -1,0 +1,69 @@
+"""Makes a training framework save when Baton asks, and resume from that save.
+
+This file is loaded into every interpreter of a job, so it only waits for a framework to be imported.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False  # Importing `typing` would take longer than all the rest.
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+# The module that defines a framework's trainer, and the file here that adapts it.
+ADAPTERS = {
+    "transformers.trainer": "for_transformers",
+    "lightning.pytorch.trainer.trainer": "for_lightning",
+    "pytorch_lightning.trainer.trainer": "for_lightning",
+    "keras": "for_keras",
+}
+
+
+def adapt(module: ModuleType) -> None:
+    from importlib import import_module
+
+    from .worker import standing_aside_on_error
+
+    with standing_aside_on_error(f"adapt {module.__name__}"):
+        import_module(f"{__name__}.{ADAPTERS[module.__name__]}").adapt(module)
+
+
+class ImportWatcher:
+    """An entry of `sys.meta_path` that leaves the finding to the others, and adapts what they have loaded."""
+
+    def __init__(self) -> None:
+        # Another watcher, such as wandb's, may ask every finder again.
+        self.finding: set[str] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in ADAPTERS or name in self.finding:
+            return None
+        from importlib.util import find_spec
+
+        self.finding.add(name)
+        try:
+            spec = find_spec(name)
+        finally:
+            self.finding.remove(name)
+        loader: Any = spec and spec.loader
+        if not hasattr(loader, "exec_module"):
+            return spec
+        execute = loader.exec_module
+
+        def execute_and_adapt(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ == name:
+                adapt(module)
+
+        loader.exec_module = execute_and_adapt
+        return spec
+
+
+def start() -> None:
+    started = any(isinstance(finder, ImportWatcher) for finder in sys.meta_path)
+    if "BATON_AUTO_RESUME_DIR" in os.environ and not started:
+        sys.meta_path.insert(0, ImportWatcher())

@@ -1,0 +1,123 @@
+"""One call of `train` or `fit`: when it saves, and where. The adapters say how."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Callable
+
+from . import worker
+from .identity import Identity
+from .ranks import Ranks
+from .records import Record, claim_record
+
+# Fills an empty folder with a save. Every rank calls it, with the same folder.
+Write = Callable[[Path], None]
+
+NOTHING, SAVE, HAND_OFF = range(3)
+
+
+class Call:
+    """Every rank makes the same calls of this class. Only the first keeps the record and talks to the worker."""
+
+    def __init__(self, ranks: Ranks, record: Record, passes_over: bool) -> None:
+        self.ranks = ranks
+        self.record = record
+        self.passes_over = passes_over
+        self.answered = ""
+        self.is_saving = True
+
+    @classmethod
+    def begin(cls, identify: Callable[[], Identity]) -> Call | None:
+        """None if auto_resume must stand aside."""
+        ranks, claimed = None, None
+        with worker.standing_aside_on_error("take part in this training"):
+            ranks = Ranks()
+            claimed = claim_record(identify()) if ranks.is_first else None
+        claimed = ranks and ranks.first_ranks(claimed)
+        return cls(ranks, *claimed) if ranks and claimed else None
+
+    def report(self, event: str, **facts: object) -> None:
+        if self.ranks.is_first:
+            worker.report(event, call=self.record.name, **facts)
+
+    def note_start(self, loaded_from: str | None, where: str) -> None:
+        """`loaded_from` is "baton" or "script", or None for a start from nothing. Call it once that is loaded."""
+        if loaded_from:
+            self.report("resumed", by=loaded_from, where=where, finished=self.record.finished)
+        else:
+            self.report("fresh", passes_over=self.passes_over)
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """Within this, the worker counts on its requests being answered."""
+        request = worker.current_request()
+        self.answered = "" if request == worker.HAND_OFF else request
+        self.report("training", seconds=self.record.seconds)
+        try:
+            yield
+        finally:
+            self.report("ended")
+
+    def save_if_asked(self, step: int, write: Write) -> None:
+        """For every moment between two optimiser steps from which training can go on."""
+        if not self.is_saving:
+            return
+        wish = NOTHING
+        request = worker.current_request() if self.ranks.is_first else ""
+        if request and request != self.answered:
+            self.answered = request
+            wish = HAND_OFF if request == worker.HAND_OFF else SAVE
+        wish = self.ranks.highest(wish)
+        if wish == NOTHING or not self.save(step, write, commit=wish == SAVE):
+            return
+        if wish == HAND_OFF:
+            # The worker ends this process, and then stores the folder. Any further step would be trained twice.
+            self.report("parked", step=step)
+            while True:
+                time.sleep(60)
+
+    def finish(self, step: int, write: Write) -> None:
+        if self.is_saving:
+            self.record.finished = True
+            self.save(step, write, commit=True)
+
+    def save(self, step: int, write: Write, commit: bool) -> bool:
+        started = time.monotonic()
+        # Checkpoints leave this folder out, so none holds half a save.
+        draft = self.record.folder / "draft"
+
+        def prepare() -> None:
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir(parents=True)
+
+        def publish() -> None:
+            record = self.record
+            record.step, record.saves, record.seconds = step, record.saves + 1, time.monotonic() - started
+            shutil.rmtree(record.folder / f"save-{record.saves}", ignore_errors=True)
+            draft.rename(record.folder / f"save-{record.saves}")
+            record.write()
+            for older in set(record.folder.glob("save-*")) - {record.save}:
+                shutil.rmtree(older)
+            if commit:
+                worker.commit()
+
+        if self.together(prepare) and self.together(lambda: write(draft), on_all=True) and self.together(publish):
+            self.report("saved", seconds=time.monotonic() - started)
+            return True
+        self.is_saving = False
+        shutil.rmtree(draft, ignore_errors=True)
+        self.report("ended")
+        return False
+
+    def together(self, work: Callable[[], None], on_all: bool = False) -> bool:
+        """Returns when every rank is done, and gives all the same answer: whether none failed."""
+        failed = True
+        with worker.standing_aside_on_error("save"):
+            if on_all or self.ranks.is_first:
+                work()
+            failed = False
+        return not self.ranks.highest(failed)

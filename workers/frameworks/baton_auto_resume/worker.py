@@ -1,0 +1,56 @@
+"""Talks to the worker, through files beside BATON_COMMIT_FILE. auto-resume.ts is the other end."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+JOB_ID = os.environ["JOB_ID"]
+SAVES_DIR = Path(os.environ["BATON_AUTO_RESUME_DIR"])
+COMMIT_FILE = Path(os.environ["BATON_COMMIT_FILE"])
+# Lasts for one attempt.
+RUN_DIR = COMMIT_FILE.parent
+HAND_OFF = "hand-off"
+
+
+class Unsupported(Exception):
+    """The framework, or this use of it, is not one that auto_resume knows."""
+
+
+def report(event: str, **facts: object) -> None:
+    # One appending write, so that the lines of several processes do not mix.
+    with suppress(OSError), open(RUN_DIR / "auto-resume.events", "ab", buffering=0) as events:
+        events.write(json.dumps({"event": event, **facts}).encode() + b"\n")
+
+
+def current_request() -> str:
+    """A number that changes whenever the worker wants a save, or HAND_OFF. Empty before the first."""
+    try:
+        return (RUN_DIR / "auto-resume.request").read_text()
+    except OSError:
+        return ""
+
+
+def commit() -> None:
+    """Returns once the worker has its own copy of the output."""
+    COMMIT_FILE.touch()
+    while COMMIT_FILE.exists():
+        time.sleep(0.005)
+
+
+def report_failure(doing: str, error: Exception) -> None:
+    cause = str(error) if isinstance(error, Unsupported) else f"{type(error).__name__}: {error}"
+    report("failed", doing=doing, cause=cause[:300])
+
+
+@contextmanager
+def standing_aside_on_error(doing: str) -> Iterator[None]:
+    """No error of ours may end the user's training."""
+    try:
+        yield
+    except Exception as error:
+        report_failure(doing, error)
