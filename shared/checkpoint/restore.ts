@@ -29,7 +29,7 @@ export interface RestoreOptions {
 }
 
 /** As text, since Node takes a negative number for "now"; and mid-microsecond, since it rounds down. */
-function timeOf({ mtime_us }: Entry): string {
+export function timeOf({ mtime_us }: Pick<Entry, 'mtime_us'>): string {
   return String((mtime_us + (mtime_us < 0 ? -0.5 : 0.5)) / 1e6);
 }
 

@@ -34,6 +34,7 @@ const PLAIN_SPEC: JobSpec = {
   ...{ dataset: null, base_model: null, priority: 0, max_worker_losses: 3, attempt_timeout_seconds: null },
   ...{ depends_on: [], depends_on_mode: 'completed', output_dir: 'output', checkpoint_mode: 'auto' },
   ...{ checkpoint_interval_seconds: 300, keep_checkpoints: 3, checkpoint_exclude: [] },
+  ...{ auto_resume: false, test_resume: false, resume_from: null },
   needs: { gpus: 0, vram_gb: 0, ram_gb: 0, disk_gb: 0, labels: {}, paths: [] },
 };
 
@@ -68,6 +69,9 @@ export async function openTestNode(
       spec: { ...PLAIN_SPEC, ...(typeof spec === 'string' ? { training_script: spec } : spec) },
       log: (line) => {
         seen.log += `${line}\n`;
+      },
+      warn: (text) => {
+        seen.log += `Warning: ${text}\n`;
       },
       onOutput: (source, chunk) => {
         seen[source] += chunk;

@@ -26,3 +26,8 @@ export function warn({ facts, log }: AttemptContext, text: string): void {
   facts.warnings.push(warning);
   log.say(`Warning: ${warning}`);
 }
+
+/** Takes a warning off the job, because it has turned out to be wrong. */
+export function withdrawWarning({ facts, log }: AttemptContext, text: string): void {
+  facts.warnings = facts.warnings.filter((warning) => warning !== log.masked(text));
+}

@@ -5,15 +5,16 @@ import { messageOf } from '../../shared/runtime/errors.js';
 import { KIB } from '../../shared/runtime/units.js';
 import { outlastOutage, pause } from '../../shared/runtime/waiting.js';
 import { layout } from '../../shared/storage/layout.js';
-import type { Checkpointer } from '../capture/checkpointer.js';
 import type { Restored } from '../capture/resume.js';
 import { describeExit } from '../process/exit-report.js';
 import type { ScriptExit } from '../process/script-process.js';
+import { KILLED_FOR_TEST } from '../resume/test-kill.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
 import { CannotStartYet, JobFailure, WorkerFault } from './failures.js';
 import { resumeCandidates } from './job-inputs.js';
 import { readResultValue } from './read-result.js';
+import type { ScriptWatchers } from './script-watchers.js';
 
 export interface Ending {
   outcome: AttemptOutcome;
@@ -22,7 +23,7 @@ export interface Ending {
 
 interface Run {
   exit: ScriptExit;
-  checkpointer: Checkpointer;
+  watchers: ScriptWatchers;
   workspace: Workspace;
   restored: Restored | null;
 }
@@ -33,12 +34,19 @@ const SHUTDOWN_LAG_MS = 500;
 
 /** Stores what the script left, and says what its exit means. */
 export async function endingOfExit(context: AttemptContext, run: Run): Promise<Ending> {
-  const { exit, checkpointer } = run;
+  const { exit } = run;
+  const { checkpointer, saves, wasKilledForTest } = run.watchers;
   context.uploads.throwIfAborted();
   if (context.interruptions.isStopped)
     return { outcome: { kind: 'stopped' }, checkpoint: await checkpointer.finish('crashed') };
+  if (exit.stoppedByBaton && wasKilledForTest)
+    return {
+      outcome: { kind: 'released', reason: KILLED_FOR_TEST },
+      checkpoint: await checkpointer.finish('killed'),
+    };
   if (exit.stoppedByBaton || (await wasShutDown(context, exit))) {
-    const checkpoint = await checkpointer.finish(endedInOrder(exit) ? 'stopped' : 'killed');
+    const how = endedInOrder(exit) ? 'stopped' : 'killed';
+    const checkpoint = await checkpointer.finish(saves.autoResume?.isParked ? 'parked' : how);
     return { outcome: drained(context), checkpoint };
   }
   if (exit.code !== 0) return failed(context, run);
@@ -110,7 +118,7 @@ async function completed(context: AttemptContext, { jobDir, outputDir }: Workspa
 
 async function failed(
   { claimed, log }: AttemptContext,
-  { exit, checkpointer, restored }: Run,
+  { exit, watchers: { checkpointer }, restored }: Run,
 ): Promise<Ending> {
   // Running out of time for what it left does not undo its failure.
   const checkpoint = await checkpointer.finish('crashed').catch(() => null);
@@ -124,7 +132,10 @@ async function failed(
 
 function retryHint(job: JobSnapshot, resumedFrom: string): string {
   const candidates = resumeCandidates(job);
-  const before = candidates[candidates.indexOf(resumedFrom) + 1];
+  // That of `resume_from` is not among them.
+  const before = candidates.includes(resumedFrom)
+    ? candidates[candidates.indexOf(resumedFrom) + 1]
+    : undefined;
   const remedy = before
     ? `retry from the checkpoint before: baton retry ${job.job_id} --checkpoint ${before}`
     : 'submit the job again: there is no checkpoint before it to retry from.';

@@ -1,14 +1,13 @@
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import { pause } from '../../shared/runtime/waiting.js';
-import { commitCheckpoint } from '../../shared/state/attempts/commit-checkpoint.js';
-import { Checkpointer } from '../capture/checkpointer.js';
-import { type Restored, restoreNewestIntact } from '../capture/resume.js';
 import type { ScriptExit } from '../process/script-process.js';
+import { restoreOutput } from '../resume/restore-output.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
 import { type Ending, endingOfExit, outcomeOfError } from './endings.js';
 import { CannotStartYet } from './failures.js';
-import { readSpec, requireSecrets, resumeCandidates, withDependencies } from './job-inputs.js';
+import { readSpec, requireSecrets, withDependencies } from './job-inputs.js';
+import { ScriptWatchers } from './script-watchers.js';
 import { superviseScript } from './supervise-script.js';
 
 /** Takes a claimed attempt through its stages, from an empty folder to its ending. */
@@ -18,6 +17,7 @@ export class Execution {
   exit: ScriptExit | undefined;
   private hasFetched = false;
   private workspace: Workspace | undefined;
+  private watchers: ScriptWatchers | undefined;
   /** Ends the set-up. Once the script runs, only being abandoned aborts it: a stop is then more gentle. */
   private readonly setUp = new AbortController();
 
@@ -46,6 +46,7 @@ export class Execution {
 
   /** Kills whatever still runs, and deletes the attempt's folder. */
   async cleanUp(): Promise<void> {
+    await this.watchers?.close();
     await this.workspace?.remove();
     this.occupiesSlot = false;
   }
@@ -57,23 +58,26 @@ export class Execution {
     this.occupiesSlot = true;
     const spec = await readSpec(host, writer.attempt.job_id, signal);
     const workspace = await this.prepareWorkspace(spec);
-    const restored = await this.restore(spec, workspace);
+    const restored = await restoreOutput(this.context, spec, workspace, signal);
     this.hasFetched = true;
     const resume = {
       resumed: restored?.restoredAnything ?? false,
       latestCheckpointFolder: restored?.latestCheckpointFolder ?? null,
+      written: restored?.written,
     };
+    const watchers = new ScriptWatchers(this.context, spec, workspace, restored);
+    this.watchers = watchers;
+    await watchers.beforeSetUp();
     await workspace.runSetupCommand(resume);
-
-    const checkpointer = this.createCheckpointer(spec, workspace, restored);
-    await checkpointer.prepare();
+    await watchers.beforeScript();
     signal.throwIfAborted();
+
     log.startScriptOutput();
     const script = await workspace.start(resume);
-    const exit = await superviseScript(this.context, script, checkpointer, signal);
+    const exit = await superviseScript(this.context, script, watchers, signal);
     this.exit = exit;
     this.occupiesSlot = false;
-    return endingOfExit(this.context, { exit, checkpointer, workspace, restored });
+    return watchers.conclude(await endingOfExit(this.context, { exit, watchers, workspace, restored }));
   }
 
   private prepareWorkspace(spec: JobSpec): Promise<Workspace> {
@@ -91,57 +95,11 @@ export class Execution {
         dependencies,
         signal,
         log: log.say,
+        warn: (text) => warn(this.context, text),
         onOutput: log.output,
       });
       await this.workspace.prepare();
       return this.workspace;
-    });
-  }
-
-  private async restore(spec: JobSpec, workspace: Workspace): Promise<Restored | null> {
-    const { host, claimed, writer, log, facts } = this.context;
-    const restored = await restoreNewestIntact({
-      store: host.store,
-      jobId: writer.attempt.job_id,
-      outputDir: workspace.outputDir,
-      visibleOutputDir: workspace.outputDirSeenByScript,
-      log: log.say,
-      candidates: resumeCandidates(claimed.job),
-      exclude: spec.checkpoint_exclude,
-      signal: this.setUp.signal,
-    });
-    if (restored) log.say(`Resuming from checkpoint ${restored.checkpointId}`);
-    facts.resumed_from = restored?.checkpointId;
-    for (const warning of restored?.warnings ?? []) warn(this.context, warning);
-    return restored;
-  }
-
-  private createCheckpointer(spec: JobSpec, workspace: Workspace, restored: Restored | null): Checkpointer {
-    const { host, writer, log, facts, uploads } = this.context;
-    return new Checkpointer({
-      store: host.store,
-      settings: host.settings,
-      jobId: writer.attempt.job_id,
-      fence: writer.attempt.fence,
-      spec,
-      jobDir: workspace.jobDir,
-      outputDir: workspace.outputDir,
-      visibleOutputDir: workspace.outputDirSeenByScript,
-      spoolDir: workspace.spoolDir,
-      commitFile: workspace.commitFile,
-      restored,
-      signal: uploads,
-      commit: (checkpoint, onOutage) =>
-        writer.writeAndRecord(
-          () => commitCheckpoint(host.redis, { ...writer.attempt, checkpoint }),
-          uploads,
-          { onOutage },
-        ),
-      reportProblem: (why) => {
-        facts.checkpoint_problem = why === null ? undefined : log.masked(why);
-      },
-      log: log.say,
-      warn: (text) => warn(this.context, text),
     });
   }
 }

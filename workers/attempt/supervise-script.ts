@@ -1,20 +1,22 @@
-import type { Checkpointer } from '../capture/checkpointer.js';
 import type { ScriptExit, ScriptProcess } from '../process/script-process.js';
 import type { AttemptContext } from './attempt-context.js';
+import type { ScriptWatchers } from './script-watchers.js';
 import { handOffScript, stopScript } from './stop-script.js';
 
 /** Checkpoints a script until it exits, and ends it if the attempt is interrupted. `setUp` kills it outright. */
 export async function superviseScript(
   { host, claimed, log, facts, interruptions, uploads }: AttemptContext,
   script: ScriptProcess,
-  checkpointer: Checkpointer,
+  watchers: ScriptWatchers,
   setUp: AbortSignal,
 ): Promise<ScriptExit> {
   const exited = new AbortController();
-  const running = { script, checkpointer, exited: exited.signal, say: log.say };
+  const { checkpointer, saves } = watchers;
+  const running = { script, checkpointer, saves, exited: exited.signal, say: log.say };
+  const startedAt = performance.now();
   facts.script_started = true;
   host.beat();
-  checkpointer.watch(script);
+  const watching = watchers.watch(script, exited.signal);
   for (const fatal of [setUp, uploads]) {
     if (fatal.aborted) script.kill();
     fatal.addEventListener('abort', () => script.kill(), { signal: exited.signal });
@@ -31,8 +33,10 @@ export async function superviseScript(
   const exit = await script.exited;
   exited.abort();
   facts.script_exited = true;
+  facts.script_ran_ms = Math.round(performance.now() - startedAt);
   // The time-out ends here, not after the final upload.
   if (claimed.job.timeout_ms) host.beat();
   log.endOutput();
+  await watching;
   return exit;
 }

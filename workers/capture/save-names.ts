@@ -8,7 +8,9 @@ const NOT_A_SAVE_EXTENSION =
   /\.(log(\.\d+)?|out|err|wandb|csv|tsv|jsonl|ndjson|ya?ml|toml|ini|cfg|md|html?|py[cio]?|ipynb|sh|so|o|c|cpp|cu|lock|pid|png|jpe?g|gif|svg|pdf|mp4|wav|arrow|parquet)$|\.tfevents\./i;
 const NOT_A_SAVE_WORD =
   /(^|[^a-z])(args|arguments|config|settings|options|h(yper)?params|meta(data)?|metrics?|history|results?|scores?|stats|logs?|stdout|stderr|vocab|tokenizer|cached?|pretrained|init(ial)?)([^a-z]|$)/i;
-const INPUT_FOLDER = /(^|\/)(\.?cache|__pycache__|site-packages|node_modules|pretrained|wandb)\//i;
+const INPUT_FOLDER = /(^|\/)(\.?cache|__pycache__|site-packages|node_modules|pretrained)\//i;
+const TRACKER_FOLDER = /(^|\/)wandb\//;
+const LOG = /\.(log(\.\d+)?|out|err)$|\.tfevents\./i;
 const DATA_FOLDER = /(^|\/)data(sets?)?\//i;
 
 /** Whether the name is one that people give to a model's weights. */
@@ -23,6 +25,10 @@ export function looksLikeModel(path: string): boolean {
     !name.endsWith('.index.json') &&
     !/\.txt$/.test(name)
   );
+}
+
+export function isNamedLikeLog(path: string): boolean {
+  return LOG.test(path);
 }
 
 export const UNLIKELY = 0;
@@ -40,6 +46,7 @@ export function likelihoodOfSave(path: string): number {
       /pretrained|tokenizer|spiece/i.test(name) || (NOT_A_SAVE_WORD.test(name) && !isNamedLikeSave);
     return isAuxiliary ? UNLIKELY : WEIGHTS;
   }
-  if (NOT_A_SAVE_EXTENSION.test(name) || NOT_A_SAVE_WORD.test(name)) return UNLIKELY;
+  if (NOT_A_SAVE_EXTENSION.test(name) || NOT_A_SAVE_WORD.test(name) || TRACKER_FOLDER.test(path))
+    return UNLIKELY;
   return isNamedLikeSave ? LIKELY : POSSIBLE;
 }

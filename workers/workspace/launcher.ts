@@ -1,7 +1,7 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { randomToken } from '../../shared/contracts/ids.js';
 import { Cgroup } from '../hardware/cgroup.js';
 import { removeTree } from '../inputs/folders.js';
@@ -31,10 +31,16 @@ interface Spare {
   supervisor: Supervisor;
 }
 
+const FRAMEWORKS = new URL('../frameworks/', import.meta.url);
 // Read once, so that upgrading Baton does not change them under a running worker.
 const PROGRAMS = {
   'supervisor.py': readFileSync(new URL('../process/supervisor.py', import.meta.url), 'utf8'),
   'make_environment.py': readFileSync(new URL('./make_environment.py', import.meta.url), 'utf8'),
+  ...Object.fromEntries(
+    readdirSync(FRAMEWORKS, { recursive: true, encoding: 'utf8' })
+      .filter((name) => name.endsWith('.py'))
+      .map((name) => [`frameworks/${name}`, readFileSync(new URL(name, FRAMEWORKS), 'utf8')]),
+  ),
 };
 
 /** Starts jobs' processes with one interpreter, in the sandbox or without. */
@@ -152,14 +158,14 @@ export class Launcher {
 
   /** Again on every check, in case somebody has emptied the work folder. */
   private async installTools(): Promise<void> {
-    await mkdir(join(this.toolsDir, 'bin'), { recursive: true });
     await mkdir(this.options.huggingFaceDir, { recursive: true });
     // Not links: a virtual environment's Python must be started by its own path.
     const shim = `#!/bin/sh\nexec '${this.python.executable.replaceAll("'", `'\\''`)}' "$@"\n`;
     for (const [name, content] of Object.entries({ ...PROGRAMS, 'bin/python': shim, 'bin/python3': shim })) {
       const path = join(this.toolsDir, name);
-      if ((await readFile(path, 'utf8').catch(() => '')) !== content)
-        await writeFile(path, content, { mode: 0o755 });
+      if ((await readFile(path, 'utf8').catch(() => '')) === content) continue;
+      await mkdir(dirname(path), { recursive: true });
+      await writeFile(path, content, { mode: 0o755 });
     }
   }
 

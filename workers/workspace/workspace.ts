@@ -1,11 +1,13 @@
 import { access, constants, lstat, mkdir, rm, writeFile } from 'node:fs/promises';
 import { delimiter, dirname, join, relative, resolve } from 'node:path';
+import type { Found } from '../../shared/checkpoint/listing.js';
 import { epochOf } from '../../shared/contracts/ids.js';
 import type { ErrorCode } from '../../shared/contracts/states.js';
 import type { InputSource, JobSpec, StoredFile } from '../../shared/contracts/submission.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { cleanTypedText } from '../../shared/runtime/typed-text.js';
 import { JobFailure, WorkerFault } from '../attempt/failures.js';
+import { latestMatch } from '../capture/latest-save.js';
 import { freeBytes, RESERVED_DISK_BYTES } from '../hardware/disk.js';
 import type { CacheLease } from '../inputs/cache.js';
 import { type Dependency, fetchDependencies } from '../inputs/dependencies.js';
@@ -14,7 +16,8 @@ import { type InputContext, InputFetcher } from '../inputs/input-fetcher.js';
 import type { OutputListener, ScriptProcess } from '../process/script-process.js';
 import { attemptShares, pathInside } from './attempt-folder.js';
 import { AttemptProcesses } from './attempt-processes.js';
-import { checkVariableSizes, expand, unsetNamesIn } from './command-line.js';
+import { addAutoResumeTo, withAutoResume } from './auto-resume-loading.js';
+import { checkVariableSizes, expand, expandResumeArguments } from './command-line.js';
 import { Environment } from './environment.js';
 import type { Launcher } from './launcher.js';
 import { reservePort } from './ports.js';
@@ -32,6 +35,8 @@ export interface WorkspaceJob {
   signal: AbortSignal;
   /** Baton's own lines. */
   log: (line: string) => void;
+  /** Shown on the job. */
+  warn: (text: string) => void;
   /** The output of builds, the setup command and the script. */
   onOutput: OutputListener;
 }
@@ -40,6 +45,8 @@ export interface Resume {
   resumed: boolean;
   /** Relative to the output folder. */
   latestCheckpointFolder: string | null;
+  /** The restored files that a script wrote. */
+  written?: Found[];
 }
 
 /** What a workspace needs of the node that it is on. */
@@ -61,6 +68,7 @@ export class Workspace {
   readonly outputDir: string;
   readonly spoolDir: string;
   readonly commitFile: string;
+  readonly saveFile: string;
   readonly outputDirSeenByScript: string;
   private readonly folder: string;
   private readonly scriptFile: string;
@@ -78,6 +86,7 @@ export class Workspace {
     this.outputDir = resolve(this.jobDir, job.spec.output_dir);
     this.spoolDir = join(this.folder, 'spool');
     this.commitFile = join(this.folder, 'run/commit');
+    this.saveFile = join(this.folder, 'run/save');
     this.outputDirSeenByScript = host.sandboxed
       ? pathInside(attemptShares(this.folder), this.outputDir)
       : this.outputDir;
@@ -92,7 +101,7 @@ export class Workspace {
       const { spec, signal, log } = job;
       checkVariableSizes({ ...spec.env, ...job.secrets, TRAINING_CONFIG: spec.training_config });
       this.releases.push(host.cache.huggingFace.use(), host.lendGpus(job.gpus));
-      const keep = (lease: CacheLease): void => void this.releases.push(lease.release);
+      const { keep } = this.inputs;
       const processes = new AttemptProcesses(await this.workingLauncher(), this.folder, job);
       const environment = new Environment({
         ...{ cache: host.cache, env: host.env, processes, signal, log, keep },
@@ -105,17 +114,22 @@ export class Workspace {
       this.releases.push(release);
       this.found.MASTER_PORT = String(port);
 
-      const inputs = { ...host, signal, log, keep };
-      const fetcher = new InputFetcher(inputs);
+      const fetcher = new InputFetcher(this.inputs);
       if (spec.code) await fetcher.project(spec.code, this.jobDir);
       await Promise.all([this.writeScript(), this.makeOutputDir()]);
       await this.fetchInput(fetcher, 'dataset', spec.dataset);
       await this.fetchInput(fetcher, 'base model', spec.base_model);
-      await fetchDependencies(job.dependencies, join(this.folder, 'inputs/jobs'), inputs, (path) =>
+      await fetchDependencies(job.dependencies, join(this.folder, 'inputs/jobs'), this.inputs, (path) =>
         processes.seen(path),
       );
-      await environment.prepare(spec.requirements, Boolean(spec.setup_command?.trim()));
+      await environment.prepare(spec.requirements, spec.auto_resume || Boolean(spec.setup_command?.trim()));
+      if (spec.auto_resume) await addAutoResumeTo(environment.python, processes, host.variables.forScripts);
     });
+  }
+
+  /** For another job's project, which this one's is compared with. */
+  unpackProject(code: NonNullable<JobSpec['code']>, into: string): Promise<void> {
+    return this.blaming('setup_failed', () => new InputFetcher(this.inputs).project(code, into));
   }
 
   async runSetupCommand(resume: Resume): Promise<void> {
@@ -133,19 +147,17 @@ export class Workspace {
   }
 
   start(resume: Resume): Promise<ScriptProcess> {
-    const { spec, log } = this.job;
-    return this.blaming('script_failed', () => {
+    const { spec } = this.job;
+    return this.blaming('script_failed', async () => {
       const { processes, environment } = this.prepared;
       const variables = this.jobVariables(resume);
       const argv = spec.command
         ? expand(spec.command, variables)
         : [environment.python, processes.seen(this.scriptFile)];
-      if (resume.resumed) {
-        const unset = unsetNamesIn(spec.resume_args, variables);
-        if (unset.length === 0) argv.push(...expand(spec.resume_args, variables));
-        else log(`Leaving out resume_args, because ${unset.join(' and ')} is not set`);
-      }
-      return processes.start('script_failed', { argv, variables: this.allVariables(variables) });
+      if (resume.resumed) argv.push(...(await this.resumeArguments(variables, resume.written ?? [])));
+      const all = this.allVariables(variables);
+      const complete = spec.auto_resume ? withAutoResume(all, processes, this.outputDirSeenByScript) : all;
+      return processes.start('script_failed', { argv, variables: complete });
     });
   }
 
@@ -154,6 +166,26 @@ export class Workspace {
     await this.opened?.processes.close();
     for (const release of this.releases.splice(0)) release();
     await removeTree(this.folder);
+  }
+
+  private get inputs(): InputContext {
+    const { signal, log } = this.job;
+    return { ...this.host, signal, log, keep: (lease: CacheLease) => void this.releases.push(lease.release) };
+  }
+
+  private async resumeArguments(variables: Variables, written: Found[]): Promise<string[]> {
+    const { spec, warn } = this.job;
+    const output = this.outputDirSeenByScript;
+    const { words, missing } = await expandResumeArguments(spec.resume_args, variables, async (glob) => {
+      const within = glob.startsWith(`${output}/`) ? glob.slice(output.length) : glob;
+      const path = await latestMatch(within, written, spec.output_dir);
+      return path && join(output, path);
+    });
+    if (missing.length === 0) return words;
+    warn(
+      `Leaving out resume_args, because ${missing.join(' and ')}. The script starts as it did the first time.`,
+    );
+    return [];
   }
 
   private get prepared(): { processes: AttemptProcesses; environment: Environment } {
@@ -243,6 +275,7 @@ export class Workspace {
       INPUTS_DIR: processes.seen(join(this.folder, 'inputs/jobs')),
       BATON_EPOCH: String(epochOf(fence)),
       BATON_COMMIT_FILE: processes.seen(this.commitFile),
+      BATON_SAVE_FILE: processes.seen(this.saveFile),
       CUDA_VISIBLE_DEVICES: gpus.join(','),
     };
     if (resumed) variables.BATON_RESUMED = '1';

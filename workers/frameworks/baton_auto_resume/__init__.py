@@ -26,8 +26,9 @@ ADAPTERS = {
 def adapt(module: ModuleType) -> None:
     from importlib import import_module
 
-    from .worker import standing_aside_on_error
+    from .worker import report, standing_aside_on_error
 
+    report("imported")
     with standing_aside_on_error(f"adapt {module.__name__}"):
         import_module(f"{__name__}.{ADAPTERS[module.__name__]}").adapt(module)
 

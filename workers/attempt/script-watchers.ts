@@ -1,0 +1,114 @@
+import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
+import type { JobSpec } from '../../shared/contracts/submission.js';
+import type { Outage } from '../../shared/runtime/errors.js';
+import { commitCheckpoint } from '../../shared/state/attempts/commit-checkpoint.js';
+import { Checkpointer } from '../capture/checkpointer.js';
+import type { Restored } from '../capture/resume.js';
+import type { DatedSave } from '../capture/save-dates.js';
+import type { ScriptProcess } from '../process/script-process.js';
+import { ResumeJudge } from '../resume/resume-judge.js';
+import { SaveRequests } from '../resume/save-requests.js';
+import { TestKill } from '../resume/test-kill.js';
+import { StrayKeeper } from '../strays/stray-keeper.js';
+import type { Workspace } from '../workspace/node-runtime.js';
+import { type AttemptContext, warn } from './attempt-context.js';
+import type { Ending } from './endings.js';
+
+/** Everything that follows one attempt's script from outside, and what each part tells the others. */
+export class ScriptWatchers {
+  readonly checkpointer: Checkpointer;
+  readonly saves: SaveRequests;
+  wasKilledForTest = false;
+  private readonly judge: ResumeJudge | undefined;
+  private readonly strays: StrayKeeper;
+  private readonly testKill: TestKill;
+  private script: ScriptProcess | undefined;
+
+  constructor(
+    private readonly context: AttemptContext,
+    spec: JobSpec,
+    workspace: Workspace,
+    restored: Restored | null,
+  ) {
+    const { host, claimed, writer, log, facts, uploads } = context;
+    this.judge = restored ? new ResumeJudge(context, spec, workspace, restored) : undefined;
+    this.saves = new SaveRequests(context, spec, workspace, (start) => this.judge?.noteTrainingStart(start));
+    this.strays = new StrayKeeper(context, workspace);
+    this.testKill = new TestKill(spec, claimed.job);
+    this.checkpointer = new Checkpointer({
+      store: host.store,
+      settings: host.settings,
+      jobId: writer.attempt.job_id,
+      fence: writer.attempt.fence,
+      spec,
+      jobDir: workspace.jobDir,
+      outputDir: workspace.outputDir,
+      visibleOutputDir: workspace.outputDirSeenByScript,
+      spoolDir: workspace.spoolDir,
+      commitFile: workspace.commitFile,
+      restored,
+      signal: uploads,
+      commit: (checkpoint, onOutage) => this.commit(checkpoint, onOutage),
+      reportProblem: (why) => {
+        facts.checkpoint_problem = why === null ? undefined : log.masked(why);
+      },
+      log: log.say,
+      warn: (text) => warn(context, text),
+      onWritten: async (written) => this.judge?.noteWritten(written),
+      onSave: (save, stage) => (stage === 'copied' ? this.saves.noteSave(save) : this.killIfTesting(save)),
+    });
+  }
+
+  async beforeSetUp(): Promise<void> {
+    await this.judge?.open();
+  }
+
+  /** What the folders hold now, the script did not write or read. */
+  async beforeScript(): Promise<void> {
+    await this.judge?.afterSetUp();
+    await this.checkpointer.prepare();
+    await this.strays.prepare();
+  }
+
+  /** Resolves soon after `exited` aborts. */
+  async watch(script: ScriptProcess, exited: AbortSignal): Promise<void> {
+    this.script = script;
+    this.checkpointer.watch(script);
+    await Promise.all([
+      this.saves.run(this.checkpointer, exited),
+      this.judge?.watch(exited),
+      this.strays.watch(exited),
+    ]);
+  }
+
+  /** Adds the last findings to the attempt's facts, and stores what the script left outside its output. */
+  async conclude(ending: Ending): Promise<Ending> {
+    await this.judge?.conclude();
+    if (ending.outcome.kind === 'completed') this.saves.noteCompletion();
+    const [stray, ...more] = await this.strays.find();
+    if (!stray) return ending;
+    // The machine may be gone before the strays are stored, and they must not cost the checkpoint.
+    const early = ending.outcome.kind === 'drained' ? ending.checkpoint : null;
+    if (early) await this.commit(early);
+    await this.strays.keep([stray, ...more]);
+    return early ? { ...ending, checkpoint: null } : ending;
+  }
+
+  async close(): Promise<void> {
+    await this.judge?.close();
+  }
+
+  private commit(checkpoint: UploadedCheckpoint, onOutage?: (outage: Outage) => void): Promise<void> {
+    const { host, writer, uploads } = this.context;
+    const write = () => commitCheckpoint(host.redis, { ...writer.attempt, checkpoint });
+    return writer.writeAndRecord(write, uploads, { onOutage });
+  }
+
+  private killIfTesting(save: DatedSave): void {
+    const { facts, log } = this.context;
+    if (facts.script_exited || this.wasKilledForTest || !this.testKill.isDueAfter(save)) return;
+    this.wasKilledForTest = true;
+    log.say('The first save is stored: killing the script, to test whether it resumes');
+    this.script?.kill();
+  }
+}
