@@ -10,7 +10,7 @@ const WATCH_MS = 1500;
 const LOGS_AT_ONCE = 64;
 
 /** Says why the job waits, whenever that changes. */
-async function explainWaits(handle: JobHandle, signal: AbortSignal): Promise<void> {
+export async function explainWaits(handle: JobHandle, signal: AbortSignal): Promise<void> {
   let said: string | null = null;
   for (await pause(WATCH_MS, signal); !signal.aborted; await pause(WATCH_MS, signal)) {
     const job = await handle.status().catch(() => null);
@@ -35,13 +35,14 @@ function reportEnd(job: Job): void {
 }
 
 /** Prints the jobs' logs until all have ended, and gives them as they ended. */
-export async function follow(handles: JobHandle[], names: string[]): Promise<Job[]> {
+export async function follow(handles: JobHandle[], names: string[], aside?: boolean): Promise<Job[]> {
   const watching = new AbortController();
   if (handles[0]) void explainWaits(handles[0], watching.signal);
   const width = names.reduce((most, name) => Math.max(most, name.length), 0);
   try {
     return await pLimit(LOGS_AT_ONCE).map(handles, async (handle, index) => {
       await printLog(handle.logs(), {
+        aside,
         prefix: handles.length > 1 ? `${names[index]?.padEnd(width)} | ` : '',
       });
       const job = await handle.wait();

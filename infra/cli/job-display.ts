@@ -1,4 +1,5 @@
-import type { Attempt, Job } from '../../shared/contracts/job.js';
+import { phasesOf, runTime, timeLost } from '../../shared/contracts/attempt-times.js';
+import type { Job } from '../../shared/contracts/job.js';
 import { hasEnded } from '../../shared/contracts/states.js';
 import { formatBytes, formatDuration, plural } from '../../shared/runtime/units.js';
 import { printTable } from './table.js';
@@ -9,10 +10,6 @@ const RESULT_SHOWN = 500;
 
 export function ago(time: string): string {
   return `${formatDuration(Math.max(0, Date.now() - Date.parse(time)))} ago`;
-}
-
-function lengthOf({ started_at, ended_at }: Attempt): number {
-  return Math.max(0, (ended_at ? Date.parse(ended_at) : Date.now()) - Date.parse(started_at));
 }
 
 function checkpointAge({ checkpoint_age_seconds: seconds }: Job): string {
@@ -26,6 +23,7 @@ function headlineOf(job: Job): string | null {
   // The last line of a traceback names the exception.
   if (hasEnded(job.state)) return job.error?.trim().split('\n').at(-1) ?? null;
   if (job.state !== 'RUNNING') return job.waiting_reason;
+  if (job.attempts.at(-1)?.resume === 'started_over') return 'started over, ignoring its checkpoint';
   return job.checkpoint_problem ?? (job.checkpoint && `checkpoint ${checkpointAge(job)}`);
 }
 
@@ -37,9 +35,7 @@ export function printJobTable(jobs: Job[]): void {
       job.name,
       { text: job.state, color: STATE_COLORS[job.state] },
       job.worker_id,
-      job.attempts.length > 0
-        ? formatDuration(job.attempts.reduce((sum, each) => sum + lengthOf(each), 0))
-        : null,
+      job.attempts.length > 0 ? formatDuration(runTime(job, Date.now())) : null,
       ago(job.created_at),
       headlineOf(job),
     ]),
@@ -51,6 +47,18 @@ function checkpointLine(job: Job): string {
   if (!checkpoint) return hasEnded(job.state) ? 'none' : 'none yet';
   const size = `${plural(checkpoint.files, 'file')}, ${formatBytes(checkpoint.bytes)}`;
   return `${checkpointAge(job)}: ${size} (${checkpoint.id}${checkpoint.resumable ? '' : ', for download only'})`;
+}
+
+function straysLine({ job_id, strays }: Job): string | null {
+  if (!strays) return null;
+  const size = `${plural(strays.files, 'file')}, ${formatBytes(strays.bytes)}`;
+  return `${size}, saved outside the output folder: baton download ${job_id} --strays`;
+}
+
+function timeLostLine(job: Job): string | null {
+  const { unsaved, recovery } = timeLost(job, Date.now());
+  if (unsaved + recovery === 0) return null;
+  return `${formatDuration(unsaved + recovery)} (${formatDuration(unsaved)} of work not saved, ${formatDuration(recovery)} to recover)`;
 }
 
 export function printJobStatus(job: Job): void {
@@ -66,6 +74,8 @@ export function printJobStatus(job: Job): void {
     ['Priority', job.priority === 0 ? null : String(job.priority)],
     ['After', job.depends_on.join(', ')],
     ['Checkpoint', checkpointLine(job)],
+    ['Strays', straysLine(job)],
+    ['Time lost', timeLostLine(job)],
     ...[...warnings].map((warning): [string, string | null] => ['Warning', warning]),
     ['Result', job.state === 'COMPLETED' ? headlineOf(job) : null],
     ['Error', job.error && (job.error_code ? `${job.error_code}: ${job.error}` : job.error)],
@@ -82,13 +92,14 @@ export function printJobStatus(job: Job): void {
   if (job.attempts.length === 0) return;
   print('');
   printTable(
-    ['ATTEMPT', 'WORKER', 'STARTED', 'RAN', 'RESUMED FROM', 'OUTCOME', 'WHY'],
-    job.attempts.map((attempt) => [
+    ['ATTEMPT', 'WORKER', 'STARTED', 'RAN', 'RESUMED FROM', 'RESUME', 'OUTCOME', 'WHY'],
+    phasesOf(job, Date.now()).map(({ attempt, scriptStart, scriptEnd }) => [
       String(attempt.epoch),
       attempt.worker_id,
       ago(attempt.started_at),
-      formatDuration(lengthOf(attempt)),
+      formatDuration(scriptEnd - scriptStart),
       attempt.resumed_from,
+      attempt.resume === 'started_over' ? { text: 'started over', color: 'red' } : attempt.resume,
       attempt.outcome ?? 'under way',
       [
         attempt.reason?.split(/:?\n/)[0],

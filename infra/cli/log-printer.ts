@@ -7,6 +7,8 @@ export interface Printing {
   prefix?: string;
   /** Everything goes to stdout, in place of only what the script wrote there. */
   merged?: boolean;
+  /** Everything goes to stderr, as stdout is wanted for something else. */
+  aside?: boolean | undefined;
   json?: boolean | undefined;
 }
 
@@ -15,7 +17,7 @@ const FLUSH_CHARACTERS = 2 ** 16;
 /** Prints a log, with one write for the lines that arrive together. */
 export async function printLog(
   lines: AsyncIterable<LogLine>,
-  { prefix = '', merged, json }: Printing,
+  { prefix = '', merged, aside, json }: Printing,
 ): Promise<void> {
   let stream: NodeJS.WriteStream = process.stdout;
   let pending = '';
@@ -25,7 +27,7 @@ export async function printLog(
   };
   try {
     for await (const line of lines) {
-      const wanted = merged || line.source === 'stdout' ? process.stdout : process.stderr;
+      const wanted = merged || (line.source === 'stdout' && !aside) ? process.stdout : process.stderr;
       if (wanted !== stream || pending.length > FLUSH_CHARACTERS) flush();
       if (stream.writableNeedDrain) await once(stream, 'drain');
       stream = wanted;

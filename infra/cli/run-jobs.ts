@@ -11,10 +11,12 @@ import type { Plan } from './requests/plan.js';
 import { send } from './requests/send.js';
 import { saveOutput } from './save-output.js';
 import { onStopSignal } from './signals.js';
-import { note, shellWord } from './terminal.js';
+import { note, printJson, shellWord } from './terminal.js';
+import { followResumeTest, isResumeTest } from './test-resume.js';
 
 export interface RunFlags {
   output?: string;
+  json?: boolean;
 }
 
 /** Found out before the job runs, not after. */
@@ -27,17 +29,24 @@ function checkOutputPlace({ output }: RunFlags): void {
 async function followAndSave(
   handles: JobHandle[],
   plan: Plan,
-  output: string | undefined,
+  { output, json }: RunFlags,
   saves: boolean,
 ): Promise<number> {
+  if (handles[0] && isResumeTest(plan)) return followResumeTest(handles[0], json);
   const names = handles.map(({ id }, index) => plan.jobs[index]?.request.name ?? id);
-  const jobs = await follow(handles, names);
+  const jobs = await follow(handles, names, json);
   for (const [index, handle] of handles.entries()) {
-    if (!jobs[index]?.checkpoint?.files) continue;
+    const { checkpoint, strays } = jobs[index] ?? {};
     const place = output && handles.length > 1 ? join(output, handle.id) : output;
-    if (saves) note(`Its output is in ${await saveOutput(handle, place)}`);
-    else if (handles.length === 1) note(`Get its output with: baton download ${handle.id}`);
+    if (checkpoint?.files && saves) note(`Its output is in ${await saveOutput(handle, place)}`);
+    else if (checkpoint?.files && handles.length === 1)
+      note(`Get its output with: baton download ${handle.id}`);
+    if (!strays) continue;
+    const what = 'The models that it saved outside its output folder';
+    if (saves) note(`${what} are in ${await saveOutput(handle, undefined, { strays: true })}`, 'yellow');
+    else note(`${what} were kept: baton download ${handle.id} --strays`, 'yellow');
   }
+  if (json) printJson({ jobs });
   return exitStatusOf(jobs);
 }
 
@@ -63,7 +72,7 @@ export async function runOnServer(command: Command, plan: Plan, flags: RunFlags)
   parting = `Stopped following. ${howToGoOn(handles, plan)}`;
   const what = handles.length === 1 ? `job ${handles[0]?.id}` : plural(handles.length, 'job');
   note(`Submitted ${what}. Ctrl-C only stops following.`);
-  return followAndSave(handles, plan, flags.output, flags.output !== undefined);
+  return followAndSave(handles, plan, flags, flags.output !== undefined);
 }
 
 /** What a job asks of a worker by label or path, this machine's one worker offers. */
@@ -95,7 +104,7 @@ export async function runLocally(plan: Plan, flags: RunFlags): Promise<number> {
   try {
     handles = await send(baton, plan);
     note('Running on this machine. Ctrl-C stops the job.');
-    const status = await followAndSave(handles, plan, flags.output, true);
+    const status = await followAndSave(handles, plan, flags, true);
     return interruptedWith ?? status;
   } finally {
     await baton.stop();

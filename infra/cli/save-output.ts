@@ -7,13 +7,13 @@ import { note } from './terminal.js';
 
 const DEFAULT_PARENT = 'baton-output';
 
-/** Downloads a job's output, by default to baton-output/ID. Gives the place. */
+/** Downloads a job's output, by default to baton-output/ID, or its strays, to ID-strays. Gives the place. */
 export async function saveOutput(
   job: JobHandle,
   destination: string | undefined,
-  options: Pick<DownloadOptions, 'checkpoint' | 'overwrite'> = {},
+  options: Pick<DownloadOptions, 'checkpoint' | 'strays' | 'overwrite'> = {},
 ): Promise<string> {
-  const place = destination ?? join(DEFAULT_PARENT, job.id);
+  const place = destination ?? join(DEFAULT_PARENT, options.strays ? `${job.id}-strays` : job.id);
   if (destination === undefined) {
     mkdirSync(DEFAULT_PARENT, { recursive: true });
     // Keeps the weights out of git, and out of the next upload of this project.

@@ -11,6 +11,8 @@ import { counted, type TransferOptions } from './progress.js';
 export interface DownloadOptions extends TransferOptions {
   /** Default: the latest. */
   checkpoint?: string | undefined;
+  /** Instead of a checkpoint, the models that the script saved outside its output folder. */
+  strays?: boolean | undefined;
   /** Allows a destination that already holds files. Those of the same name are replaced. */
   overwrite?: boolean | undefined;
   /** Told of a link that was changed or left out, because it leads outside the folder. */
@@ -78,6 +80,7 @@ export async function download(
   }
   const query = {
     checkpoint: options.checkpoint,
+    strays: options.strays ? 'true' : undefined,
     format: asArchive && /\.zip$/i.test(destination) ? 'zip' : undefined,
   };
 

@@ -108,6 +108,7 @@ export function listProject(
       else if (['pyvenv.cfg', 'conda-meta'].some((sign) => isFolder && existsSync(join(absolute, sign)))) {
         skip('a virtual environment');
       } else if (absolute === resolve(root, outputDir)) skip("the job's output folder starts empty", true);
+      else if (path === '_baton/') skip("another job's saves; go on from them with --resume-from", true);
       else if (isFolder) visit(absolute, rules);
       else if (!stat.isFile() && !stat.isSymbolicLink()) skip('not a regular file');
       else {

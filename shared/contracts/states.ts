@@ -61,3 +61,6 @@ export type Role = (typeof ROLES)[number];
 /** What a resumed attempt's script did with the save that was restored for it. */
 export const RESUME_VERDICTS = ['loaded', 'started_over', 'unknown'] as const;
 export type ResumeVerdict = (typeof RESUME_VERDICTS)[number];
+
+/** The `reason` of the attempt that `test_resume` ends. Later attempts and the CLI know it by this. */
+export const KILLED_FOR_TEST = 'it was killed after its first save, to test whether it resumes';

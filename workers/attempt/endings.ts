@@ -1,5 +1,6 @@
 import type { AttemptOutcome, UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import type { JobSnapshot } from '../../shared/contracts/job-state.js';
+import { KILLED_FOR_TEST } from '../../shared/contracts/states.js';
 import { storeResult } from '../../shared/records/job-result.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { KIB } from '../../shared/runtime/units.js';
@@ -8,7 +9,6 @@ import { layout } from '../../shared/storage/layout.js';
 import type { Restored } from '../capture/resume.js';
 import { describeExit } from '../process/exit-report.js';
 import type { ScriptExit } from '../process/script-process.js';
-import { KILLED_FOR_TEST } from '../resume/test-kill.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
 import { CannotStartYet, JobFailure, WorkerFault } from './failures.js';

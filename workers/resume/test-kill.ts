@@ -1,10 +1,9 @@
 import type { JobSnapshot } from '../../shared/contracts/job-state.js';
+import { KILLED_FOR_TEST } from '../../shared/contracts/states.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import { isAutoSave } from '../capture/auto-saves.js';
 import type { DatedSave } from '../capture/save-dates.js';
 import { LIKELY, likelihoodOfSave } from '../capture/save-names.js';
-
-export const KILLED_FOR_TEST = 'it was killed after its first save, to test whether it resumes';
 
 /** For `test_resume`: picks the moment at which to kill the script, once in the job's life. */
 export class TestKill {

@@ -9,6 +9,7 @@ import { print, printJson } from '../terminal.js';
 interface Flags {
   output?: string;
   checkpoint?: string;
+  strays?: boolean;
   overwrite?: boolean;
   json?: boolean;
 }
@@ -19,6 +20,7 @@ export function define(command: Command): void {
     .argument('[destination]', 'a folder to unpack into, or a .tar.gz or .zip (default: baton-output/ID)')
     .option('-o, --output <destination>', 'the same, as a flag')
     .option('--checkpoint <id>', 'an earlier one; "baton status --checkpoints" lists them')
+    .option('--strays', 'instead, the models that it saved outside its output folder')
     .option('--overwrite', 'replace files that are already there')
     .option('--json', 'print JSON');
   addApiFlags(command).action(async (typed: string, destination: string | undefined, flags: Flags) => {

@@ -4,15 +4,18 @@ import { addExamples } from '../flags.js';
 import { addJobFlags } from '../requests/job-flags.js';
 import { planOf, printPlan } from '../requests/plan.js';
 import { type RunFlags, runLocally, runOnServer } from '../run-jobs.js';
+import { isResumeTest, prepareResumeTest } from '../test-resume.js';
 
 export function define(command: Command): void {
   addJobFlags(command)
     .optionsGroup('Options:')
     .option('--local', 'run on this machine, with no server')
-    .option('-o, --output <folder>', 'download the output there at the end (with --local: baton-output/ID)');
+    .option('-o, --output <folder>', 'download the output there at the end (with --local: baton-output/ID)')
+    .option('--json', 'print JSON at the end, and the log to stderr');
   addApiFlags(command).action(async (_, flags: RunFlags & { dryRun?: boolean; local?: boolean }) => {
     const plan = await planOf(command);
-    if (flags.dryRun) return printPlan(plan, false);
+    if (isResumeTest(plan)) prepareResumeTest(plan);
+    if (flags.dryRun) return printPlan(plan, flags.json);
     process.exitCode = await (flags.local ? runLocally(plan, flags) : runOnServer(command, plan, flags));
   });
   addExamples(
@@ -20,6 +23,7 @@ export function define(command: Command): void {
     'baton run train.py',
     'baton run train.py --gpus 1 -o weights -- --epochs 3',
     'baton run . -- python -m mypackage.train',
-    'baton run --local train.py',
+    'baton run . --auto-resume -- python train.py',
+    'baton run --local --test-resume train.py',
   );
 }

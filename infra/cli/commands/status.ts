@@ -23,7 +23,7 @@ export function define(command: Command): void {
         if (flags.json) return printJson({ spec });
         const { stringify } = await import('yaml');
         const given = Object.entries(spec).filter(
-          ([, value]) => !/^(null|\[]|{})$/.test(JSON.stringify(value)),
+          ([, value]) => !/^(null|false|\[]|{})$/.test(JSON.stringify(value)),
         );
         return print(harmless(stringify(Object.fromEntries(given), { blockQuote: 'literal' })).trimEnd());
       }

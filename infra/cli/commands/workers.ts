@@ -28,6 +28,7 @@ function rowOf(worker: Worker): Cell[] {
     Object.entries(worker.labels)
       .map((pair) => pair.join('='))
       .join(','),
+    worker.version,
     ago(worker.last_heartbeat_at),
     [worker.problem, ...skipped, worker.jobs.join(' ')].filter(Boolean).join('; '),
   ];
@@ -58,7 +59,11 @@ export function define(command: Command): void {
       const workers = await baton.workers();
       if (flags.json) printJson({ workers });
       else if (workers.length === 0) note('No worker is connected. Start one with: baton worker');
-      else printTable(['ID', 'STATE', 'JOBS', 'GPUS', 'RAM', 'LABELS', 'SEEN', 'DETAIL'], workers.map(rowOf));
+      else
+        printTable(
+          ['ID', 'STATE', 'JOBS', 'GPUS', 'RAM', 'LABELS', 'VERSION', 'SEEN', 'DETAIL'],
+          workers.map(rowOf),
+        );
     },
   );
   addExamples(

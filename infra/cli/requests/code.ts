@@ -69,7 +69,8 @@ export async function codeOf(
     name: request.name ?? (origin && basename(resolve(origin))),
     requirements: requirementsFor(draft, context.notes),
   };
-  const files = project ? await context.listProject(project, request.output_dir ?? undefined) : undefined;
+  const outputDir = request.output_dir ?? (request.auto_resume === true ? '.' : undefined);
+  const files = project ? await context.listProject(project, outputDir) : undefined;
   if (!script) {
     // A field that is misspelt is for the API to name.
     if (request.command || request.training_script || Object.keys(draft.places).length > 0)

@@ -56,6 +56,8 @@ function fieldValue(file: YamlFile, field: string, node: unknown): unknown {
     case 'setup_command':
       return texts().join(' && ');
     case 'requires_gpu':
+    case 'auto_resume':
+    case 'test_resume':
       return readBoolean(text()) ?? text();
     case 'training_script':
       return text();

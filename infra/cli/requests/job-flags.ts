@@ -27,7 +27,10 @@ const PLAIN_FLAGS: Record<string, Record<string, string>> = {
     '--max-worker-losses <n>': 'lost workers that it survives in a row (default: 3)',
   },
   'Checkpoints:': {
-    '--output-dir <folder>': 'the folder to checkpoint (default: output)',
+    '--auto-resume': 'make the Hugging Face Trainer, Lightning or Keras save and resume',
+    '--resume-from <job[:checkpoint]>': "start from another job's checkpoint",
+    '--test-resume': 'kill it after its first save; "run" then says whether it resumed, and ends it',
+    '--output-dir <folder>': 'the folder to checkpoint (default: output; with --auto-resume: .)',
     '--checkpoint-mode <mode>': 'auto (default), interval or explicit',
     '--checkpoint-interval-seconds <s>': 'the longest between two (default: 300)',
     '--keep-checkpoints <n>': 'how many to keep (default: 3)',
@@ -81,6 +84,9 @@ export function addJobFlags(command: Command): Command {
     command.optionsGroup(heading);
     for (const [flag, description] of Object.entries(flags)) command.option(flag, description);
   }
+  command
+    .optionsGroup('Checkpoints:')
+    .option('--no-auto-resume', 'not even if BATON_AUTO_RESUME or the job file says so');
   return command.showHelpAfterError(
     `The script's own flags go after "--". See "baton ${command.name()} --help".`,
   );

@@ -83,8 +83,9 @@ async function jobsOf(draft: Draft, origin: number, context: CodeContext): Promi
 }
 
 export async function planOf(command: Command): Promise<Plan> {
-  const { maxProjectBytes: maxBytes, maxBatchJobs } = settingsOf(command);
+  const { maxProjectBytes: maxBytes, maxBatchJobs, autoResume } = settingsOf(command);
   const drafts = await draftsOf(command);
+  if (autoResume) for (const { request } of drafts) request.auto_resume ??= true;
   const sizes = drafts.map(({ sweep }) =>
     Object.values(sweep).reduce((product, values) => product * values.length, 1),
   );

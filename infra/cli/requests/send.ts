@@ -3,6 +3,7 @@ import type { Baton } from '../../../shared/client/baton.js';
 import { ApiError } from '../../../shared/client/errors.js';
 import type { JobHandle } from '../../../shared/client/job-handle.js';
 import type { FileList } from '../../../shared/client/project-files.js';
+import { JOB_ID } from '../../../shared/contracts/ids.js';
 import type { JobRequest } from '../../../shared/contracts/job-request.js';
 import { UserError } from '../../../shared/runtime/errors.js';
 import { findJob } from '../job-lookup.js';
@@ -49,10 +50,18 @@ export async function send(baton: Baton, plan: Plan, onSubmitting?: () => void):
     return found;
   }
 
+  /** The job may be given by a name, which may itself hold a colon. */
+  async function sourceOf(typed: string): Promise<string> {
+    const [, job = '', checkpoint] = /^(.*?)(?::(\d[^:]*))?$/s.exec(typed.trim()) ?? [];
+    const isWhole = JOB_ID.test(job.split(':')[0] ?? '');
+    return isWhole ? typed : [await idOf(job), checkpoint ?? []].flat().join(':');
+  }
+
   const requests: JobRequest[] = [];
   for (const job of plan.jobs) {
     const request = { ...job.request };
     if (request.depends_on) request.depends_on = await dependenciesOf(job);
+    if (typeof request.resume_from === 'string') request.resume_from = await sourceOf(request.resume_from);
     if (job.project) request.code_ref = await uploadProject(job.project);
     for (const [field, path] of Object.entries(job.uploads))
       Object.assign(request, { [field]: await uploadInput(path) });

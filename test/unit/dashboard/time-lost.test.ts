@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { timeLost } from '../../../functions/dashboard/page/job/attempt-times.js';
+import { timeLost } from '../../../shared/contracts/attempt-times.js';
 import type { Attempt } from '../../../shared/contracts/job.js';
 
 /** Takes when it started, ran its script, last saved and ended. */

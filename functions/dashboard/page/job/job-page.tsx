@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import { runTime, timeLost } from '../../../../shared/contracts/attempt-times.js';
 import type { Checkpoint, Job } from '../../../../shared/contracts/job.js';
 import { hasEnded, type Role } from '../../../../shared/contracts/states.js';
 import { formatDuration } from '../../../../shared/runtime/units.js';
@@ -10,7 +11,6 @@ import { jobLink, jobsLink, useTitle } from '../navigation.js';
 import { Action } from '../parts/action.js';
 import { Badge } from '../parts/badge.js';
 import { Ago, Card, Empty, Fact } from '../parts/layout.js';
-import { runTime, timeLost } from './attempt-times.js';
 import { Checkpoints, canRetry } from './checkpoints.js';
 import { Request } from './request.js';
 import { Timeline } from './timeline.js';
@@ -26,6 +26,16 @@ function Heading({ job }: { job: Job }): JSX.Element {
         {job.checkpoint && (
           <a class="button" href={`${path}/artifact`} download>
             Download output
+          </a>
+        )}
+        {job.strays && (
+          <a
+            class="button"
+            href={`${path}/artifact?strays=true`}
+            title="Models saved outside the output folder"
+            download
+          >
+            Download strays
           </a>
         )}
         {canRetry(job) && <Action label="Retry" tone="primary" run={() => send('POST', `${path}/retry`)} />}

@@ -44,6 +44,10 @@ function Spec({ spec }: { spec: JobSpec }): JSX.Element {
       <Source title="Script" text={spec.training_script} />
       <Source title="Command" text={commandLine(spec.command)} />
       <Source title="On resume" text={commandLine(spec.resume_args)} />
+      <Fact title="Auto-resume">{spec.auto_resume && 'on'}</Fact>
+      <Fact title="Starts from">
+        {spec.resume_from && `${spec.resume_from.job_id}:${spec.resume_from.checkpoint_id}`}
+      </Fact>
       <Source title="Set-up" text={spec.setup_command} />
       <Source title="Requirements" text={spec.requirements} />
       <Source title="Config" text={spec.training_config === '{}' ? null : spec.training_config} />

@@ -1,10 +1,10 @@
 import type { JSX } from 'preact';
+import { hasFailed, type Phases, phasesOf } from '../../../../shared/contracts/attempt-times.js';
 import type { Attempt, Checkpoint, Job } from '../../../../shared/contracts/job.js';
 import { hasEnded } from '../../../../shared/contracts/states.js';
 import { formatDuration } from '../../../../shared/runtime/units.js';
 import { Badge } from '../parts/badge.js';
 import { Card } from '../parts/layout.js';
-import { hasFailed, phasesOf } from './attempt-times.js';
 
 interface Props {
   job: Job;
@@ -16,7 +16,7 @@ interface Props {
 type Scale = (time: number) => number;
 
 const KEY = {
-  setup: 'Set-up',
+  setup: 'Not running',
   work: 'Running',
   unsaved: 'Unsaved work',
   saved: 'Checkpoint',
@@ -31,12 +31,15 @@ function clock(time: number, withDay: boolean): string {
 }
 
 function Bar({
-  attempt,
+  phases,
   checkpoints,
-  now,
   at,
-}: Omit<Props, 'job'> & { attempt: Attempt; at: Scale }): JSX.Element {
-  const { start, scriptStart, unsavedFrom, end } = phasesOf(attempt, now);
+}: {
+  phases: Phases;
+  checkpoints: Checkpoint[];
+  at: Scale;
+}): JSX.Element {
+  const { attempt, start, scriptStart, unsavedFrom, scriptEnd, end } = phases;
   const span = (kind: keyof typeof KEY, from: number, to: number): JSX.Element | false =>
     to > from && (
       <i
@@ -46,15 +49,17 @@ function Bar({
       />
     );
   const kept = checkpoints.filter(({ epoch, resumable }) => resumable && epoch === attempt.epoch);
-  // An attempt's last checkpoint is known even when it is no longer kept.
-  const saves =
-    kept.length > 0 ? kept.map(({ created_at }) => created_at) : [attempt.last_checkpoint_at ?? []].flat();
+  // An attempt's last save is known even when it is no longer kept.
+  const saves = [...kept.map(({ saved_at }) => saved_at), attempt.last_saved_at].flatMap((time) =>
+    time && Date.parse(time) >= start ? Date.parse(time) : [],
+  );
   return (
     <>
       {span('setup', start, scriptStart)}
       {span('work', scriptStart, unsavedFrom)}
-      {span('unsaved', unsavedFrom, end)}
-      {saves.map(Date.parse).map((time) => (
+      {span('unsaved', unsavedFrom, scriptEnd)}
+      {span('setup', scriptEnd, end)}
+      {[...new Set(saves)].map((time) => (
         <i
           key={time}
           class="saved"
@@ -69,10 +74,16 @@ function Bar({
   );
 }
 
-function AttemptRow({ attempt, now }: { attempt: Attempt; now: number }): JSX.Element {
-  const { start, end } = phasesOf(attempt, now);
+function resumeRemark({ resume, resumed_from }: Attempt): string | null {
+  if (!resumed_from) return null;
+  if (resume === 'loaded') return `resumed from checkpoint ${resumed_from}`;
+  if (resume === 'started_over') return `ignored checkpoint ${resumed_from}`;
+  return `was given checkpoint ${resumed_from}${resume ? ', and may or may not have loaded it' : ''}`;
+}
+
+function AttemptRow({ attempt, start, end }: Phases): JSX.Element {
   const remarks = [
-    attempt.resumed_from && `resumed from checkpoint ${attempt.resumed_from}`,
+    resumeRemark(attempt),
     attempt.reason?.replace(/:$/, ''),
     attempt.fenced_writes > 0 && `late writes refused: ${attempt.fenced_writes}`,
   ];
@@ -82,6 +93,7 @@ function AttemptRow({ attempt, now }: { attempt: Attempt; now: number }): JSX.El
         Attempt {attempt.epoch} on <strong>{attempt.worker_id}</strong>
       </span>
       {attempt.outcome ? <Badge status={attempt.outcome} /> : <span class="badge active">In progress</span>}
+      {attempt.resume === 'started_over' && <Badge status={attempt.resume} />}
       <span class="number">{formatDuration(end - start)}</span>
       <span class="muted">{remarks.filter(Boolean).join(' · ')}</span>
     </li>
@@ -89,7 +101,7 @@ function AttemptRow({ attempt, now }: { attempt: Attempt; now: number }): JSX.El
 }
 
 export function Timeline({ job, checkpoints, now }: Props): JSX.Element {
-  const phases = job.attempts.map((attempt) => phasesOf(attempt, now));
+  const phases = phasesOf(job, now);
   const from = phases[0]?.start ?? now;
   const to = Math.max(from + 1, phases.at(-1)?.end ?? now, hasEnded(job.state) ? 0 : now);
   const at: Scale = (time) => Math.min(100, (100 * (time - from)) / (to - from));
@@ -113,10 +125,10 @@ export function Timeline({ job, checkpoints, now }: Props): JSX.Element {
           <div class="lane" key={worker}>
             <span class="clip">{worker}</span>
             <div class="track">
-              {job.attempts
-                .filter(({ worker_id }) => worker_id === worker)
-                .map((attempt) => (
-                  <Bar key={attempt.epoch} attempt={attempt} checkpoints={checkpoints} now={now} at={at} />
+              {phases
+                .filter(({ attempt }) => attempt.worker_id === worker)
+                .map((each) => (
+                  <Bar key={each.attempt.epoch} phases={each} checkpoints={checkpoints} at={at} />
                 ))}
             </div>
           </div>
@@ -131,8 +143,8 @@ export function Timeline({ job, checkpoints, now }: Props): JSX.Element {
         </div>
       </div>
       <ol class="attempts">
-        {job.attempts.map((attempt) => (
-          <AttemptRow key={attempt.epoch} attempt={attempt} now={now} />
+        {phases.map((each) => (
+          <AttemptRow key={each.attempt.epoch} {...each} />
         ))}
       </ol>
     </Card>

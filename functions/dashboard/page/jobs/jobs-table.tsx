@@ -1,8 +1,8 @@
 import type { JSX } from 'preact';
+import { runTime } from '../../../../shared/contracts/attempt-times.js';
 import type { Job } from '../../../../shared/contracts/job.js';
 import { formatDuration } from '../../../../shared/runtime/units.js';
 import { serverNow } from '../api/requests.js';
-import { runTime } from '../job/attempt-times.js';
 import { jobLink, jobsLink } from '../navigation.js';
 import { Badge } from '../parts/badge.js';
 import { Ago } from '../parts/layout.js';

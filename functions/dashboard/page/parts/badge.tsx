@@ -2,7 +2,7 @@ import type { JSX } from 'preact';
 import type { Attempt } from '../../../../shared/contracts/job.js';
 import type { JobState, WorkerState } from '../../../../shared/contracts/states.js';
 
-type Status = Lowercase<JobState> | WorkerState | NonNullable<Attempt['outcome']>;
+type Status = Lowercase<JobState> | WorkerState | NonNullable<Attempt['outcome']> | 'started_over';
 
 const TONES: Partial<Record<Status, string>> = {
   running: 'active',
@@ -12,6 +12,7 @@ const TONES: Partial<Record<Status, string>> = {
   failed: 'bad',
   lost: 'bad',
   timed_out: 'bad',
+  started_over: 'bad',
   set_aside: 'bad',
   pending_review: 'warn',
   draining: 'warn',
