@@ -4,7 +4,9 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig(({ mode }) => ({
   test: {
     // The install check needs the package registries, so it runs on its own.
-    include: [mode === 'install' ? 'test/install/*.test.ts' : 'test/{unit,integration,chaos}/**/*.test.ts'],
+    include: [
+      mode === 'install' ? 'test/install/*.test.ts' : 'test/{unit,integration,releases,chaos}/**/*.test.ts',
+    ],
     globalSetup: 'test/support/global-setup.ts',
     setupFiles: 'test/support/output-on-failure.ts',
     testTimeout: mode === 'install' ? 600_000 : 120_000,

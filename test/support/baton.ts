@@ -27,14 +27,16 @@ export interface BatonOptions extends ProcessOptions {
   /** Put before the command, such as ['ip', 'netns', 'exec', 'node-a']. */
   wrapper?: string[];
   name?: string;
+  /** The entry point of another build, such as a release's. Default: today's. */
+  main?: string;
 }
 
 /** Starts the built `baton` command. A variable set to undefined is left out. */
 export function baton(
   args: string[],
-  { wrapper = [], name, env, ...options }: BatonOptions = {},
+  { wrapper = [], name, main = BATON_MAIN, env, ...options }: BatonOptions = {},
 ): TestProcess {
-  return new TestProcess(name ?? `baton ${args[0]}`, [...wrapper, process.execPath, BATON_MAIN, ...args], {
+  return new TestProcess(name ?? `baton ${args[0]}`, [...wrapper, process.execPath, main, ...args], {
     ...options,
     env: { ...cleanEnv(), ...env },
   });
