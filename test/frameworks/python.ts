@@ -1,21 +1,44 @@
 import { execFileSync, spawnSync } from 'node:child_process';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { cacheFolder } from '../../shared/runtime/user-folders.js';
 
 const CPU_INDEX = 'https://download.pytorch.org/whl/cpu';
-const PACKAGES = ['torch', 'transformers', 'accelerate', 'lightning'];
+const REQUIREMENTS = fileURLToPath(new URL('requirements.txt', import.meta.url));
 
-/** An interpreter with the frameworks, installed once into Baton's cache folder. */
+/** One thread makes the weights repeatable. Nothing may leave the machine. */
+export const QUIET_CPU = {
+  OMP_NUM_THREADS: '1',
+  CUDA_VISIBLE_DEVICES: '',
+  GLOO_SOCKET_IFNAME: 'lo',
+  HF_HUB_OFFLINE: '1',
+  HF_HUB_DISABLE_TELEMETRY: '1',
+  KERAS_BACKEND: process.env.KERAS_BACKEND ?? 'torch',
+};
+
+/** FRAMEWORKS_PYTHON, or else an interpreter with the frameworks, installed once into Baton's cache folder. */
 export function frameworksPython(): string {
+  if (process.env.FRAMEWORKS_PYTHON) return process.env.FRAMEWORKS_PYTHON;
   const venv = join(cacheFolder(), 'frameworks-venv');
-  const python = join(venv, 'bin/python');
-  if (spawnSync(python, ['-c', `import ${PACKAGES.join(', ')}`]).status === 0) return python;
-  const install = ['-m', 'pip', 'install'];
+  const [python, stamp] = [join(venv, 'bin/python'), join(venv, 'installed.txt')];
+  const wanted = readFileSync(REQUIREMENTS, 'utf8');
+  if (existsSync(stamp) && readFileSync(stamp, 'utf8') === wanted) return python;
+  const pip = ['-m', 'pip', 'install', '--quiet', '--disable-pip-version-check'];
   execFileSync('python3', ['-m', 'venv', venv], { stdio: 'inherit' });
   // Where this index cannot be reached, the next command takes the far larger default build.
-  spawnSync(python, [...install, '--retries', '1', '--timeout', '10', '--index-url', CPU_INDEX, 'torch'], {
-    stdio: 'inherit',
-  });
-  execFileSync(python, [...install, ...PACKAGES], { stdio: 'inherit' });
+  const fromCpuIndex = [
+    '--retries',
+    '0',
+    '--timeout',
+    '10',
+    '--index-url',
+    CPU_INDEX,
+    '--constraint',
+    REQUIREMENTS,
+  ];
+  spawnSync(python, [...pip, ...fromCpuIndex, 'torch'], { stdio: 'ignore' });
+  execFileSync(python, [...pip, '--requirement', REQUIREMENTS], { stdio: 'inherit' });
+  writeFileSync(stamp, wanted);
   return python;
 }

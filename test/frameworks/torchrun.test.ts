@@ -1,6 +1,4 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: jobs name their variables this way
-// torchrun listens on every interface. To keep that private, run this file in a network namespace:
-// unshare -rn sh -c "ip link set lo up; npx vitest run -c test/frameworks/vitest.config.ts torchrun"
 import { expect, onTestFinished, test } from 'vitest';
 import { randomToken, sha256Hex } from '../../shared/contracts/ids.js';
 import { tarOf } from '../support/archives.js';
@@ -39,7 +37,7 @@ if dist.get_rank() == 0:
 dist.destroy_process_group()
 `;
 
-test.each(SANDBOXES)(
+test.skipIf(!process.env.PRIVATE_NETWORK).each(SANDBOXES)(
   'two torchrun jobs share a worker, and survive its drain (sandbox %s)',
   async (sandbox) => {
     const env = { BATON_PYTHON: frameworksPython(), BATON_SANDBOX: sandbox, BATON_DRAIN_SECONDS: '120' };

@@ -5,7 +5,7 @@ export default defineConfig((environment) => ({
   test: {
     ...base(environment).test,
     include: ['test/frameworks/*.test.ts'],
-    // The files share one Python environment, which the first of them installs.
+    // Each training keeps a core busy.
     fileParallelism: false,
     testTimeout: 3_600_000,
     hookTimeout: 3_600_000,

@@ -1,0 +1,148 @@
+import { cpSync, readFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import fc from 'fast-check';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { type Cluster, startCluster } from '../support/cluster.js';
+import { tempFolder } from '../support/temp-folder.js';
+import { TestProcess } from '../support/test-process.js';
+import { until } from '../support/until.js';
+import { frameworksPython, QUIET_CPU } from './python.js';
+import { FAULTS, SEED, stepsIn, weightDifference } from './weights.js';
+
+const PATIENCE_MS = 600_000;
+const STEPS = 40 + 60 * FAULTS;
+const python = frameworksPython();
+const variables = { ...QUIET_CPU, STEPS: String(STEPS), FAULTS: String(2 * FAULTS) };
+
+let cluster: Cluster;
+beforeAll(async () => {
+  // The sandbox is used where it works, as it is by default.
+  cluster = await startCluster({ store: 's3', env: { BATON_PYTHON: python, BATON_SANDBOX: undefined } });
+});
+afterAll(() => cluster?.stop());
+
+function project(files: Record<string, string> = {}): string {
+  const folder = tempFolder(files);
+  cpSync(new URL('scripts', import.meta.url), folder, { recursive: true });
+  return folder;
+}
+
+/** Without Baton, so this also shows that saving for it changes nothing. */
+async function undisturbedWeights(command: string[], cwd: string): Promise<Buffer> {
+  const env = {
+    ...process.env,
+    ...variables,
+    PATH: dirname(python) + delimiter + process.env.PATH,
+    TMPDIR: tempFolder(),
+  };
+  const run = new TestProcess('undisturbed', command, { cwd, env });
+  expect((await run.exited).code, run.output).toBe(0);
+  return readFileSync(join(cwd, 'model.pt'));
+}
+
+async function submit(command: string[], folder: string): Promise<string> {
+  const flags = Object.entries(variables).flatMap(([name, value]) =>
+    value ? ['-e', `${name}=${value}`] : [],
+  );
+  const { stdout, stderr, code } = await cluster.cli([
+    ...['submit', folder, '--auto-resume', '--max-worker-losses', String(FAULTS), ...flags, '--', ...command],
+  ]);
+  expect(code, stderr).toBe(0);
+  return stdout.trim();
+}
+
+async function stepsByAttempt(id: string): Promise<number[][]> {
+  return (await cluster.logs(id))
+    .split(/^\[baton] Attempt \d+ on .*$/m)
+    .slice(1)
+    .map(stepsIn);
+}
+
+/** Kills one worker and drains the next, over and over, each after a seeded number of steps. */
+async function runThroughFaults(command: string[], folder: string) {
+  const id = await submit(command, folder);
+  const waits = fc.sample(fc.noBias(fc.integer({ min: 3, max: 16 })), { seed: SEED, numRuns: 2 * FAULTS });
+  for (const [index, steps] of waits.entries()) {
+    const job = await until(
+      async () => {
+        const [job, byAttempt] = await Promise.all([cluster.job(id), stepsByAttempt(id)]);
+        return (job.error || (job.checkpoint?.saved_at && (byAttempt[index]?.length ?? 0) >= steps)) && job;
+      },
+      `${steps} steps of attempt ${index + 1}`,
+      PATIENCE_MS,
+    );
+    expect(job.state, await cluster.logs(id)).toBe('RUNNING');
+    const worker = cluster.worker(job.worker_id);
+    if (index % 2 === 1) await worker.terminate();
+    await worker.restart();
+  }
+  const job = await cluster.untilJob(id, 'COMPLETED', PATIENCE_MS);
+  const [steps, artifact, log] = await Promise.all([
+    stepsByAttempt(id),
+    cluster.artifact(id),
+    cluster.logs(id),
+  ]);
+  expect(job.attempts.map(({ outcome }) => outcome)).toEqual([
+    ...waits.map((_, index) => (index % 2 ? 'drained' : 'lost')),
+    'completed',
+  ]);
+  expect(
+    job.attempts.map(({ resume }) => resume),
+    log,
+  ).toEqual([null, ...waits.map(() => 'loaded')]);
+  expect(log).not.toContain('Warning: auto_resume');
+  expect(job.warnings).toEqual([]);
+  expect(steps.at(-1)?.at(-1)).toBe(STEPS);
+  expect(Object.keys(artifact).filter((path) => path.startsWith('_baton'))).toEqual([]);
+  // For each drain, how many steps the next attempt trained again.
+  const repeated = steps.flatMap((each, index) =>
+    index % 2 ? (each.at(-1) ?? 0) + 1 - (steps[index + 1]?.[0] ?? 0) : [],
+  );
+  return { repeated, artifact, log };
+}
+
+async function expectExactResume(command: string[], files?: Record<string, string>) {
+  const [weights, run] = await Promise.all([
+    undisturbedWeights(command, project(files)),
+    runThroughFaults(command, project(files)),
+  ]);
+  expect(run.repeated, run.log).toEqual(Array(FAULTS).fill(0));
+  expect(weightDifference(python, weights, run.artifact['model.pt'] as Buffer)).toBe(0);
+  return run;
+}
+
+test('a Trainer that never saves, behind a shell that sets PYTHONPATH, beside a sitecustomize', async () => {
+  const files = { 'src/sitecustomize.py': 'print("the user\'s sitecustomize ran")' };
+  const { log } = await expectExactResume(['sh', '-c', 'PYTHONPATH=src python trainer.py; exit $?'], files);
+  expect(log).toContain("the user's sitecustomize ran");
+});
+
+test('a Trainer for each fold, which saves and resumes by itself in dated folders', async () => {
+  const { artifact } = await expectExactResume(['python', 'folds.py']);
+  expect(
+    Object.keys(artifact).filter((path) => path.endsWith('/trainer_state.json')).length,
+  ).toBeGreaterThanOrEqual(10);
+});
+
+test.each([
+  ['TRL', ['python', 'sft.py']],
+  ['Lightning', ['python', 'fit_lightning.py', 'lightning', '1']],
+])('%s', async (_, command) => {
+  await expectExactResume(command);
+});
+
+test.skipIf(!process.env.PRIVATE_NETWORK).each([
+  ['a Trainer under torchrun', ['torchrun', '--standalone', '--nproc-per-node', '2', 'trainer.py']],
+  [
+    'pytorch_lightning, which starts a second process',
+    ['python', 'fit_lightning.py', 'pytorch_lightning', '2'],
+  ],
+])('%s', async (_, command) => {
+  await expectExactResume(command);
+});
+
+test('Keras repeats at most the epoch that it was in', async () => {
+  const { repeated, artifact } = await runThroughFaults(['python', 'fit_keras.py'], project());
+  for (const steps of repeated) expect([0, 1, 2, 3, 4]).toContain(steps);
+  expect(artifact).toHaveProperty(['model.keras']);
+});

@@ -1,0 +1,35 @@
+import importlib
+import sys
+
+import torch
+from pace import STEPS, after_step
+
+pl = importlib.import_module(sys.argv[1])
+
+
+class Model(pl.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.net = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.Dropout(0.2), torch.nn.Linear(32, 1))
+
+    def training_step(self, batch, index):
+        return torch.nn.functional.mse_loss(self.net(batch[0]), batch[1])
+
+    def validation_step(self, batch, index):
+        self.log("val_loss", self.training_step(batch, index), sync_dist=True)
+
+    def on_train_batch_end(self, *args):
+        after_step(self.global_step)
+
+    def configure_optimizers(self):
+        optimizer = torch.optim.Adam(self.parameters())
+        return [optimizer], [torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.95)]
+
+
+pl.seed_everything(1)
+data = torch.utils.data.TensorDataset(torch.randn(104, 8), torch.randn(104, 1))
+model = Model()
+trainer = pl.Trainer(max_steps=STEPS, accelerator="cpu", devices=int(sys.argv[2]), enable_progress_bar=False)
+trainer.fit(model, torch.utils.data.DataLoader(data, 8, shuffle=True), torch.utils.data.DataLoader(data, 52))
+if trainer.is_global_zero:
+    torch.save(model.state_dict(), "model.pt")
