@@ -1,6 +1,7 @@
 // npm run bench -- [benchmark...] [--minutes 10] [--plot goodput.svg] [--queued 100000]
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
+import { autoResumeCost, trainerGoodput } from './auto-resume.js';
 import { artifact, changedFiles, idleWatch } from './checkpoints.js';
 import { fleet } from './fleet.js';
 import { goodput } from './goodput.js';
@@ -27,6 +28,8 @@ const BENCHMARKS = {
   'large-log': largeLog,
   fleet,
   goodput,
+  'trainer-goodput': trainerGoodput,
+  'auto-resume-cost': autoResumeCost,
   'large-dataset': largeDataset,
   'changed-files': changedFiles,
   'idle-watch': idleWatch,

@@ -1,22 +1,12 @@
-import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { hasEnded } from '../../shared/contracts/states.js';
 import { type Cluster, startCluster } from '../support/cluster.js';
-import { tempFolder } from '../support/temp-folder.js';
 import { until } from '../support/until.js';
-import { frameworksPython } from './python.js';
-
-const KILLS = 20;
-const SEED = Number(process.env.SEED ?? 1);
-const COMPARE = `
-import sys, torch
-a, b = (torch.load(path) for path in sys.argv[1:])
-assert a.keys() == b.keys() and len(a) > 0
-print(max((a[name] - b[name]).abs().max().item() for name in a))`;
+import { frameworksPython, QUIET_CPU } from './python.js';
+import { FAULTS as KILLS, SEED, stepsIn, weightDifference } from './weights.js';
 
 let python: string;
 let cluster: Cluster;
@@ -31,22 +21,15 @@ beforeAll(async () => {
 });
 afterAll(() => cluster?.stop());
 
-const stepsIn = (log: string) => [...log.matchAll(/^step (\d+)/gm)].map(([, step]) => Number(step));
-
-it.each([
+// Each takes minutes, as the examples train at full speed.
+it.skipIf(KILLS < 20).each([
   ['pytorch', 24_000],
   ['huggingface', 3000],
   ['lightning', 15_000],
 ])('%s survives the death of its worker at any moment', async (example, steps) => {
   const request = {
     training_script: readFileSync(new URL(`../../examples/${example}/train.py`, import.meta.url), 'utf8'),
-    env: {
-      STEPS: steps,
-      OMP_NUM_THREADS: 1,
-      CUDA_VISIBLE_DEVICES: '',
-      HF_HUB_OFFLINE: 1,
-      HF_HUB_DISABLE_TELEMETRY: 1,
-    },
+    env: { STEPS: steps, ...QUIET_CPU },
     max_worker_losses: KILLS,
   };
   const undisturbed = await cluster.submit(request);
@@ -78,8 +61,7 @@ it.each([
   const { attempts, warnings } = await cluster.untilJob(id, 'COMPLETED', 1_800_000);
   const log = await cluster.logs(id);
   const weightsOf = async (job: string) => (await cluster.artifact(job))['model.pt'] as Buffer;
-  const folder = tempFolder({ a: await weightsOf(undisturbed), b: await weightsOf(id) });
-  const difference = Number(execFileSync(python, ['-c', COMPARE, join(folder, 'a'), join(folder, 'b')]));
+  const difference = weightDifference(python, await weightsOf(undisturbed), await weightsOf(id));
   const resumes = attempts.flatMap((attempt) => attempt.resumed_from ?? []);
   const counts = {
     kills: attempts.filter(({ outcome }) => outcome === 'lost').length,
@@ -91,6 +73,7 @@ it.each([
   };
   console.log(example, JSON.stringify({ ...counts, warnings }));
   expect(counts).toMatchObject({ kills: KILLS, lastStep: steps, difference: 0 });
+  expect(attempts.map(({ resume }) => resume)).not.toContain('started_over');
   // A framework that ignored its checkpoint would also end with the right weights.
   expect(counts.runsFromTheStart).toBe(attempts.length - counts.resumes);
   expect(counts.distinctCheckpoints).toBeGreaterThan(3);

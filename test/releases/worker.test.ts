@@ -123,6 +123,29 @@ describe.each(await buildReleases())('the worker of $name', (release) => {
     });
   });
 
+  test('is given no job that needs what it cannot do, and that job says what it waits for', async () => {
+    cluster = await startCluster({ workers: 0 });
+    await startReleasedWorker(cluster, release, { id: 'released' });
+    const training_script = 'import os; open(os.environ["OUTPUT_DIR"] + "/model.pt", "w").write("x")';
+    const plain = await cluster.submit(training_script);
+    await cluster.untilJob(plain, 'COMPLETED');
+    const newer = [{ auto_resume: true }, { resume_from: plain }, { resume_args: [`\${latest:*.pt}`] }];
+    const ids = await cluster.submitBatch(newer.map((fields) => ({ training_script, ...fields })));
+    // It has passed over those jobs once it has run a later one.
+    await cluster.untilJob(await cluster.submit(training_script), 'COMPLETED');
+    const waiting = await Promise.all(ids.map((id) => cluster.job(id)));
+    expect(waiting).toMatchObject(
+      ['auto_resume', 'resume_from', 'latest:GLOB'].map((what) => ({
+        epoch: 0,
+        waiting_reason: expect.stringContaining(what),
+      })),
+    );
+
+    await cluster.startWorker({ id: 'today' });
+    for (const id of ids)
+      expect(await cluster.untilJob(id, 'COMPLETED')).toMatchObject({ worker_id: 'today' });
+  });
+
   test("gives a script no variable that today's worker does not", async () => {
     cluster = await startCluster({ workers: 0 });
     await Promise.all([

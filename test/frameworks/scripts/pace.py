@@ -10,6 +10,6 @@ STEPS = int(os.environ["STEPS"])
 
 def after_step(step):
     if os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) == "0":
-        print("step", step, flush=True)
+        print("step", step, "at", time.time(), flush=True)
     if IS_SLOW:
         time.sleep(0.2)

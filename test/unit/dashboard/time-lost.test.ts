@@ -1,16 +1,28 @@
 import { expect, test } from 'vitest';
-import { timeLost } from '../../../shared/contracts/attempt-times.js';
+import { runTime, timeLost } from '../../../shared/contracts/attempt-times.js';
 import type { Attempt } from '../../../shared/contracts/job.js';
 
-/** Takes when it started, ran its script, last saved and ended. */
+const iso = (time: number | null) => (time === null ? null : new Date(time).toISOString());
+
+/** Takes when it started, ran its script, last saved and ended; and then when its script ended, if it is known. */
 function attempt(outcome: Attempt['outcome'], ...times: (number | null)[]) {
-  const [started_at, script_started_at, last_checkpoint_at, ended_at] = times.map((time) =>
-    time === null ? null : new Date(time).toISOString(),
-  );
-  return { outcome, started_at, script_started_at, last_checkpoint_at, ended_at } as Attempt;
+  const [started_at, script_started_at, last_saved_at, ended_at, script_ended_at = null] = times.map(iso);
+  const moments = { started_at, script_started_at, last_saved_at, ended_at, script_ended_at };
+  return {
+    outcome,
+    ...moments,
+    resumed_from: 'a checkpoint',
+    resumed_saved_at: null,
+    resume: null,
+  } as Attempt;
+}
+
+function given(savedAt: number, resume: Attempt['resume'], later: Attempt): Attempt {
+  return { ...later, resumed_saved_at: iso(savedAt), resume };
 }
 
 const lost = attempt('lost', 0, 10, 50, 80);
+const last = attempt('completed', 300, 310, 400, 400);
 
 test.each([
   ['a lost worker', 'COMPLETED', [lost, attempt('completed', 85, 90, 200, 200)], 30, 10],
@@ -30,7 +42,43 @@ test.each([
     30,
     0,
   ],
-  ['a drain', 'RUNNING', [attempt('drained', 0, 10, 50, 51), attempt(null, 60, 70, null, null)], 0, 0],
+  [
+    'a drain of a worker that does not say when the script ended',
+    'RUNNING',
+    [attempt('drained', 0, 10, 50, 51), attempt(null, 60, 70, null, null)],
+    0,
+    0,
+  ],
+  ['a drain', 'RUNNING', [attempt('drained', 0, 10, 45, 55, 50), attempt(null, 60, 70, null, null)], 5, 20],
+  [
+    'a worker that was long dead when it was given up',
+    'COMPLETED',
+    [attempt('lost', 0, 10, 50, 290, 60), last],
+    10,
+    250,
+  ],
+  [
+    'a start-over',
+    'COMPLETED',
+    [
+      lost,
+      given(50, 'loaded', attempt('lost', 80, 80, 250, 310)),
+      given(250, 'started_over', { ...last, started_at: iso(310) }),
+    ],
+    300,
+    0,
+  ],
+  [
+    'a start-over that is undone by going back to the ignored save',
+    'COMPLETED',
+    [lost, given(50, 'started_over', attempt('cancelled', 80, 80, 150, 180)), given(50, 'loaded', last)],
+    130,
+    0,
+  ],
 ] as const)('the time lost to %s', (_name, state, attempts, unsaved, recovery) => {
   expect(timeLost({ state, attempts: [...attempts] }, 1000)).toEqual({ unsaved, recovery });
+});
+
+test('the time in which a worker was dead is no running time', () => {
+  expect(runTime({ attempts: [attempt('lost', 0, 10, 50, 290, 60), last] }, 1000)).toBe(50 + 90);
 });

@@ -37,7 +37,7 @@ class Call:
         with worker.standing_aside_on_error("take part in this training"):
             ranks = Ranks()
             claimed = claim_record(identify()) if ranks.is_first else None
-        claimed = ranks and ranks.first_ranks(claimed)
+        claimed = ranks.first_ranks(claimed) if ranks else None
         return cls(ranks, *claimed) if ranks and claimed else None
 
     def report(self, event: str, **facts: object) -> None:

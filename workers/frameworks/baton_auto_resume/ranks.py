@@ -20,7 +20,7 @@ class Ranks:
 
     def __init__(self) -> None:
         self.torch: Any = sys.modules.get("torch")
-        dist = self.torch and self.torch.distributed
+        dist: Any = self.torch and self.torch.distributed
         self.many = bool(dist and dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1)
         self.rank: int = dist.get_rank() if self.many else 0
         self.group = cpu_group(dist, dist.group.WORLD) if self.many else None
