@@ -49,7 +49,6 @@ async function untilDecided(handle: JobHandle): Promise<Job> {
 /** Undefined if it passed. */
 function whyItFailed(job: Job): string | undefined {
   const attempt = attemptAfterKill(job);
-  const error = job.error?.trim().split('\n').at(-1);
   if (attempt?.resume === 'started_over') return 'The script did not resume: it started over.';
   if (job.state === 'CANCELLED') return 'The test was cancelled.';
   if (job.state === 'COMPLETED' && !attempt)
@@ -57,7 +56,7 @@ function whyItFailed(job: Job): string | undefined {
   if (job.attempts.at(-1)?.outcome === 'timed_out' && !attempt)
     return 'The script saved nothing into its output folder in time. For the test, make it save sooner, or raise --attempt-timeout-seconds.';
   if (job.state === 'FAILED')
-    return `The script failed ${attempt ? 'after' : 'before'} it was killed and started again: ${error}`;
+    return `The script failed ${attempt ? 'after' : 'before'} it was killed and started again: ${job.error}`;
   return attempt?.resume === 'loaded' ? undefined : 'Baton could not see the script resume.';
 }
 

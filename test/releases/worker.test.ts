@@ -136,7 +136,7 @@ describe.each(await buildReleases())('the worker of $name', (release) => {
     const waiting = await Promise.all(ids.map((id) => cluster.job(id)));
     expect(waiting).toMatchObject(
       ['auto_resume', 'resume_from', 'latest:GLOB'].map((what) => ({
-        epoch: 0,
+        attempts: [],
         waiting_reason: expect.stringContaining(what),
       })),
     );

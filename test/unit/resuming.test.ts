@@ -39,8 +39,8 @@ test.each([
   ],
   [
     "p.add_argument('--resume')\np.add_argument('--x', action='store_true')",
-    'e_12.h5.pt',
-    "'--resume ${latest:e_*.h5.pt}'",
+    'e_12.h5',
+    "'--resume ${latest:e_*.h5}'",
   ],
   [
     'trainer.train(args.resume_from_checkpoint)',

@@ -6,9 +6,7 @@ import type { RestoredSave } from './restored-save.js';
 const GRACE_MS = 2000;
 
 export type Finding =
-  | { verdict: 'loaded'; read: string }
-  | { verdict: 'started_over'; wrote: string }
-  | { verdict: 'unknown'; why: string };
+  { verdict: 'loaded' } | { verdict: 'started_over'; wrote: string } | { verdict: 'unknown'; why: string };
 
 /** Tells from outside whether a script has loaded a restored save: by what it reads, and what it writes. */
 export class FileEvidence {
@@ -48,10 +46,8 @@ export class FileEvidence {
   /** Undefined while it is too early to say. `unknown` may still turn into something better. */
   async weigh(scriptHasEnded: boolean): Promise<Finding | undefined> {
     await Promise.all(this.files.map((file) => file.update()));
-    const loaded = this.files.find(
-      ({ state, found }) => state === 'read' && this.save.isLoadedByReading(found),
-    );
-    if (loaded) return { verdict: 'loaded', read: loaded.found.path };
+    if (this.files.some(({ state, found }) => state === 'read' && this.save.isLoadedByReading(found)))
+      return { verdict: 'loaded' };
     const { newSave } = this;
     if (!scriptHasEnded && !(newSave && performance.now() - newSave.at >= GRACE_MS)) return undefined;
     if (!newSave?.isRedone) {

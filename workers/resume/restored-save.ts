@@ -23,7 +23,7 @@ const CHANGES_EACH_RUN = new RegExp(
     .join('|'),
   'gi',
 );
-const STEP_NUMBER = /(?<=(?:step|iter|iteration|epoch|checkpoint|ckpt|chkpt)s?[-_=.]?)\d+/gi;
+const STEP_NUMBER = /(?<=(?:step|iter|iteration|epoch|checkpoint|ckpt|chkpt)s?[-_=.]?|weights\.)\d+/gi;
 const NAMED_LIKE_CHECKPOINT = /checkpoint|ckpt|chkpt|snapshot|last|best|resume|epoch|step/i;
 
 /** The path as any run of the script would spell it. */
@@ -31,6 +31,11 @@ function lastingPath(path: string): string {
   const lasting = path.replace(CHANGES_EACH_RUN, '');
   // Beside a step, a decimal is a loss. Elsewhere it may be the learning rate that tells a sweep's runs apart.
   return baseNameOf(lasting).search(STEP_NUMBER) >= 0 ? lasting.replace(/\d+\.\d+(?=[^/]*$)/g, '') : lasting;
+}
+
+function isStepZero(lasting: string): boolean {
+  const numbers = numbersIn(baseNameOf(saveFolderOf(lasting) ?? lasting).replace(/\.\w+$/, ''));
+  return numbers.length > 0 && numbers.every((number) => number === 0);
 }
 
 function seriesOf(lasting: string): string {
@@ -87,12 +92,11 @@ export class RestoredSave {
   /** Whether the path is that of the newest save made once more, and not of the next fold, seed or stage. */
   isRedoneBy(path: string): boolean {
     const lasting = lastingPath(path);
-    const numbers = numbersIn(baseNameOf(saveFolderOf(lasting) ?? lasting));
+    // A script may save step 0 before it looks for something to load.
+    if (isStepZero(lasting) && !this.newest.every((each) => isStepZero(lastingPath(each.path)))) return false;
     return this.newest.some((restored) => {
       const before = lastingPath(restored.path);
-      // A script may save step 0 before it looks for something to load.
-      const isInitial = numbers.length > 0 && numbers.every((number) => number === 0) && lasting !== before;
-      if (isInitial || seriesOf(lasting) !== seriesOf(before)) return false;
+      if (seriesOf(lasting) !== seriesOf(before)) return false;
       const differsOnlyInStep = lasting.replace(STEP_NUMBER, '') === before.replace(STEP_NUMBER, '');
       return (
         (differsOnlyInStep && this.likelihood === WEIGHTS) ||

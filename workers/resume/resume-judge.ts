@@ -117,10 +117,7 @@ export class ResumeJudge {
   private async announce(finding: Finding): Promise<void> {
     const { context, spec } = this;
     if (context.facts.resume === 'loaded') return;
-    if (finding.verdict === 'loaded') {
-      context.log.say(`The script resumed: it read ${quoted(finding.read)}`);
-      return this.decide('loaded');
-    }
+    if (finding.verdict === 'loaded') return this.decide('loaded');
     if (finding.verdict === 'started_over') {
       const what = `it wrote ${quoted(finding.wrote)} without having read ${this.namesOfSave()}`;
       return this.reportStartOver(what, await this.advice());

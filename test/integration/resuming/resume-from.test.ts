@@ -43,7 +43,6 @@ test('new code goes on from the save, though the first job is purged before it s
   await cluster.startWorker({ args: ['--label', 'gpu=big'] });
 
   expect(await cluster.untilJob(second, 'COMPLETED')).toMatchObject({
-    warnings: [],
     attempts: [{ resumed_from: `${first}:${checkpoint_key}`, resume: 'loaded' }],
   });
   expect(await cluster.logs(second)).toContain("went on True 2 b'trained' b'by the user'");

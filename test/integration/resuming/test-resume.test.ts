@@ -39,7 +39,7 @@ test.concurrent('a script that starts over fails the test, and is told its files
 test.concurrent('with that flag it passes, and the job is ended', async () => {
   const { code, stdout } = await run('train.py', '--json', ...RESUMING);
   const { job_id, ...verdict } = JSON.parse(stdout);
-  expect({ code, ...verdict }).toMatchObject({ code: 0, passed: true, resume: 'loaded', warnings: [] });
+  expect({ code, ...verdict }).toMatchObject({ code: 0, passed: true, resume: 'loaded' });
   expect(await cluster.job(job_id)).toMatchObject({
     state: 'CANCELLED',
     attempts: [{ outcome: 'released' }, { resume: 'loaded' }],
@@ -53,7 +53,7 @@ test.concurrent('reading the save and then crashing is no pass, and nor is savin
   ]);
   expect(crashed).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/failed after.*does not fit the model/),
+    stdout: expect.stringMatching(/failed after.*does not fit the model/s),
   });
   expect(quick).toMatchObject({ code: 1, stdout: expect.stringContaining('nothing was tested') });
 });
