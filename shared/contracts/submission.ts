@@ -39,6 +39,7 @@ export const ResumeSource = z.object({
   checkpoint_id: z.string().regex(CHECKPOINT_ID),
   code: Project.nullable(),
   output_dir: z.string(),
+  auto_resume: z.boolean(),
 });
 export type ResumeSource = z.infer<typeof ResumeSource>;
 

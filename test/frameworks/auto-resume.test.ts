@@ -10,7 +10,7 @@ import { frameworksPython, QUIET_CPU } from './python.js';
 import { FAULTS, SEED, stepsIn, weightDifference } from './weights.js';
 
 const PATIENCE_MS = 600_000;
-const STEPS = 40 + 60 * FAULTS;
+const STEPS = 140 + 60 * FAULTS;
 const python = frameworksPython();
 const variables = { ...QUIET_CPU, STEPS: String(STEPS), FAULTS: String(2 * FAULTS) };
 
@@ -40,12 +40,12 @@ async function undisturbedWeights(command: string[], cwd: string): Promise<Buffe
   return readFileSync(join(cwd, 'model.pt'));
 }
 
-async function submit(command: string[], folder: string): Promise<string> {
+async function submit(command: string[], folder: string, options = ['--auto-resume']): Promise<string> {
   const flags = Object.entries(variables).flatMap(([name, value]) =>
     value ? ['-e', `${name}=${value}`] : [],
   );
   const { stdout, stderr, code } = await cluster.cli([
-    ...['submit', folder, '--auto-resume', '--max-worker-losses', String(FAULTS), ...flags, '--', ...command],
+    ...['submit', folder, '--max-worker-losses', String(FAULTS), ...flags, ...options, '--', ...command],
   ]);
   expect(code, stderr).toBe(0);
   return stdout.trim();
@@ -145,4 +145,31 @@ test('Keras repeats at most the epoch that it was in', async () => {
   const { repeated, artifact } = await runThroughFaults(['python', 'fit_keras.py'], project());
   for (const steps of repeated) expect([0, 1, 2, 3, 4]).toContain(steps);
   expect(artifact).toHaveProperty(['model.keras']);
+});
+
+test('a start-over is mended by the flags in its warning, from the checkpoint that it ignored', async () => {
+  const folder = project();
+  const command = ['python', 'fit_lightning.py', 'lightning', '1'];
+  const first = await submit(command, folder, ['--output-dir', '.']);
+  await cluster.untilJob(first, ({ checkpoint }) => checkpoint?.saved_at, PATIENCE_MS);
+  await cluster.worker('w1').restart();
+  const { warnings } = await cluster.untilJob(first, (job) => job.attempts[1]?.resume, PATIENCE_MS);
+  await cluster.fetch(`/jobs/${first}`, { method: 'DELETE' });
+  const [, ...flags] = /with (--auto-resume)\..*(--resume-from) (\S+)$/.exec(warnings[0] ?? '') ?? [];
+  expect(flags, warnings.join()).toHaveLength(3);
+
+  const second = await submit(command, folder, [...flags, '-e', 'FAULTS=0']);
+  expect(await cluster.untilJob(second, 'COMPLETED', PATIENCE_MS)).toMatchObject({
+    attempts: [{ resume: 'loaded' }],
+  });
+  expect(stepsIn(await cluster.logs(second))[0]).toBeGreaterThan(1);
+});
+
+test('a save that fails is one warning, and training goes on', async () => {
+  // No file may pass 32 KiB, which the weights fit into and the optimiser's state does not.
+  const command = ['bash', '-c', 'ulimit -f 32; exec python trainer.py'];
+  const id = await submit(command, project(), ['--auto-resume', '-e', 'FAULTS=0']);
+  const { warnings } = await cluster.untilJob(id, 'COMPLETED', PATIENCE_MS);
+  expect(warnings).toEqual([expect.stringContaining('auto_resume stands aside, because it could not save')]);
+  expect(await cluster.artifact(id)).toHaveProperty(['model.pt']);
 });

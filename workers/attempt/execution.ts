@@ -1,6 +1,7 @@
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import type { ScriptExit } from '../process/script-process.js';
+import { adoptedSave } from '../resume/adopted-save.js';
 import { restoreOutput } from '../resume/restore-output.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
@@ -64,6 +65,7 @@ export class Execution {
       resumed: restored?.restoredAnything ?? false,
       latestCheckpointFolder: restored?.latestCheckpointFolder ?? null,
       written: restored?.written,
+      adoptedSave: await adoptedSave(spec, restored?.written ?? []),
     };
     const watchers = new ScriptWatchers(this.context, spec, workspace, restored);
     this.watchers = watchers;

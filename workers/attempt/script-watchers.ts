@@ -66,8 +66,8 @@ export class ScriptWatchers {
   /** What the folders hold now, the script did not write or read. */
   async beforeScript(): Promise<void> {
     await this.judge?.afterSetUp();
-    await this.checkpointer.prepare();
     await this.strays.prepare();
+    await this.checkpointer.prepare();
   }
 
   /** Resolves soon after `exited` aborts. */

@@ -78,6 +78,7 @@ export async function handOffScript(running: Running, deadline: number): Promise
     if (saves.autoResume.isTraining) return script.kill();
   }
   // A training that begins from here on pauses after its first step.
-  if (saves.autoResume) void untilParked(running, exited, () => false).then(() => script.kill());
+  if (saves.autoResume)
+    void untilParked(running, exited, () => false).then(() => exited.aborted || script.kill());
   if (!exited.aborted) await endAfterOwnSave(running, leftMs);
 }

@@ -8,6 +8,7 @@ import { isAutoSave } from '../capture/auto-saves.js';
 import { type Restored, restoreNewestIntact } from '../capture/resume.js';
 import { isNamedLikeLog, likelihoodOfSave, UNLIKELY } from '../capture/save-names.js';
 import type { Workspace } from '../workspace/node-runtime.js';
+import { adoptedSave } from './adopted-save.js';
 import { inherit } from './inherit.js';
 import { describeProjectFiles } from './project-files.js';
 
@@ -33,17 +34,19 @@ function remarkOnOwnSaves(context: AttemptContext, spec: JobSpec, written: Found
   );
 }
 
-function remarkOnInherited(
+async function remarkOnInherited(
   context: AttemptContext,
   spec: JobSpec,
   { checkpointId, written }: Restored,
-): void {
-  if (written.some(({ path }) => isAutoSave(path))) return;
+): Promise<void> {
+  if (written.some(({ path }) => isAutoSave(path)) || (await adoptedSave(spec, written))) return;
   if (spec.auto_resume && spec.resume_args.length === 0) {
+    const why = spec.resume_from?.auto_resume
+      ? 'it keeps no saves of a job that has completed'
+      : 'it found no saves of one training with the Trainer or Lightning';
     warn(
       context,
-      `auto_resume has nothing to resume from in ${checkpointId}: it keeps no saves of a job that has completed, and ` +
-        "loads only those that it made. The job's other files were restored, so the script can load a model from them.",
+      `auto_resume has nothing to resume from in ${checkpointId}: ${why}. The job's other files were restored, so the script can load a model from them.`,
     );
   } else if (written.every(({ path }) => likelihoodOfSave(path) === UNLIKELY)) {
     warn(context, `There is nothing to resume from in ${checkpointId}: none of its files looks like a save.`);
@@ -78,7 +81,7 @@ export async function restoreOutput(
   facts.resumed_from = restored?.checkpointId;
   facts.resumed_saved_at = claimed.job.checkpoints.find(({ id }) => id === restored?.checkpointId)?.saved_at;
   for (const warning of restored?.warnings ?? []) warn(context, warning);
-  if (source && restored) remarkOnInherited(context, spec, restored);
+  if (source && restored) await remarkOnInherited(context, spec, restored);
   else remarkOnOwnSaves(context, spec, restored?.written ?? []);
   return restored;
 }

@@ -23,10 +23,12 @@ export function withAutoResume(
   variables: Variables,
   processes: AttemptProcesses,
   outputDir: string,
+  adoptedSave: string | undefined,
 ): Variables {
   return {
     ...variables,
     BATON_AUTO_RESUME_DIR: join(outputDir, AUTO_SAVES_FOLDER),
+    ...(adoptedSave && { BATON_AUTO_RESUME_FROM: join(outputDir, adoptedSave) }),
     PYTHONPATH: [moduleFolder(processes), variables.PYTHONPATH].filter(Boolean).join(delimiter),
   };
 }

@@ -47,6 +47,8 @@ export interface Resume {
   latestCheckpointFolder: string | null;
   /** The restored files that a script wrote. */
   written?: Found[];
+  /** What auto_resume starts from while it has no save of its own. Relative to the output folder. */
+  adoptedSave?: string | undefined;
 }
 
 /** What a workspace needs of the node that it is on. */
@@ -156,7 +158,9 @@ export class Workspace {
         : [environment.python, processes.seen(this.scriptFile)];
       if (resume.resumed) argv.push(...(await this.resumeArguments(variables, resume.written ?? [])));
       const all = this.allVariables(variables);
-      const complete = spec.auto_resume ? withAutoResume(all, processes, this.outputDirSeenByScript) : all;
+      const complete = spec.auto_resume
+        ? withAutoResume(all, processes, this.outputDirSeenByScript, resume.adoptedSave)
+        : all;
       return processes.start('script_failed', { argv, variables: complete });
     });
   }

@@ -2,17 +2,22 @@ import { posix } from 'node:path';
 import type { Settings } from '../../../shared/config/settings.js';
 import { abilitiesUsedBy } from '../../../shared/contracts/abilities.js';
 import type { ParsedJobRequest } from '../../../shared/contracts/job-request.js';
-import type { InputSource, JobSpec, Needs, StoredFile } from '../../../shared/contracts/submission.js';
+import type {
+  InputSource,
+  JobSpec,
+  Needs,
+  ResumeSource,
+  StoredFile,
+} from '../../../shared/contracts/submission.js';
 import { cleanTypedText } from '../../../shared/runtime/typed-text.js';
 import { formatBytes, KIB } from '../../../shared/runtime/units.js';
 import { badRequest, quoted, tooLarge } from '../api-error.js';
 import { parseJson } from './json-body.js';
-import type { FoundSource } from './resume-source.js';
 
 export interface SpecContext {
   settings: Settings;
   findBlob(sha256: string): Promise<StoredFile | undefined>;
-  findResumeSource(reference: string): Promise<FoundSource>;
+  findResumeSource(reference: string): Promise<ResumeSource>;
   /** The job id that an entry of `depends_on` means. */
   resolveDependency(reference: string | number): string;
 }
@@ -149,7 +154,7 @@ export async function toJobSpec(request: ParsedJobRequest, context: SpecContext)
   const baseModel = await inputOf('base_model', request, context);
   const from = request.resume_from ? await context.findResumeSource(request.resume_from) : undefined;
   // The saves of a job with auto_resume are of no use without it.
-  const autoResume = request.auto_resume ?? from?.spec.auto_resume ?? false;
+  const autoResume = request.auto_resume ?? from?.auto_resume ?? false;
   const spec: JobSpec = {
     name: request.name ?? null,
     group: request.group ?? null,
@@ -172,14 +177,14 @@ export async function toJobSpec(request: ParsedJobRequest, context: SpecContext)
       (settings.attemptTimeoutMs ? settings.attemptTimeoutMs / 1000 : null),
     depends_on: dependenciesOf(request, context),
     depends_on_mode: request.depends_on_mode ?? 'completed',
-    output_dir: outputDirOf(request.output_dir ?? from?.spec.output_dir ?? (autoResume ? '.' : 'output')),
+    output_dir: outputDirOf(request.output_dir ?? from?.output_dir ?? (autoResume ? '.' : 'output')),
     checkpoint_mode: request.checkpoint_mode ?? 'auto',
     checkpoint_interval_seconds: request.checkpoint_interval_seconds ?? settings.checkpointIntervalMs / 1000,
     keep_checkpoints: request.keep_checkpoints ?? 3,
     checkpoint_exclude: request.checkpoint_exclude ?? [],
     auto_resume: autoResume,
     test_resume: request.test_resume ?? false,
-    resume_from: from?.source ?? null,
+    resume_from: from ?? null,
   };
   const abilities = abilitiesUsedBy(spec);
   if (abilities.length > 0) spec.needs.abilities = abilities;

@@ -10,12 +10,6 @@ import type { Deps } from '../../deps.js';
 import { badRequest, quoted } from '../api-error.js';
 import type { Caller } from '../route.js';
 
-export interface FoundSource {
-  source: ResumeSource;
-  /** The request of the job that it belongs to. */
-  spec: JobSpec;
-}
-
 const RECORDS_AT_ONCE = 32;
 
 function chooseCheckpoint(jobId: string, checkpoints: CheckpointState[], wanted: string | undefined): string {
@@ -37,7 +31,7 @@ function chooseCheckpoint(jobId: string, checkpoints: CheckpointState[], wanted:
 
 /** Finds the checkpoints that one request's jobs start from, and pins them until `release`. */
 export class ResumeSources {
-  private readonly found = new Map<string, FoundSource>();
+  private readonly found = new Map<string, ResumeSource>();
   private readonly pins: (() => void)[] = [];
 
   constructor(
@@ -45,7 +39,7 @@ export class ResumeSources {
     private readonly caller: Caller,
   ) {}
 
-  async find(reference: string): Promise<FoundSource> {
+  async find(reference: string): Promise<ResumeSource> {
     const found = this.found.get(reference) ?? (await this.pin(reference));
     this.found.set(reference, found);
     return found;
@@ -62,7 +56,7 @@ export class ResumeSources {
     for (const release of this.pins.splice(0)) release();
   }
 
-  private async pin(reference: string): Promise<FoundSource> {
+  private async pin(reference: string): Promise<ResumeSource> {
     const { redis, store } = this.deps;
     const [, job_id = '', wanted] = /^([^:]*)(?::(.*))?$/s.exec(reference.trim()) ?? [];
     // The newest checkpoint can be rotated out between the two steps; then there is a later one.
@@ -74,8 +68,8 @@ export class ResumeSources {
       const release = await holdCheckpoint(redis, job_id, checkpoint_id);
       if (!release) continue;
       this.pins.push(release);
-      const { spec } = await readSubmission(store, job_id);
-      return { source: { job_id, checkpoint_id, code: spec.code, output_dir: spec.output_dir }, spec };
+      const { code, output_dir, auto_resume } = (await readSubmission(store, job_id)).spec;
+      return { job_id, checkpoint_id, code, output_dir, auto_resume };
     }
   }
 }

@@ -127,7 +127,11 @@ time.sleep(0 if resumed else 600)
     });
     await page.goto(`/#/jobs/${id}`);
     await sees('at step 6');
-    const { worker_id } = await cluster.untilJob(id, ({ checkpoint }) => checkpoint);
+    const { worker_id, checkpoint } = await cluster.untilJob(id, (job) => job.checkpoint);
+    // The script is known to have run until its worker's last heartbeat.
+    const hasRunOn = async () =>
+      (await cluster.workers()).every((each) => each.last_heartbeat_at > checkpoint.created_at);
+    await until(hasRunOn, 'a heartbeat');
     await cluster.worker(worker_id).kill();
 
     await showsState('Completed');
@@ -143,6 +147,26 @@ time.sleep(0 if resumed else 600)
 
     const [download] = await Promise.all([page.waitForEvent('download'), link('Download output').click()]);
     expect([download.suggestedFilename(), await download.failure()]).toEqual([`${id}.tar.gz`, null]);
+  });
+
+  test('shows a start-over with its remedy, and offers the strays', async () => {
+    const id = await cluster.submit({
+      test_resume: true,
+      training_script: `
+import os, time
+resumed = "BATON_RESUMED" in os.environ
+for path in ["output/last.pt", "best.pt"] if resumed else ["output/last.pt"]:
+    with open(path, "w") as file: file.write("weights")
+open(os.environ["BATON_COMMIT_FILE"], "w").close()
+time.sleep(0 if resumed else 600)
+`,
+    });
+    await page.goto(`/#/jobs/${id}`);
+    await showsState('Completed');
+    await sees('Started over', '.attempts');
+    await sees(/Attempt 2 started over.*--resume-args/, '.note');
+    const [download] = await Promise.all([page.waitForEvent('download'), link('Download strays').click()]);
+    expect([download.suggestedFilename(), await download.failure()]).toEqual([`${id}-strays.tar.gz`, null]);
   });
 
   test('shows a name, script, log, error and result made of HTML as text', async () => {

@@ -40,6 +40,11 @@ class Call:
         claimed = ranks.first_ranks(claimed) if ranks else None
         return cls(ranks, *claimed) if ranks and claimed else None
 
+    @property
+    def adopted_save(self) -> str:
+        """Empty unless this is the call that it is meant for."""
+        return worker.ADOPTED_SAVE if self.record.position == 1 and not self.record.saves else ""
+
     def report(self, event: str, **facts: object) -> None:
         if self.ranks.is_first:
             worker.report(event, call=self.record.name, **facts)

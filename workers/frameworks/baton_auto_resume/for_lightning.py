@@ -47,6 +47,10 @@ def adapt(module: ModuleType) -> None:
             fitting = fittings[id(trainer)] = Fitting(trainer, call, "baton")
             fitting.load(save, restore)
             return
+        if call and not checkpoint_path and call.adopted_save.endswith(".ckpt"):
+            restore(self, call.adopted_save, **trusting(restore))
+            fittings[id(trainer)] = Fitting(trainer, call, "baton")
+            return
         restore(self, checkpoint_path, *args, **kwargs)
         if call:
             fittings[id(trainer)] = Fitting(trainer, call, "script" if checkpoint_path else None)
@@ -85,6 +89,11 @@ def identity_of(trainer: Any) -> Identity:
         data = {name: value for name, value in vars(model).items() if not name.startswith("_")}
     folders = [trainer.default_root_dir, *(getattr(each, "dirpath", "") for each in trainer.checkpoint_callbacks)]
     return identify(parameter_shapes(model), settings, [os.environ.get("PL_GLOBAL_SEED"), data], folders)
+
+
+def trusting(restore: Callable[..., None]) -> dict[str, bool]:
+    """The user's own job wrote the file, and it may hold any object that the script keeps among its hyperparameters."""
+    return {"weights_only": False} if "weights_only" in inspect.signature(restore).parameters else {}
 
 
 def step_of(checkpoint_path: Any) -> int:
@@ -126,10 +135,8 @@ class Fitting:
                     state["dirpath"] = callback.dirpath
             restore_callbacks()
 
-        # This job wrote the file, and it may hold any object that the script keeps among its hyperparameters.
-        trusting = {"weights_only": False} if "weights_only" in inspect.signature(restore).parameters else {}
         with replaced(connector, restore_callbacks=restore_best_scores_too):
-            restore(connector, str(save / CHECKPOINT), **trusting)
+            restore(connector, str(save / CHECKPOINT), **trusting(restore))
         own = save / f"rank-{self.call.ranks.rank}.state"
         self.saved = pickle.loads((own if own.exists() else save / "rank-0.state").read_bytes())
 

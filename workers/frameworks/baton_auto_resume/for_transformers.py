@@ -127,7 +127,8 @@ class Training:
 
     def newest_known_save(self) -> Path | None:
         record = self.call.record
-        saves = [checkpoint_in(record.save)]
+        adopted = self.call.adopted_save
+        saves = [checkpoint_in(record.save), Path(adopted) if adopted and state_in(adopted) else None]
         path, stamp = record.notes.get("own_save", ("", 0))
         if stamp_of(SAVES_DIR.parent / path) == stamp:
             saves.append(SAVES_DIR.parent / path)

@@ -12,6 +12,8 @@ from pathlib import Path
 JOB_ID = os.environ["JOB_ID"]
 SAVES_DIR = Path(os.environ["BATON_AUTO_RESUME_DIR"])
 COMMIT_FILE = Path(os.environ["BATON_COMMIT_FILE"])
+# A save that the script made in another job, which this one goes on from.
+ADOPTED_SAVE = os.environ.get("BATON_AUTO_RESUME_FROM", "")
 # Lasts for one attempt.
 RUN_DIR = COMMIT_FILE.parent
 HAND_OFF = "hand-off"

@@ -93,9 +93,11 @@ function AttemptRow({ attempt, start, end }: Phases): JSX.Element {
         Attempt {attempt.epoch} on <strong>{attempt.worker_id}</strong>
       </span>
       {attempt.outcome ? <Badge status={attempt.outcome} /> : <span class="badge active">In progress</span>}
-      {attempt.resume === 'started_over' && <Badge status={attempt.resume} />}
       <span class="number">{formatDuration(end - start)}</span>
-      <span class="muted">{remarks.filter(Boolean).join(' · ')}</span>
+      <span class="muted">
+        {attempt.resume === 'started_over' && <Badge status={attempt.resume} />}{' '}
+        {remarks.filter(Boolean).join(' · ')}
+      </span>
     </li>
   );
 }
