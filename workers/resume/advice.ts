@@ -60,6 +60,7 @@ function ownResumeArguments(source: string, save: string): string | undefined {
     return /store_true|is_flag/.test(option.definition) ? option.flag : `${option.flag} ${referenceTo(save)}`;
   if (/\.resume_from_checkpoint\b/.test(source)) return `--resume_from_checkpoint ${referenceTo(save)}`;
   if (/\bckpt_path\b/.test(source) && /\bhydra\b/.test(source)) return `ckpt_path=${referenceTo(save)}`;
+  if (/\binit_from == ['"]resume/.test(source)) return '--init_from=resume';
   return undefined;
 }
 

@@ -119,7 +119,7 @@ export class ResumeJudge {
     if (context.facts.resume === 'loaded') return;
     if (finding.verdict === 'loaded') return this.decide('loaded');
     if (finding.verdict === 'started_over') {
-      const what = `it wrote ${quoted(finding.wrote)} without having read ${this.namesOfSave()}`;
+      const what = `it wrote ${quoted(finding.wrote)} without having read the restored ${this.namesOfSave()}`;
       return this.reportStartOver(what, await this.advice());
     }
     const text = `Baton cannot tell whether the script resumes from this checkpoint: ${finding.why}`;

@@ -1,33 +1,32 @@
 import type { JobSnapshot } from '../../shared/contracts/job-state.js';
 
+type History = Pick<JobSnapshot, 'attempts'>;
+
 const FIRST_GUESS_BETWEEN_LOSSES_MS = 3_600_000;
 /** A save must rest for a moment before it can be copied. */
 const SOONEST_MS = 3000;
 /** However often workers fail, saving takes at most a tenth of the time. */
 const LEAST_COSTS_BETWEEN_SAVES = 10;
+/** A young job may spend a hundredth of its time on extra saves, so that a loss does not undo nearly all of it. */
+const COSTS_BETWEEN_EARLY_SAVES = 100;
 
-/** The running time between the job's losses. A drain is no loss, since it asks for a save. */
-function msBetweenLosses({ attempts }: Pick<JobSnapshot, 'attempts'>, runningNowMs: number): number {
-  const ranMs = attempts.reduce(
-    (sum, { script_started_at: from, script_ended_at, last_seen_at, ended_at }) => {
-      const until = script_ended_at ?? last_seen_at ?? ended_at;
-      return from && until ? sum + Math.max(0, until - from) : sum;
-    },
-    runningNowMs,
-  );
-  const losses = attempts.filter(
-    ({ outcome, script_started_at }) => outcome === 'lost' && script_started_at,
-  ).length;
-  return losses > 0 ? ranMs / losses : Math.max(FIRST_GUESS_BETWEEN_LOSSES_MS, ranMs);
+function msRunBefore({ attempts }: History): number {
+  return attempts.reduce((sum, { script_started_at: from, script_ended_at, last_seen_at, ended_at }) => {
+    const until = script_ended_at ?? last_seen_at ?? ended_at;
+    return from && until ? sum + Math.max(0, until - from) : sum;
+  }, 0);
 }
 
-/** Young's rule: the interval at which the time spent saving, plus the work that losses undo, is least. */
-export function msBetweenSaves(
-  costMs: number,
-  job: Pick<JobSnapshot, 'attempts'>,
-  runningNowMs: number,
-  atMostMs: number,
-): number {
-  const best = Math.sqrt(2 * costMs * msBetweenLosses(job, runningNowMs));
-  return Math.min(atMostMs, Math.max(best, SOONEST_MS, LEAST_COSTS_BETWEEN_SAVES * costMs));
+/** A drain is no loss, since it asks for a save. */
+function msBetweenLosses({ attempts }: History, ranMs: number): number {
+  const losses = attempts.filter(({ outcome, script_started_at }) => outcome === 'lost' && script_started_at);
+  return losses.length > 0 ? ranMs / losses.length : Math.max(FIRST_GUESS_BETWEEN_LOSSES_MS, ranMs);
+}
+
+export function msBetweenSaves(costMs: number, job: History, runningNowMs: number, atMostMs: number): number {
+  const ranMs = msRunBefore(job) + runningNowMs;
+  // Young's rule: the interval at which the time spent saving, plus the work that losses undo, is least.
+  const best = Math.sqrt(2 * costMs * msBetweenLosses(job, ranMs));
+  const early = Math.max(ranMs / 4, COSTS_BETWEEN_EARLY_SAVES * costMs);
+  return Math.min(atMostMs, Math.max(Math.min(best, early), SOONEST_MS, LEAST_COSTS_BETWEEN_SAVES * costMs));
 }
