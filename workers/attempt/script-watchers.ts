@@ -32,7 +32,9 @@ export class ScriptWatchers {
   ) {
     const { host, claimed, writer, log, facts, uploads } = context;
     this.judge = restored ? new ResumeJudge(context, spec, workspace, restored) : undefined;
-    this.saves = new SaveRequests(context, spec, workspace, (start) => this.judge?.noteTrainingStart(start));
+    this.saves = new SaveRequests(context, spec, workspace, async (start) =>
+      this.judge?.noteTrainingStart(start),
+    );
     this.strays = new StrayKeeper(context, workspace);
     this.testKill = new TestKill(spec, claimed.job);
     this.checkpointer = new Checkpointer({

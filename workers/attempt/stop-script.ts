@@ -75,6 +75,7 @@ export async function handOffScript(running: Running, deadline: number): Promise
     await forAtMost(leftMs(), running, (signal) =>
       untilParked(running, signal, () => !saves.autoResume?.isTraining),
     );
+    if (exited.aborted) return;
     if (saves.autoResume.isTraining) return script.kill();
   }
   // A training that begins from here on pauses after its first step.

@@ -1,11 +1,12 @@
-import type { Found } from '../../shared/checkpoint/listing.js';
+import { type Found, look } from '../../shared/checkpoint/listing.js';
 import { quoted } from '../../shared/checkpoint/names.js';
+import { epochOf } from '../../shared/contracts/ids.js';
 import type { ResumeVerdict } from '../../shared/contracts/states.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { type AttemptContext, warn } from '../attempt/attempt-context.js';
-import { isAutoSave } from '../capture/auto-saves.js';
+import { AUTO_SAVES_FOLDER, isAutoSave } from '../capture/auto-saves.js';
 import type { Restored } from '../capture/resume.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { adviceOnResuming } from './advice.js';
@@ -35,7 +36,7 @@ export class ResumeJudge {
   /** Call it before anything of the job runs. */
   async open(): Promise<void> {
     // Then the framework knows better than any file what it has loaded.
-    if (this.restored.written.some(({ path }) => isAutoSave(path))) return;
+    if (this.autoSave) return;
     this.evidence = new FileEvidence(this.save);
     await this.inTurn(async (evidence) => {
       const finding = await evidence.open(this.workspace.outputDir, this.workspace.spoolDir);
@@ -64,19 +65,25 @@ export class ResumeJudge {
   }
 
   /** A call of `train` or `fit` has begun under auto_resume. */
-  noteTrainingStart(start: TrainingStart): void {
+  async noteTrainingStart(start: TrainingStart): Promise<void> {
     const { facts } = this.context;
     if (start.event === 'resumed') {
       // A finished call that is skipped does not make up for one that was trained again.
       if (start.finished && facts.resume === 'started_over') return;
-      void this.inTurn(() => this.stopLooking());
       this.decide('loaded');
+      await this.close();
     } else if (start.passes_over) {
       this.reportStartOver(
         'auto_resume did not load its save, because the model, its settings or its data are not those that were saved',
         "Fix the script's seed, and whatever else it chooses anew on each run",
       );
-    } else if (!this.evidence && !facts.resume) this.decide('unknown');
+    } else if (!facts.resume && this.autoSave) {
+      if (await look(this.workspace.outputDir, this.autoSave.path)) return this.decide('unknown');
+      this.reportStartOver(
+        `the script deleted the saves of auto_resume, which lie in ${AUTO_SAVES_FOLDER}/ in its output folder`,
+        'Run it with --output-dir . and let it empty a folder below that',
+      );
+    }
   }
 
   /** Call it once the script's last writes have been noted. */
@@ -129,6 +136,11 @@ export class ResumeJudge {
     this.decide('unknown');
   }
 
+  /** Any restored file of auto_resume. */
+  private get autoSave(): Found | undefined {
+    return this.restored.written.find(({ path }) => isAutoSave(path));
+  }
+
   private get savedFiles(): string[] {
     const { newest } = this.save;
     return (newest.length > 0 ? newest : this.restored.written).map(({ path }) => path);
@@ -147,14 +159,14 @@ export class ResumeJudge {
   }
 
   private reportStartOver(what: string, advice: string): void {
-    const { facts, log, claimed } = this.context;
+    const { facts, log, writer } = this.context;
     if (facts.resume === 'started_over') return;
     const { checkpointId } = this.restored;
-    const ignored = checkpointId.includes(':') ? checkpointId : `${claimed.job.job_id}:${checkpointId}`;
-    const attempt = claimed.job.attempts.at(-1)?.epoch;
+    const ignored = checkpointId.includes(':') ? checkpointId : `${writer.attempt.job_id}:${checkpointId}`;
+    const attempt = epochOf(writer.attempt.fence);
     const rescue = this.spec.test_resume
       ? ''
-      : ` To go on from the checkpoint that it ignored, add --resume-from ${ignored}`;
+      : ` Until the job completes, you can go on from the checkpoint that it ignored: add --resume-from ${ignored}`;
     const warning = log
       .masked(`Attempt ${attempt} started over: ${what}. ${advice}.${rescue}`)
       .replaceAll('\n', ' ');

@@ -29,7 +29,7 @@ export class SaveRequests {
     private readonly context: AttemptContext,
     private readonly spec: JobSpec,
     private readonly workspace: Workspace,
-    private readonly onTrainingStart: (start: TrainingStart) => void,
+    private readonly onTrainingStart: (start: TrainingStart) => Promise<void>,
   ) {
     this.saveFile = new SaveFile(workspace.saveFile);
     if (!spec.auto_resume) return;
@@ -92,7 +92,7 @@ export class SaveRequests {
     await this.saveFile.update();
     for (const event of (await this.autoResume?.update()) ?? []) {
       this.remarks?.noteEvent(event);
-      if (event.event === 'resumed' || event.event === 'fresh') this.onTrainingStart(event);
+      if (event.event === 'resumed' || event.event === 'fresh') await this.onTrainingStart(event);
     }
     this.remarks?.warnIfUnused(false);
   }

@@ -1,4 +1,3 @@
-import { LATEST_REFERENCE } from '../../shared/contracts/abilities.js';
 import { formatBytes, KIB } from '../../shared/runtime/units.js';
 import { JobFailure } from '../attempt/failures.js';
 import type { Variables } from './worker-variables.js';
@@ -18,29 +17,6 @@ export function expand(words: string[], variables: Variables): string[] {
       Object.hasOwn(variables, name) ? String(variables[name]) : whole,
     ),
   );
-}
-
-/** Expands variables and `${latest:GLOB}`. `missing` says what is not to be had, and then the words are of no use. */
-export async function expandResumeArguments(
-  words: string[],
-  variables: Variables,
-  findLatest: (glob: string) => Promise<string | undefined>,
-): Promise<{ words: string[]; missing: string[] }> {
-  const unset = words.flatMap(namesReferencedIn).filter((name) => !Object.hasOwn(variables, name));
-  const missing = unset.map((name) => `${name} is not set`);
-  const expanded: string[] = [];
-  for (const word of words) {
-    // Every second piece is a glob. A file's name is never expanded in turn.
-    const pieces = expand(word.split(LATEST_REFERENCE), variables);
-    for (let at = 1; at < pieces.length; at += 2) {
-      const glob = pieces[at] as string;
-      const path = await findLatest(glob);
-      if (path === undefined) missing.push(`nothing that the script saved matches ${glob}`);
-      pieces[at] = path ?? '';
-    }
-    expanded.push(pieces.join(''));
-  }
-  return { words: expanded, missing: [...new Set(missing)] };
 }
 
 export function checkVariableSizes(variables: Variables): void {

@@ -7,7 +7,6 @@ import type { InputSource, JobSpec, StoredFile } from '../../shared/contracts/su
 import { messageOf } from '../../shared/runtime/errors.js';
 import { cleanTypedText } from '../../shared/runtime/typed-text.js';
 import { JobFailure, WorkerFault } from '../attempt/failures.js';
-import { latestMatch } from '../capture/latest-save.js';
 import { freeBytes, RESERVED_DISK_BYTES } from '../hardware/disk.js';
 import type { CacheLease } from '../inputs/cache.js';
 import { type Dependency, fetchDependencies } from '../inputs/dependencies.js';
@@ -17,10 +16,11 @@ import type { OutputListener, ScriptProcess } from '../process/script-process.js
 import { attemptShares, pathInside } from './attempt-folder.js';
 import { AttemptProcesses } from './attempt-processes.js';
 import { addAutoResumeTo, withAutoResume } from './auto-resume-loading.js';
-import { checkVariableSizes, expand, expandResumeArguments } from './command-line.js';
+import { checkVariableSizes, expand } from './command-line.js';
 import { Environment } from './environment.js';
 import type { Launcher } from './launcher.js';
 import { reservePort } from './ports.js';
+import { resumeArguments } from './resume-arguments.js';
 import { completeVariables } from './script-variables.js';
 import type { Variables, WorkerVariables } from './worker-variables.js';
 
@@ -156,7 +156,7 @@ export class Workspace {
       const argv = spec.command
         ? expand(spec.command, variables)
         : [environment.python, processes.seen(this.scriptFile)];
-      if (resume.resumed) argv.push(...(await this.resumeArguments(variables, resume.written ?? [])));
+      if (resume.resumed) argv.push(...(await resumeArguments(this.job, variables, resume.written ?? [])));
       const all = this.allVariables(variables);
       const complete = spec.auto_resume
         ? withAutoResume(all, processes, this.outputDirSeenByScript, resume.adoptedSave)
@@ -175,21 +175,6 @@ export class Workspace {
   private get inputs(): InputContext {
     const { signal, log } = this.job;
     return { ...this.host, signal, log, keep: (lease: CacheLease) => void this.releases.push(lease.release) };
-  }
-
-  private async resumeArguments(variables: Variables, written: Found[]): Promise<string[]> {
-    const { spec, warn } = this.job;
-    const output = this.outputDirSeenByScript;
-    const { words, missing } = await expandResumeArguments(spec.resume_args, variables, async (glob) => {
-      const within = glob.startsWith(`${output}/`) ? glob.slice(output.length) : glob;
-      const path = await latestMatch(within, written, spec.output_dir);
-      return path && join(output, path);
-    });
-    if (missing.length === 0) return words;
-    warn(
-      `Leaving out resume_args, because ${missing.join(' and ')}. The script starts as it did the first time.`,
-    );
-    return [];
   }
 
   private get prepared(): { processes: AttemptProcesses; environment: Environment } {
