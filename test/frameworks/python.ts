@@ -5,6 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { cacheFolder } from '../../shared/runtime/user-folders.js';
 
 const CPU_INDEX = 'https://download.pytorch.org/whl/cpu';
+const USED_MODULES = 'keras, lightning, pytorch_lightning, transformers.trainer, trl.trainer.sft_trainer';
 const REQUIREMENTS = fileURLToPath(new URL('requirements.txt', import.meta.url));
 
 /** One thread makes the weights repeatable. Nothing may leave the machine. */
@@ -24,7 +25,7 @@ export function frameworksPython(): string {
   const [python, stamp] = [join(venv, 'bin/python'), join(venv, 'installed.txt')];
   const wanted = readFileSync(REQUIREMENTS, 'utf8');
   if (existsSync(stamp) && readFileSync(stamp, 'utf8') === wanted) return python;
-  const pip = ['-m', 'pip', 'install', '--quiet', '--disable-pip-version-check'];
+  const pip = ['-m', 'pip', 'install', '--quiet', '--no-compile', '--disable-pip-version-check'];
   execFileSync('python3', ['-m', 'venv', venv], { stdio: 'inherit' });
   // Where this index cannot be reached, the next command takes the far larger default build.
   const fromCpuIndex = [
@@ -39,6 +40,8 @@ export function frameworksPython(): string {
   ];
   spawnSync(python, [...pip, ...fromCpuIndex, 'torch'], { stdio: 'ignore' });
   execFileSync(python, [...pip, '--requirement', REQUIREMENTS], { stdio: 'inherit' });
+  // Compiling only what is used saves minutes, and a sandbox cannot store what it compiles.
+  execFileSync(python, ['-c', `import ${USED_MODULES}`], { env: { ...process.env, ...QUIET_CPU } });
   writeFileSync(stamp, wanted);
   return python;
 }
