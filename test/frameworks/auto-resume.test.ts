@@ -173,3 +173,21 @@ test('a save that fails is one warning, and training goes on', async () => {
   expect(warnings).toEqual([expect.stringContaining('auto_resume stands aside, because it could not save')]);
   expect(await cluster.artifact(id)).toHaveProperty(['model.pt']);
 });
+
+test('without a sandbox, the path of the best checkpoint follows the job', async () => {
+  const start = (id: string) =>
+    cluster.startWorker({ id, args: ['--label', 'sandbox=none'], env: { BATON_SANDBOX: 'none' } });
+  const first = await start('bare-1');
+  const id = await submit(['python', 'best_lightning.py'], project(), [
+    '--auto-resume',
+    '--label',
+    'sandbox=none',
+    '-e',
+    'FAULTS=1',
+  ]);
+  await cluster.untilLog(id, /^step 5 /m);
+  await first.terminate();
+  await start('bare-2');
+  await cluster.untilJob(id, 'COMPLETED', PATIENCE_MS);
+  expect(await cluster.logs(id)).toMatch(/Loaded model weights from .*version_0.checkpoints.epoch=0/);
+});

@@ -19,7 +19,7 @@ from . import random_state
 from .call import Call
 from .identity import Identity, identify, parameter_shapes
 from .patching import replaced, require
-from .worker import Unsupported, standing_aside_on_error
+from .worker import Unsupported, relocated, standing_aside_on_error
 
 CHECKPOINT = "model.ckpt"
 RESTART_FLAGS = ("_restarting", "_loaded_from_state_dict", "_resuming_from_checkpoint")
@@ -131,6 +131,7 @@ class Fitting:
             # ModelCheckpoint forgets them if its folder has a new name, and then takes a worse model for the best.
             for callback in self.trainer.checkpoint_callbacks:
                 state = connector._loaded_checkpoint["callbacks"].get(callback.state_key, {})
+                state.update(relocated(state))
                 if os.path.exists(state.get("best_model_path") or ""):
                     state["dirpath"] = callback.dirpath
             restore_callbacks()

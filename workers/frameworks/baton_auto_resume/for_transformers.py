@@ -13,7 +13,7 @@ from typing import Any, Callable
 from .call import Call
 from .identity import Identity, identify, parameter_shapes
 from .patching import replaced, require
-from .worker import SAVES_DIR, Unsupported, standing_aside_on_error
+from .worker import SAVES_DIR, Unsupported, relocated, standing_aside_on_error
 
 STATE_FILE = "trainer_state.json"
 SETTINGS = (
@@ -98,6 +98,7 @@ class Training:
         begin = trainer.callback_handler.on_train_begin
 
         def on_train_begin(*args: Any, **kwargs: Any) -> Any:
+            trainer.state.best_model_checkpoint = relocated(trainer.state.best_model_checkpoint)
             call.note_start(source, f"step {trainer.state.global_step}")
             return begin(*args, **kwargs)
 
@@ -118,9 +119,10 @@ class Training:
         with tempfile.TemporaryDirectory() as folder, replaced(trainer, log=lambda *_, **__: None):
             for path in set(save.iterdir()) - {save / STATE_FILE}:
                 Path(folder, path.name).symlink_to(path)
-            Path(folder, STATE_FILE).write_text(json.dumps({**state_in(save), "global_step": FAR_STEP}))
+            Path(folder, STATE_FILE).write_text(json.dumps({**relocated(state_in(save)), "global_step": FAR_STEP}))
             self.run(folder)
         trainer.state = self.module.TrainerState.load_from_json(str(save / STATE_FILE))
+        trainer.state.best_model_checkpoint = relocated(trainer.state.best_model_checkpoint)
         trainer._load_rng_state(str(save))
         self.call.note_start("baton", f"step {trainer.state.global_step}")
         return self.module.TrainOutput(*self.call.record.notes["output"])

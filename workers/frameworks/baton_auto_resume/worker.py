@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 JOB_ID = os.environ["JOB_ID"]
 SAVES_DIR = Path(os.environ["BATON_AUTO_RESUME_DIR"])
@@ -17,10 +19,19 @@ ADOPTED_SAVE = os.environ.get("BATON_AUTO_RESUME_FROM", "")
 # Lasts for one attempt.
 RUN_DIR = COMMIT_FILE.parent
 HAND_OFF = "hand-off"
+# The job's folder as any attempt sees it: in a sandbox, or else in its worker's work folder.
+ANY_JOB_DIR = re.compile(r"^(/baton|/.*/attempts/\w+-\d+-[0-9a-f]{12})/job(?=/|$)")
 
 
 class Unsupported(Exception):
     """The framework, or this use of it, is not one that auto_resume knows."""
+
+
+def relocated(value: Any) -> Any:
+    """Makes the absolute paths that an earlier attempt stored, alone or in a dict, lead into this one's folder."""
+    if isinstance(value, dict):
+        return {relocated(key): relocated(each) for key, each in value.items()}
+    return ANY_JOB_DIR.sub(lambda _: str(RUN_DIR.parent / "job"), value) if isinstance(value, str) else value
 
 
 def report(event: str, **facts: object) -> None:
