@@ -5,7 +5,8 @@ import { fileURLToPath } from 'node:url';
 import { cacheFolder } from '../../shared/runtime/user-folders.js';
 
 const CPU_INDEX = 'https://download.pytorch.org/whl/cpu';
-const USED_MODULES = 'keras, lightning, pytorch_lightning, transformers.trainer, trl.trainer.sft_trainer';
+const USED_MODULES =
+  'keras, lightning, pytorch_lightning, torch._dynamo, transformers.models.gpt2.modeling_gpt2, trl.trainer.sft_trainer';
 const REQUIREMENTS = fileURLToPath(new URL('requirements.txt', import.meta.url));
 
 /** One thread makes the weights repeatable. Nothing may leave the machine. */
@@ -41,7 +42,9 @@ export function frameworksPython(): string {
   spawnSync(python, [...pip, ...fromCpuIndex, 'torch'], { stdio: 'ignore' });
   execFileSync(python, [...pip, '--requirement', REQUIREMENTS], { stdio: 'inherit' });
   // Compiling only what is used saves minutes, and a sandbox cannot store what it compiles.
-  execFileSync(python, ['-c', `import ${USED_MODULES}`], { env: { ...process.env, ...QUIET_CPU } });
+  execFileSync(python, ['-c', `import ${USED_MODULES}`], {
+    env: { ...process.env, ...QUIET_CPU, PYTHONDONTWRITEBYTECODE: '' },
+  });
   writeFileSync(stamp, wanted);
   return python;
 }
