@@ -60,11 +60,14 @@ test.each([
 
 test("saves are asked for by Young's rule, within the job's interval", () => {
   const lost = { outcome: 'lost', script_started_at: 1, last_seen_at: 100_001 } as AttemptState;
-  expect(msBetweenSaves(2000, { attempts: [] }, 0, 300_000)).toBe(120_000);
+  expect(msBetweenSaves(2000, { attempts: [] }, 0, 300_000)).toBe(200_000);
+  expect(msBetweenSaves(2000, { attempts: [] }, 200_000, 300_000)).toBe(120_000);
   expect(msBetweenSaves(2000, { attempts: [] }, 0, 60_000)).toBe(60_000);
   expect([0, 40_000, 600_000].map((ran) => msBetweenSaves(80, { attempts: [] }, ran, 300_000))).toEqual([
     8000, 10_000, 24_000,
   ]);
   expect(msBetweenSaves(500, { attempts: [lost, lost] }, 0, 300_000)).toBe(10_000);
-  expect(msBetweenSaves(2000, { attempts: [{ ...lost, outcome: 'drained' }] }, 0, 300_000)).toBe(120_000);
+  expect(msBetweenSaves(2000, { attempts: [{ ...lost, outcome: 'drained' }] }, 200_000, 300_000)).toBe(
+    120_000,
+  );
 });

@@ -17,16 +17,18 @@ function msRunBefore({ attempts }: History): number {
   }, 0);
 }
 
-/** A drain is no loss, since it asks for a save. */
-function msBetweenLosses({ attempts }: History, ranMs: number): number {
-  const losses = attempts.filter(({ outcome, script_started_at }) => outcome === 'lost' && script_started_at);
-  return losses.length > 0 ? ranMs / losses.length : Math.max(FIRST_GUESS_BETWEEN_LOSSES_MS, ranMs);
-}
-
 export function msBetweenSaves(costMs: number, job: History, runningNowMs: number, atMostMs: number): number {
   const ranMs = msRunBefore(job) + runningNowMs;
+  // A drain is no loss, since it asks for a save.
+  const losses = job.attempts.filter(
+    ({ outcome, script_started_at }) => outcome === 'lost' && script_started_at,
+  ).length;
+  const betweenLossesMs = losses > 0 ? ranMs / losses : Math.max(FIRST_GUESS_BETWEEN_LOSSES_MS, ranMs);
   // Young's rule: the interval at which the time spent saving, plus the work that losses undo, is least.
-  const best = Math.sqrt(2 * costMs * msBetweenLosses(job, ranMs));
+  const best = Math.sqrt(2 * costMs * betweenLossesMs);
   const early = Math.max(ranMs / 4, COSTS_BETWEEN_EARLY_SAVES * costMs);
-  return Math.min(atMostMs, Math.max(Math.min(best, early), SOONEST_MS, LEAST_COSTS_BETWEEN_SAVES * costMs));
+  // The first save is one more than the rule asks for, and the wait for the second makes up for it.
+  const isFirstInterval = losses === 0 && ranMs < early;
+  const wanted = isFirstInterval ? early : Math.min(best, early);
+  return Math.min(atMostMs, Math.max(wanted, SOONEST_MS, LEAST_COSTS_BETWEEN_SAVES * costMs));
 }
