@@ -37,13 +37,15 @@ async function grouped(files: Found[]): Promise<PlannedPack[]> {
   return packs;
 }
 
+type Holder = Pick<Pack, 'kind' | 'bytes'>;
+
 interface PackUse {
   files: Found[];
   liveBytes: number;
 }
 
 /** Unchanged files to store again, so that mostly dead packs can go and tiny ones do not pile up. */
-function worthMoving(uses: Map<Pack, PackUse>, changedBytes: number, totalBytes: number): Found[] {
+function worthMoving(uses: Map<Holder, PackUse>, changedBytes: number, totalBytes: number): Found[] {
   const packs = [...uses].map(([{ bytes }, use]) => ({ bytes, ...use }));
   const sparse = packs.filter(({ bytes, liveBytes }) => liveBytes < bytes / 2);
   const deadBytes = sparse.reduce((sum, { bytes, liveBytes }) => sum + bytes - liveBytes, 0);
@@ -63,16 +65,43 @@ function worthMoving(uses: Map<Pack, PackUse>, changedBytes: number, totalBytes:
   );
 }
 
-/** The packs that a checkpoint of `listing` adds to those already stored. */
-export async function planPacks(listing: Listing, stored: StoredFiles): Promise<PlannedPack[]> {
+/** A capture that is on its way to the store. */
+interface Uploading {
+  listing: Listing;
+  sources: PlannedPack[];
+}
+
+/** Where each unchanged file will be once `uploading` has arrived. */
+async function holdersAfter(
+  stored: StoredFiles,
+  uploading: Uploading | undefined,
+): Promise<(found: Found) => Holder | undefined> {
+  const arriving = new Map<string, Holder>();
+  await forEachSliced(uploading?.sources ?? [], ({ kind, files }) => {
+    const holder = { kind, bytes: files.reduce((sum, file) => sum + packedBytes(file), 0) };
+    for (const { path } of files) arriving.set(path, holder);
+  });
+  return (found) => {
+    if (uploading && !isUnchanged(uploading.listing.get(found.path), found)) return undefined;
+    return arriving.get(found.path) ?? storedCopyOf(stored, found)?.pack;
+  };
+}
+
+/** The packs that a checkpoint of `listing` adds to those that are stored, or on their way. */
+export async function planPacks(
+  listing: Listing,
+  stored: StoredFiles,
+  uploading?: Uploading,
+): Promise<PlannedPack[]> {
+  const holderOf = await holdersAfter(stored, uploading);
   const changed: Found[] = [];
-  const uses = new Map<Pack, PackUse>();
+  const uses = new Map<Holder, PackUse>();
   let changedBytes = 0;
   let totalBytes = 0;
   await forEachSliced(listing.values(), (found) => {
     if (found.type !== 'file') return;
     totalBytes += packedBytes(found);
-    const pack = storedCopyOf(stored, found)?.pack;
+    const pack = holderOf(found);
     if (!pack) {
       changed.push(found);
       changedBytes += found.size;
@@ -84,13 +113,4 @@ export async function planPacks(listing: Listing, stored: StoredFiles): Promise<
     }
   });
   return grouped(changed.concat(worthMoving(uses, changedBytes, totalBytes)));
-}
-
-/** The packs that a checkpoint of `listing` adds to one of `parent` that is still on its way to the store. */
-export async function planPacksAfter(listing: Listing, parent: Listing): Promise<PlannedPack[]> {
-  const changed: Found[] = [];
-  await forEachSliced(listing.values(), (found) => {
-    if (found.type === 'file' && !isUnchanged(parent.get(found.path), found)) changed.push(found);
-  });
-  return grouped(changed);
 }

@@ -5,7 +5,7 @@ import { checkpointIdOf } from '../../shared/contracts/ids.js';
 import { messageOf, type Outage } from '../../shared/runtime/errors.js';
 import { forEachSliced } from '../../shared/runtime/loops.js';
 import type { CheckpointerOptions } from './options.js';
-import { type PlannedPack, planPacks, planPacksAfter } from './pack-plan.js';
+import { type PlannedPack, planPacks } from './pack-plan.js';
 import type { Problems } from './problems.js';
 import type { StoredFiles } from './stored-state.js';
 import { type Capture, type Upload, uploadCapture } from './upload.js';
@@ -60,8 +60,7 @@ export class UploadQueue {
     this.waiting = undefined;
     let next = replaced;
     try {
-      const parent = this.current?.capture.listing;
-      next = await spool(await (parent ? planPacksAfter(listing, parent) : this.plan(listing)));
+      next = await spool(await this.plan(listing));
       if (replaced) await removeSpool(replaced.spool);
     } finally {
       this.waiting = next;
@@ -69,9 +68,9 @@ export class UploadQueue {
     }
   }
 
-  /** The packs that a checkpoint of `listing` adds to the last committed one. */
+  /** The packs that a checkpoint of `listing` adds to the one on its way, or else to the last committed one. */
   plan(listing: Listing): Promise<PlannedPack[]> {
-    return planPacks(listing, this.stored);
+    return planPacks(listing, this.stored, this.current?.capture);
   }
 
   /** Gives up what a final checkpoint of `listing` would mostly have to store again. */

@@ -187,6 +187,12 @@ describe('a resumed output', () => {
   });
 });
 
+async function bytesPinnedBy(checkpointId: string): Promise<number> {
+  const objects = objectsOf(await readManifest(store, JOB, checkpointId));
+  const sizes = await Promise.all([...objects].map((key) => store.size(key)));
+  return sizes.reduce((sum: number, size) => sum + (size ?? Number.NaN), 0);
+}
+
 describe('what a checkpoint costs', () => {
   it('is at most 2% of the bytes when 1% changed', async () => {
     const parent = await attempt({ ...some(range(0, 100), 100 * KIB), large: randomBytes(10_000 * KIB) });
@@ -218,9 +224,27 @@ describe('what a checkpoint costs', () => {
     let last: Awaited<ReturnType<typeof attempt>> | undefined;
     for (const step of range(0, 25))
       last = await attempt({ model: randomBytes(200 * KIB), [`sample-${step}`]: 'kept' }, last);
-    const objects = objectsOf(await readManifest(store, JOB, last?.id ?? ''));
-    const sizes = await Promise.all([...objects].map((key) => store.size(key)));
     expect(last?.files).toBe(26);
-    expect(sizes.reduce((sum: number, size) => sum + (size ?? Number.NaN), 0)).toBeLessThan(2 * 200 * KIB);
+    expect(await bytesPinnedBy(last?.id ?? '')).toBeLessThan(2 * 200 * KIB);
+  });
+
+  it('does not either when every save comes before the last upload has ended', async () => {
+    let uploadsAllowed = 0;
+    const put: typeof store.put = async (key, ...rest) => {
+      await until(() => rig.commits.length < uploadsAllowed, 'the next save');
+      return store.put(key, ...rest);
+    };
+    const rig: Rig = await new Rig(wrapStore(store, { put }), { checkpoint_mode: 'explicit' }).run('');
+    for (const step of range(0, 12)) {
+      write(rig, { model: randomBytes(200 * KIB), [`sample-${step}`]: 'kept' });
+      writeFileSync(rig.commitFile, '');
+      await until(() => !existsSync(rig.commitFile), 'the commit file to go');
+      uploadsAllowed = step;
+      if (step > 0) await rig.untilCommit(step);
+    }
+    uploadsAllowed += 1;
+    const last = await rig.untilCommit(12);
+    expect(await rig.filesOf(last)).toEqual(await filesIn(rig.outputDir));
+    expect(await bytesPinnedBy(last.id)).toBeLessThan(2 * 200 * KIB);
   });
 });
