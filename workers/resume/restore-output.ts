@@ -1,5 +1,4 @@
 import type { Found } from '../../shared/checkpoint/listing.js';
-import type { JobSnapshot } from '../../shared/contracts/job-state.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import { formatDuration } from '../../shared/runtime/units.js';
 import { type AttemptContext, warn } from '../attempt/attempt-context.js';
@@ -9,21 +8,15 @@ import { type Restored, restoreNewestIntact } from '../capture/resume.js';
 import { isNamedLikeLog, likelihoodOfSave, UNLIKELY } from '../capture/save-names.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { adoptedSave } from './adopted-save.js';
+import { earlierRunsMs } from './earlier-runs.js';
 import { inherit } from './inherit.js';
 import { describeProjectFiles } from './project-files.js';
 
 /** A script that is interrupted sooner has hardly had the time to save. */
 const WORTH_A_WARNING_MS = 10_000;
 
-function longestRunMs({ attempts }: JobSnapshot): number {
-  const runs = attempts.map(({ script_started_at, script_ended_at, last_seen_at }) =>
-    script_started_at ? (script_ended_at ?? last_seen_at ?? script_started_at) - script_started_at : 0,
-  );
-  return Math.max(0, ...runs);
-}
-
 function remarkOnOwnSaves(context: AttemptContext, spec: JobSpec, written: Found[]): void {
-  const ranMs = longestRunMs(context.claimed.job);
+  const ranMs = Math.max(0, ...earlierRunsMs(context.claimed.job));
   // With auto_resume, the script was still starting up.
   if (spec.auto_resume || ranMs < WORTH_A_WARNING_MS || written.some(({ path }) => !isNamedLikeLog(path)))
     return;

@@ -1,4 +1,5 @@
 import type { JobSnapshot } from '../../shared/contracts/job-state.js';
+import { earlierRunsMs } from './earlier-runs.js';
 
 type History = Pick<JobSnapshot, 'attempts'>;
 
@@ -10,15 +11,8 @@ const LEAST_COSTS_BETWEEN_SAVES = 10;
 /** A young job may spend a hundredth of its time on extra saves, so that a loss does not undo nearly all of it. */
 const COSTS_BETWEEN_EARLY_SAVES = 100;
 
-function msRunBefore({ attempts }: History): number {
-  return attempts.reduce((sum, { script_started_at: from, script_ended_at, last_seen_at, ended_at }) => {
-    const until = script_ended_at ?? last_seen_at ?? ended_at;
-    return from && until ? sum + Math.max(0, until - from) : sum;
-  }, 0);
-}
-
 export function msBetweenSaves(costMs: number, job: History, runningNowMs: number, atMostMs: number): number {
-  const ranMs = msRunBefore(job) + runningNowMs;
+  const ranMs = earlierRunsMs(job).reduce((sum, ms) => sum + ms, runningNowMs);
   // A drain is no loss, since it asks for a save.
   const losses = job.attempts.filter(
     ({ outcome, script_started_at }) => outcome === 'lost' && script_started_at,
