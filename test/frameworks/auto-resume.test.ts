@@ -165,6 +165,19 @@ test('a start-over is mended by the flags in its warning, from the checkpoint th
   expect(stepsIn(await cluster.logs(second))[0]).toBeGreaterThan(1);
 });
 
+test('a script that empties its output folder is told that it deleted the saves, which are kept', async () => {
+  const command = ['sh', '-c', 'rm -rf "$OUTPUT_DIR"/*; exec python fit_lightning.py lightning 1'];
+  const id = await submit(command, project(), ['--auto-resume', '--output-dir', 'out']);
+  await cluster.untilJob(id, ({ checkpoint }) => checkpoint?.saved_at, PATIENCE_MS);
+  await cluster.worker('w1').restart();
+  const { attempts, warnings } = await cluster.untilJob(id, (job) => job.attempts[1]?.resume, PATIENCE_MS);
+  await cluster.fetch(`/jobs/${id}`, { method: 'DELETE' });
+  expect(attempts[1]?.resume).toBe('started_over');
+  expect(warnings).toEqual([expect.stringContaining('the script deleted the saves of auto_resume')]);
+  const ignored = await cluster.artifact(id, attempts[1]?.resumed_from ?? 'none');
+  expect(Object.keys(ignored)).toContainEqual(expect.stringMatching(/^_baton\//));
+});
+
 test('a save that fails is one warning, and training goes on', async () => {
   // No file may pass 32 KiB, which the weights fit into and the optimiser's state does not.
   const command = ['bash', '-c', 'ulimit -f 32; exec python trainer.py'];
