@@ -9,10 +9,10 @@ import { layout } from '../../shared/storage/layout.js';
 import type { Restored } from '../capture/resume.js';
 import { describeExit } from '../process/exit-report.js';
 import type { ScriptExit } from '../process/script-process.js';
+import { resumeCandidates } from '../resume/candidates.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
 import { CannotStartYet, JobFailure, WorkerFault } from './failures.js';
-import { resumeCandidates } from './job-inputs.js';
 import { readResultValue } from './read-result.js';
 import type { ScriptWatchers } from './script-watchers.js';
 

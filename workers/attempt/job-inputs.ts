@@ -1,5 +1,4 @@
 import pLimit from 'p-limit';
-import type { JobSnapshot } from '../../shared/contracts/job-state.js';
 import { BadFormat, NewerFormat } from '../../shared/contracts/stored-format.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import { holdCheckpoint } from '../../shared/records/checkpoint-pin.js';
@@ -116,15 +115,4 @@ export async function withDependencies<T>(
     over = true;
     for (const release of releases) release();
   }
-}
-
-/** The checkpoint to resume from, and then the older ones to fall back on. */
-export function resumeCandidates({ checkpoints }: JobSnapshot): string[] {
-  const resumable = checkpoints.filter((checkpoint) => checkpoint.resumable);
-  // A retry from a chosen checkpoint puts that one first, and the newer ones are not wanted.
-  const newest = resumable[0]?.created_at ?? 0;
-  return resumable
-    .filter((checkpoint) => checkpoint.created_at <= newest)
-    .sort((a, b) => b.created_at - a.created_at)
-    .map((checkpoint) => checkpoint.id);
 }
