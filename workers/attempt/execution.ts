@@ -7,7 +7,8 @@ import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
 import { type Ending, endingOfExit, outcomeOfError } from './endings.js';
 import { CannotStartYet } from './failures.js';
-import { readSpec, requireSecrets, withDependencies } from './job-inputs.js';
+import { withDependencies } from './job-dependencies.js';
+import { readSpec, requireSecrets } from './job-inputs.js';
 import { ScriptWatchers } from './script-watchers.js';
 import { superviseScript } from './supervise-script.js';
 

@@ -5,7 +5,7 @@ import { createLogger } from '../../../shared/runtime/logger.js';
 import { connectRedis, untilConnected } from '../../../shared/state/redis.js';
 import { openStore } from '../../../shared/storage/open-store.js';
 import { CannotStartYet } from '../../../workers/attempt/failures.js';
-import { withDependencies } from '../../../workers/attempt/job-inputs.js';
+import { withDependencies } from '../../../workers/attempt/job-dependencies.js';
 import { testsOnOneCluster } from './pool.js';
 
 const test = testsOnOneCluster();
