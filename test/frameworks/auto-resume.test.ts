@@ -6,6 +6,7 @@ import { type Cluster, startCluster } from '../support/cluster.js';
 import { tempFolder } from '../support/temp-folder.js';
 import { TestProcess } from '../support/test-process.js';
 import { until } from '../support/until.js';
+import { hasPrivateNetwork } from './private-network.js';
 import { frameworksPython, QUIET_CPU } from './python.js';
 import { FAULTS, SEED, stepsIn, weightDifference } from './weights.js';
 
@@ -131,7 +132,7 @@ test.each([
   await expectExactResume(command);
 });
 
-test.skipIf(!process.env.PRIVATE_NETWORK).each([
+test.runIf(hasPrivateNetwork()).each([
   ['a Trainer under torchrun', ['torchrun', '--standalone', '--nproc-per-node', '2', 'trainer.py']],
   [
     'pytorch_lightning, which starts a second process',

@@ -1,4 +1,5 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: jobs name their variables this way
+
 import { expect, onTestFinished, test } from 'vitest';
 import { randomToken, sha256Hex } from '../../shared/contracts/ids.js';
 import { tarOf } from '../support/archives.js';
@@ -6,6 +7,7 @@ import { startCluster } from '../support/cluster.js';
 import { fakeGpus } from '../support/fake-gpus.js';
 import { processesWith, SANDBOXES } from '../support/test-node.js';
 import { until } from '../support/until.js';
+import { hasPrivateNetwork } from './private-network.js';
 import { frameworksPython } from './python.js';
 
 const PATIENCE_MS = 600_000;
@@ -37,7 +39,7 @@ if dist.get_rank() == 0:
 dist.destroy_process_group()
 `;
 
-test.skipIf(!process.env.PRIVATE_NETWORK).each(SANDBOXES)(
+test.runIf(hasPrivateNetwork()).each(SANDBOXES)(
   'two torchrun jobs share a worker, and survive its drain (sandbox %s)',
   async (sandbox) => {
     const env = { BATON_PYTHON: frameworksPython(), BATON_SANDBOX: sandbox, BATON_DRAIN_SECONDS: '120' };

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { onLinux } from '../support/abilities.js';
 import { type Cluster, startCluster } from '../support/cluster.js';
 import { canHave, MINIO } from '../support/tools.js';
 
@@ -42,7 +43,7 @@ describe.skipIf(!(await canHave(MINIO)))('settings take effect', () => {
     expect(await specOf(own)).toMatchObject(own);
   });
 
-  test.runIf(process.platform === 'linux')('as keepalive on every connection', async () => {
+  test.runIf(onLinux())('as keepalive on every connection', async () => {
     await cluster.untilJob(await cluster.submit('pass'), 'COMPLETED');
     for (const { pid } of [...cluster.serveProcesses, ...cluster.workerProcesses]) {
       // Polled, since the kernel shows another timer while data is on its way.

@@ -1,14 +1,11 @@
 import { type Browser, type BrowserContextOptions, chromium, type Page } from 'playwright-core';
 import { onPath } from '../../infra/local/tools/on-path.js';
+import { canTest } from './abilities.js';
 
 const [executablePath] = onPath('chromium', 'chromium-browser', 'google-chrome');
 
-/** For `describe.skipIf(!hasBrowser())`. A skip is announced, and under CI it is a failure. */
 export function hasBrowser(): boolean {
-  if (executablePath) return true;
-  if (process.env.CI) throw new Error('There is no chromium on PATH.');
-  process.stderr.write('\nThere is no chromium on PATH, so THE DASHBOARD IS NOT TESTED.\n');
-  return false;
+  return canTest('browser', executablePath ? null : 'there is no chromium on PATH.');
 }
 
 export function startBrowser(): Promise<Browser> {

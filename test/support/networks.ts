@@ -1,7 +1,8 @@
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer } from 'node:net';
 import { join } from 'node:path';
+import { canTest, failureOf } from './abilities.js';
 import { tempFolder } from './temp-folder.js';
 import { TestProcess } from './test-process.js';
 
@@ -9,10 +10,10 @@ const NEW_NETWORK = ['unshare', '--map-root-user', '--net'];
 export const HEAD_ADDRESS = '192.0.2.1';
 
 export function canMakeNetworks(): boolean {
-  const [program = '', ...args] = [...NEW_NETWORK, ...'ip link add one type veth peer name two'.split(' ')];
-  if (spawnSync(program, args).status === 0) return true;
-  console.warn('Network namespaces cannot be made here, so JOINING FROM ANOTHER MACHINE IS NOT TESTED.');
-  return false;
+  return canTest(
+    'namespaces',
+    failureOf([...NEW_NETWORK, ...'ip link add one type veth peer name two'.split(' ')]),
+  );
 }
 
 /** A namespace lasts as long as a process is in it. `wrapper` runs a command there. */

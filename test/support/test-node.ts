@@ -13,14 +13,15 @@ import {
   type Resume,
   type WorkspaceJob,
 } from '../../workers/workspace/node-runtime.js';
+import { canTest, failureOf } from './abilities.js';
 import { cleanEnv } from './baton.js';
 import { tempFolder } from './temp-folder.js';
 import { until } from './until.js';
 
-export const bubblewrapWorks =
-  spawnSync('bwrap', ['--unshare-user', '--unshare-pid', '--ro-bind', '/', '/', '--proc', '/proc', 'true'])
-    .status === 0;
-if (!bubblewrapWorks) console.warn('bubblewrap does not work here, so THE SANDBOX IS NOT TESTED.');
+export const bubblewrapWorks = canTest(
+  'sandbox',
+  failureOf(['bwrap', '--unshare-user', '--unshare-pid', '--ro-bind', '/', '/', '--proc', '/proc', 'true']),
+);
 
 export const SANDBOXES = bubblewrapWorks ? (['none', 'bwrap'] as const) : (['none'] as const);
 

@@ -2,8 +2,20 @@ import { findTool } from '../../infra/local/tools/find-tool.js';
 import type { Tool } from '../../infra/local/tools/tool.js';
 import { loadSettings } from '../../shared/config/settings.js';
 import { messageOf } from '../../shared/runtime/errors.js';
+import { type Ability, canTest } from './abilities.js';
 
-export const MINIO: Tool = {
+type TestTool = Tool & { ability: Ability };
+
+export const UV: TestTool = {
+  ability: 'uv',
+  title: 'uv',
+  programs: ['uv'],
+  condaPackage: 'uv',
+  brewPackage: 'uv',
+};
+
+export const MINIO: TestTool = {
+  ability: 'minio',
   title: 'MinIO',
   programs: ['minio'],
   condaPackage: 'minio-server',
@@ -15,17 +27,6 @@ export function toolPath(tool: Tool): Promise<string> {
   return findTool(tool, { toolsDir: loadSettings().toolsDir, announce: console.warn });
 }
 
-/** For `describe.skipIf(!(await canHave(MINIO)))`. A skip is announced, and under CI it is a failure. */
-export async function canHave(tool: Tool): Promise<boolean> {
-  try {
-    await toolPath(tool);
-    return true;
-  } catch (error) {
-    if (process.env.CI) throw error;
-    const rule = '!'.repeat(78);
-    process.stderr.write(
-      `\n${rule}\nSKIPPING the tests that need ${tool.title}.\n${messageOf(error)}\n${rule}\n`,
-    );
-    return false;
-  }
+export async function canHave(tool: TestTool): Promise<boolean> {
+  return canTest(tool.ability, await toolPath(tool).then(() => null, messageOf));
 }

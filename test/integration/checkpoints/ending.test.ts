@@ -2,6 +2,7 @@ import { existsSync, readdirSync, rmdirSync, symlinkSync, writeFileSync } from '
 import { join } from 'node:path';
 import { describe, expect, it, vi } from 'vitest';
 import { type Store, StoreAway, StoreRefused } from '../../../shared/storage/store.js';
+import { onLinux } from '../../support/abilities.js';
 import { directoryStore, Rig, type RigOptions, wrapStore } from '../../support/checkpoint-rig.js';
 import { tempFolder } from '../../support/temp-folder.js';
 
@@ -22,7 +23,7 @@ function failing(error: Error | null) {
   return { fault, store: wrapStore(store, { put }) };
 }
 
-describe.skipIf(process.platform !== 'linux').concurrent('the end of an attempt', () => {
+describe.runIf(onLinux()).concurrent('the end of an attempt', () => {
   it('stores an empty output with one put, and leaves the commit to its caller', async () => {
     const put = vi.fn(store.put.bind(store));
     const rig = await ranToEnd('', {}, wrapStore(store, { put }));

@@ -1,4 +1,3 @@
-import { spawnSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
@@ -14,12 +13,11 @@ import type { TestMinio } from '../../support/servers.js';
 import { partialUploads } from '../../support/store-contract.js';
 import { startProxy, type TcpProxy } from '../../support/tcp-proxy.js';
 import { tempFolder } from '../../support/temp-folder.js';
+import { bubblewrapWorks } from '../../support/test-node.js';
 import { canHave, MINIO } from '../../support/tools.js';
 import { until } from '../../support/until.js';
 
 const patiently = { timeout: 60_000 };
-const canSandbox =
-  spawnSync('bwrap', ['--unshare-all', '--ro-bind', '/', '/', '--proc', '/proc', 'true']).status === 0;
 
 /** A resumed attempt runs `resumed` and ends. The first runs `first` and stays. */
 const twoActs = (first: string, resumed: string) => `${SCRIPT_PRELUDE}
@@ -121,17 +119,20 @@ for step in range(1, 9999):
     });
   });
 
-  it.skipIf(!canSandbox)('in a sandbox, a stored absolute path still holds on the next worker', async () => {
-    await startWorker({ BATON_SANDBOX: 'bwrap' });
-    const first = `save('best.pt', 7); save('state', os.path.abspath('best.pt')); commit()`;
-    const id = await submit(twoActs(first, `print('found', open(open('state').read()).read())`));
-    await cluster.untilJob(id, (job) => job.checkpoint);
-    await killWorkers();
-    await startWorker({ BATON_SANDBOX: 'bwrap' });
-    expect((await cluster.untilJob(id, 'COMPLETED')).warnings).toEqual([]);
-    expect(await cluster.logs(id)).toContain('found 7');
-    await killWorkers();
-  });
+  it.runIf(bubblewrapWorks)(
+    'in a sandbox, a stored absolute path still holds on the next worker',
+    async () => {
+      await startWorker({ BATON_SANDBOX: 'bwrap' });
+      const first = `save('best.pt', 7); save('state', os.path.abspath('best.pt')); commit()`;
+      const id = await submit(twoActs(first, `print('found', open(open('state').read()).read())`));
+      await cluster.untilJob(id, (job) => job.checkpoint);
+      await killWorkers();
+      await startWorker({ BATON_SANDBOX: 'bwrap' });
+      expect((await cluster.untilJob(id, 'COMPLETED')).warnings).toEqual([]);
+      expect(await cluster.logs(id)).toContain('found 7');
+      await killWorkers();
+    },
+  );
 
   it('a stalled store is shown on the job, which catches up afterwards', async () => {
     await startWorker({ BATON_STALL_TIMEOUT_SECONDS: '1' });

@@ -10,6 +10,7 @@ import { CheckpointDamaged, readManifest } from '../../../shared/checkpoint/mani
 import { sha256Hex } from '../../../shared/contracts/ids.js';
 import { MIB } from '../../../shared/runtime/units.js';
 import { layout } from '../../../shared/storage/layout.js';
+import { onLinux } from '../../support/abilities.js';
 import { directoryStore, filesIn, flipByte, JOB, Rig } from '../../support/checkpoint-rig.js';
 import { tempFolder } from '../../support/temp-folder.js';
 
@@ -121,30 +122,27 @@ function thinOut(folder: Buffer, phase: number) {
   }
 }
 
-it.skipIf(process.platform !== 'linux')(
-  'any folder tree survives a checkpoint, a resume and a download',
-  async () => {
-    const property = fc.asyncProperty(
-      fc.oneof(trees(2), trees(2), crowds),
-      trees(1),
-      fc.nat(3),
-      async (tree, more, phase) => {
-        const first = await new Rig(store).prepare();
-        plant(Buffer.from(first.outputDir), tree);
-        const second = await new Rig(store).resume([(await first.complete()).id]);
-        expect(treeIn(second.outputDir)).toEqual(treeIn(first.outputDir));
+it.runIf(onLinux())('any folder tree survives a checkpoint, a resume and a download', async () => {
+  const property = fc.asyncProperty(
+    fc.oneof(trees(2), trees(2), crowds),
+    trees(1),
+    fc.nat(3),
+    async (tree, more, phase) => {
+      const first = await new Rig(store).prepare();
+      plant(Buffer.from(first.outputDir), tree);
+      const second = await new Rig(store).resume([(await first.complete()).id]);
+      expect(treeIn(second.outputDir)).toEqual(treeIn(first.outputDir));
 
-        await second.prepare();
-        thinOut(Buffer.from(second.outputDir), phase);
-        plant(Buffer.from(second.outputDir), more);
-        const final = await second.complete();
-        expect(treeIn(await second.restoredCopy(final))).toEqual(treeIn(second.outputDir));
-        expect(treeIn(await unpacked(final.id, 'tar.gz'), false)).toEqual(treeIn(second.outputDir, false));
-      },
-    );
-    await fc.assert(property, { seed: 3, numRuns: 45 });
-  },
-);
+      await second.prepare();
+      thinOut(Buffer.from(second.outputDir), phase);
+      plant(Buffer.from(second.outputDir), more);
+      const final = await second.complete();
+      expect(treeIn(await second.restoredCopy(final))).toEqual(treeIn(second.outputDir));
+      expect(treeIn(await unpacked(final.id, 'tar.gz'), false)).toEqual(treeIn(second.outputDir, false));
+    },
+  );
+  await fc.assert(property, { seed: 3, numRuns: 45 });
+});
 
 describe('archives', async () => {
   const rig = await new Rig(store).prepare();

@@ -2,6 +2,7 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it, vi } from 'vitest';
+import { onLinux } from '../../support/abilities.js';
 import { directoryStore, Rig, type RigOptions, wrapStore } from '../../support/checkpoint-rig.js';
 import { until } from '../../support/until.js';
 
@@ -16,7 +17,7 @@ async function everyCommit(rig: Rig, atLeast: number) {
   return Promise.all(rig.commits.map((commit) => rig.filesOf(commit)));
 }
 
-describe.skipIf(process.platform !== 'linux').concurrent('when a capture is taken', () => {
+describe.runIf(onLinux()).concurrent('when a capture is taken', () => {
   it('holds a file that is slowly rewritten wholly old or wholly new', async () => {
     const rig = await run(`
 for step in range(1, 250):

@@ -3,11 +3,10 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { delimiter, dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import type { Tool } from '../../../infra/local/tools/tool.js';
 import { tarOf, writeWheel } from '../../support/archives.js';
 import { tempFolder } from '../../support/temp-folder.js';
 import { openTestNode, PYTHON, SANDBOXES, type TestNode } from '../../support/test-node.js';
-import { canHave, toolPath } from '../../support/tools.js';
+import { canHave, toolPath, UV } from '../../support/tools.js';
 
 const wheels = tempFolder();
 writeWheel(
@@ -18,7 +17,6 @@ writeWheel(
 writeWheel(wheels, 'beta', '');
 writeWheel(wheels, 'gamma', 'import nodeonly', 'nodeonly');
 
-const UV: Tool = { title: 'uv', programs: ['uv'], condaPackage: 'uv', brewPackage: 'uv' };
 const uv = (await canHave(UV)) ? await toolPath(UV) : null;
 const SYSTEM_PATH = ['/usr/bin', '/bin'].join(delimiter);
 const OFFLINE = {
