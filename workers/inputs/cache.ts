@@ -1,11 +1,12 @@
 import { renameSync } from 'node:fs';
 import { mkdir, readFile, stat, utimes, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { z } from 'zod';
 import { randomToken, sha256Hex } from '../../shared/contracts/ids.js';
 import { decodeStoredJson } from '../../shared/contracts/stored-format.js';
 import { unlessAborted } from '../../shared/runtime/waiting.js';
 import { freeBytes, RESERVED_DISK_BYTES } from '../hardware/disk.js';
+import { namedProcessLives, nameWithProcess } from '../workspace/run-lock.js';
 import type { WorkFolder } from '../workspace/work-folder.js';
 import { measureTree, namesIn, removeTree } from './folders.js';
 import { type Evictable, ToolFolder } from './tool-folder.js';
@@ -27,7 +28,6 @@ export type Notes = Record<string, string>;
 
 interface Entry extends z.infer<typeof EntryRecord> {
   folder: string;
-  users: number;
   usedAt: number;
   /** False until an entry from an earlier run is seen to have survived, as it may not after a power cut. */
   checked: boolean;
@@ -51,12 +51,16 @@ export interface CacheLease {
   release(): void;
 }
 
-/** Environments, inputs and downloads, kept within a size by evicting what has been unused the longest. */
+/**
+ * Environments, inputs and downloads, kept within a size by evicting what has been unused the longest.
+ * Other workers may share the folder, so whatever is being built or used is pinned there.
+ */
 export class Cache {
   readonly huggingFace: ToolFolder;
   /** What pip and uv have downloaded. */
   readonly packages: ToolFolder;
-  private readonly entries = new Set<Entry>();
+  /** By folder. */
+  private readonly entries = new Map<string, Entry>();
   private readonly turns = new Map<string, Promise<unknown>>();
   private trimming: Promise<void> = Promise.resolve();
   private trimTimer: NodeJS.Timeout | undefined;
@@ -67,22 +71,13 @@ export class Cache {
     private readonly limitBytes: number,
   ) {
     const changed = (): void => this.trimSoon();
-    this.huggingFace = new ToolFolder(join(work.cacheDir, 'huggingface'), ['hub', 'datasets'], changed);
-    this.packages = new ToolFolder(join(work.cacheDir, 'packages'), [], changed);
+    this.huggingFace = new ToolFolder(join(work.cacheDir, 'huggingface'), work, ['hub', 'datasets'], changed);
+    this.packages = new ToolFolder(join(work.cacheDir, 'packages'), work, [], changed);
   }
 
   /** Takes over what earlier runs finished, and deletes what they did not. */
   async load(): Promise<void> {
-    for (const name of await namesIn(this.entriesDir)) {
-      const folder = join(this.entriesDir, name);
-      try {
-        const file = join(folder, RECORD_FILE);
-        const record = decodeStoredJson(EntryRecord, FORMAT, file, await readFile(file));
-        this.entries.add({ ...record, folder, users: 0, usedAt: (await stat(file)).mtimeMs, checked: false });
-      } catch {
-        this.work.removeWhenAbandoned(folder);
-      }
-    }
+    await this.scan();
     this.trimSoon();
   }
 
@@ -120,8 +115,33 @@ export class Cache {
     return (await freeBytes(this.work.root)) - RESERVED_DISK_BYTES;
   }
 
+  /** Brings the list of entries in line with the disk. Returns the folders that hold no finished entry. */
+  private async scan(): Promise<string[]> {
+    const known = new Set(this.entries.keys());
+    const unfinished: string[] = [];
+    for (const name of await namesIn(this.entriesDir)) {
+      const folder = join(this.entriesDir, name);
+      if (known.delete(folder)) continue;
+      try {
+        const file = join(folder, RECORD_FILE);
+        const record = decodeStoredJson(EntryRecord, FORMAT, file, await readFile(file));
+        const usedAt = (await stat(file)).mtimeMs;
+        if (!this.entries.has(folder))
+          this.entries.set(folder, { ...record, folder, usedAt, checked: false });
+      } catch {
+        unfinished.push(folder);
+      }
+    }
+    for (const gone of known) this.entries.delete(gone);
+    return unfinished;
+  }
+
+  private isPinned(folder: string): boolean {
+    return this.work.isPinned(basename(folder));
+  }
+
   private find(key: string): Entry | undefined {
-    return [...this.entries].findLast((entry) => entry.key === key);
+    return [...this.entries.values()].findLast((entry) => entry.key === key);
   }
 
   private async reuseOrBuild(key: string, recipe: Recipe): Promise<CacheLease> {
@@ -139,20 +159,23 @@ export class Cache {
       found.key = '';
       await removeTree(join(found.folder, RECORD_FILE));
     }
-    const folder = join(this.entriesDir, this.work.ownedName());
+    const folder = join(this.entriesDir, nameWithProcess());
+    const unpin = this.work.pin(basename(folder));
     try {
       await mkdir(join(folder, 'data'), { recursive: true });
       const notes = await recipe.build(join(folder, 'data'));
       const { files, bytes, changedAt } = await measureTree(join(folder, 'data'));
       const record = { format: FORMAT, key, files, bytes, changedAt, notes } as const;
       await writeFile(join(folder, RECORD_FILE), JSON.stringify(record));
-      const entry = { ...record, folder, users: 0, usedAt: Date.now(), checked: true };
-      this.entries.add(entry);
+      const entry = { ...record, folder, usedAt: Date.now(), checked: true };
+      this.entries.set(folder, entry);
       this.trimSoon();
       return this.lease(entry, false);
     } catch (error) {
       await removeTree(folder);
       throw error;
+    } finally {
+      unpin();
     }
   }
 
@@ -172,9 +195,9 @@ export class Cache {
   }
 
   private lease(entry: Entry, reused: boolean): CacheLease {
-    entry.users += 1;
+    const unpin = this.work.pin(basename(entry.folder));
     const release = (): void => {
-      entry.users -= 1;
+      unpin();
       entry.usedAt = Date.now();
       this.trimSoon();
     };
@@ -195,7 +218,10 @@ export class Cache {
   }
 
   private async evict(wantedBytes: number): Promise<void> {
-    for (const entry of this.entries) if (!entry.key && !entry.users) await this.discard(entry.folder);
+    // A worker of the first release pins nothing, so what it is building is known only by its name.
+    const abandoned = (await this.scan()).filter((folder) => !namedProcessLives(basename(folder)));
+    const outdated = [...this.entries.values()].filter(({ key }) => !key).map(({ folder }) => folder);
+    for (const folder of [...abandoned, ...outdated]) if (!this.isPinned(folder)) await this.discard(folder);
     const all = await this.evictables();
     const sum = (items: Evictable[]): number => items.reduce((total, item) => total + item.bytes, 0);
     const lacking = wantedBytes - (await this.room());
@@ -214,10 +240,12 @@ export class Cache {
 
   /** Out of everyone's reach before the first `await`, so that no job starts on something half deleted. */
   private async discard(path: string): Promise<void> {
-    for (const entry of this.entries) if (entry.folder === path) this.entries.delete(entry);
+    const wasEntry = this.entries.delete(path);
     const doomed = join(this.work.runDir, `evicted-${randomToken()}`);
     try {
       renameSync(path, doomed);
+      // Another worker may have pinned it, and found it whole, since this one looked.
+      if (wasEntry && this.isPinned(path)) return renameSync(doomed, path);
     } catch {
       await removeTree(path);
     }
@@ -226,12 +254,12 @@ export class Cache {
 
   private async evictables(): Promise<Evictable[]> {
     const all = [...(await this.huggingFace.parts()), ...(await this.packages.parts())];
-    for (const entry of this.entries) {
+    for (const entry of this.entries.values()) {
       all.push({
         path: entry.folder,
         bytes: entry.bytes,
         usedAt: entry.usedAt,
-        inUse: () => entry.users > 0,
+        inUse: () => this.isPinned(entry.folder),
       });
     }
     return all;

@@ -1,6 +1,15 @@
-import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, truncateSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  rmSync,
+  symlinkSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { lockFile } from '../../../shared/runtime/file-lock.js';
 import { KIB } from '../../../shared/runtime/units.js';
 import { measureTree } from '../../../workers/inputs/folders.js';
 import { tempFolder } from '../../support/temp-folder.js';
@@ -76,6 +85,54 @@ test('a new run leaves the folders of one that still lives alone', async () => {
   await workspace.prepare();
   await opened({ workDir: old.workDir });
   expect((await measureTree(workspace.jobDir)).files).toBe(1);
+});
+
+test('a run in another container is known by its lock, and is swept once that is free', async () => {
+  // No process here has this id and start time.
+  const run = '1-999999999999-aaaaaa';
+  const [output, halfBuilt] = [`runs/${run}/attempts/x/model`, `cache/entries/${run}/data/part`];
+  const lost = 'runs/1-999999999999-bbbbbb/attempts/x/model';
+  const files = [output, halfBuilt, lost, `runs/${run}/pins/${run}`, `locks/${run}`, 'kept/job/model'];
+  const workDir = tempFolder(Object.fromEntries(files.map((file) => [file, ''])));
+  const has = (path: string) => existsSync(join(workDir, path));
+  mkdirSync(join(workDir, 'cache/entries/unfinished'));
+  const lock = await lockFile(join(workDir, 'locks', run));
+
+  const neighbour = await openTestNode({ workDir });
+  await until(() => !has(lost) && !has('cache/entries/unfinished'), 'what nobody owns to go');
+  await neighbour.close();
+  expect([output, halfBuilt].filter(has)).toEqual([output, halfBuilt]);
+
+  lock?.release();
+  await opened({ workDir });
+  await until(() => ![`runs/${run}`, `locks/${run}`, halfBuilt].some(has), 'the dead run to go');
+  expect(has('kept/job/model')).toBe(true);
+});
+
+test('a run keeps its lock, also after somebody emptied the work folder', async () => {
+  const node = await opened({});
+  rmSync(node.workDir, { recursive: true });
+  expect(await node.runtime.check()).toBeNull();
+  const [run = ''] = readdirSync(join(node.workDir, 'runs'));
+  expect(await lockFile(join(node.workDir, 'locks', run))).toBeNull();
+});
+
+test('workers that share a cache evict nothing that the other uses', async () => {
+  const busy = await opened({});
+  const { workspace } = busy.attempt({ command: ['true'], dataset: await busy.blob('used', 'used') });
+  await workspace.prepare();
+  const model = join(busy.workDir, 'cache/huggingface/hub/model');
+  mkdirSync(model, { recursive: true });
+  writeFileSync(join(model, 'weights'), 'weights');
+  const entries = join(busy.workDir, 'cache/entries');
+  const used = readdirSync(entries);
+
+  const tight = await opened({ workDir: busy.workDir, env: { BATON_CACHE_SIZE: '1' } });
+  await tight.run({ command: ['true'], dataset: await tight.blob('idle', 'idle') });
+  await until(() => readdirSync(entries).length < 2, 'an eviction');
+  expect(readdirSync(entries)).toEqual(used);
+  expect(existsSync(model)).toBe(true);
+  await workspace.remove();
 });
 
 test('a worker without Python starts, blames itself, and recovers when it has one', async () => {
