@@ -1,6 +1,6 @@
 import { randomToken } from '../../shared/contracts/ids.js';
 import type { JobSnapshot } from '../../shared/contracts/job-state.js';
-import { recordJob } from '../../shared/records/job-records.js';
+import { ifThereIsRoom, recordJob } from '../../shared/records/job-records.js';
 import { cancelJob } from '../../shared/state/jobs/cancel-job.js';
 import { purgeJob } from '../../shared/state/jobs/purge-job.js';
 import { propagateGraph } from '../../shared/state/upkeep/propagate-graph.js';
@@ -14,13 +14,14 @@ export async function changeAndRecord<Result extends { status: string }>(
   deps: Deps,
   jobId: string,
   transition: () => Promise<Result>,
+  record: () => Promise<unknown> = () => recordJob(deps, jobId),
 ): Promise<Result> {
   const first = await transition();
   // Also after a refusal: the caller may be repeating a change whose record failed.
-  await recordJob(deps, jobId);
+  await record();
   if (first.status !== 'done') return first;
   const confirmed = await transition();
-  await recordJob(deps, jobId);
+  await record();
   return confirmed;
 }
 
@@ -34,11 +35,12 @@ export function cancelAndRecord(
 }
 
 export function purgeAndRecord(deps: Deps, job: JobSnapshot, orphaned = false): ReturnType<typeof purgeJob> {
-  return changeAndRecord(deps, job.job_id, async () => {
+  const purge = async (): ReturnType<typeof purgeJob> => {
     for (;;) {
       const reply = await purgeJob(deps.redis, { job_id: job.job_id, round: job.round ?? 0, orphaned });
       if (reply.status !== 'busy') return reply;
       await propagateGraph(deps.redis, {});
     }
-  });
+  };
+  return changeAndRecord(deps, job.job_id, purge, () => ifThereIsRoom(recordJob(deps, job.job_id)));
 }

@@ -1,5 +1,6 @@
 import { requireSetting, type Settings } from '../../shared/config/settings.js';
 import { QueueEvents } from '../../shared/queues/events.js';
+import { announceStore } from '../../shared/records/store-identity.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { Notices } from '../../shared/state/notices.js';
@@ -51,7 +52,9 @@ export async function startControlPlane({ settings, only, log }: ControlPlaneOpt
   try {
     const patience = AbortSignal.timeout(settings.connectTimeoutMs);
     await untilConnected(redis, patience);
-    await Promise.race([ticker.start(), pause(settings.connectTimeoutMs, patience)]);
+    // If this fails, the rebuild or the next sweep does it.
+    const announced = (): Promise<void> => announceStore(deps).catch(() => {});
+    await Promise.race([ticker.start().then(announced), pause(settings.connectTimeoutMs, patience)]);
     if (parts.api) {
       const apiDeps = { ...deps, store: promptStore(store, settings.connectTimeoutMs) };
       const app = createApp(apiDeps, events);

@@ -31,9 +31,10 @@ export function promptStore(store: Store, timeoutMs: number): Store {
       }
     },
     delete: (keys) => store.delete(keys),
-    listPartial: (prefix) => store.listPartial(prefix),
+    listPartial: (prefix, options) => store.listPartial(prefix, options),
     abortPartial: (upload) => store.abortPartial(upload),
     check: () => promptly(store.check()),
+    checkWritable: () => promptly(store.checkWritable()),
     close: () => store.close(),
   };
 }

@@ -1,20 +1,25 @@
 import { CheckpointDamaged, objectsOf, readBareManifest } from '../../shared/checkpoint/manifest.js';
 import { straysOf } from '../../shared/contracts/job-state.js';
-import { hasEnded } from '../../shared/contracts/states.js';
-import { parseRecordKey, recordPurge, recordSnapshot } from '../../shared/records/job-records.js';
+import {
+  ifThereIsRoom,
+  parseRecordKey,
+  recordPurge,
+  recordSnapshot,
+} from '../../shared/records/job-records.js';
 import { segmentsAmong } from '../../shared/records/log-segments.js';
 import { readCleanUpFacts } from '../../shared/state/upkeep/read-clean-up-facts.js';
 import { layout } from '../../shared/storage/layout.js';
 import { listSorted } from '../../shared/storage/objects.js';
-import type { PartialUpload, Store } from '../../shared/storage/store.js';
+import type { Store } from '../../shared/storage/store.js';
 import type { Deps } from '../deps.js';
 import { isGarbage, isGarbageOfPurged, segmentsToDrop } from './garbage.js';
 import { surveyHeirs } from './heirs.js';
+import { abortUploadsOf } from './partial-uploads.js';
 
 export interface Cleaned {
   deleted: number;
-  /** A reader's pin kept something, so the job needs another look. */
-  pinned: boolean;
+  /** A reader's pin or a full store kept something, so the job needs another look. */
+  unfinished: boolean;
   /** So did a job that starts from one of its checkpoints, which may take days. */
   hasHeirs?: boolean;
 }
@@ -36,33 +41,26 @@ async function neededObjects(
   return needed;
 }
 
-async function listPartial(store: Store, prefix: string): Promise<PartialUpload[]> {
-  const uploads: PartialUpload[] = [];
-  for await (const upload of store.listPartial(prefix)) uploads.push(upload);
-  return uploads;
-}
-
 /** Deletes what one job no longer needs. */
 export async function cleanJob(deps: Deps, jobId: string): Promise<Cleaned> {
   const { store } = deps;
   // Listed before the state is read, so that the state accounts for everything listed.
-  const [objects, recordObjects, partials] = await Promise.all([
+  const [objects, recordObjects] = await Promise.all([
     listSorted(store, layout.dataOf(jobId)),
     listSorted(store, layout.recordsOf(jobId)),
-    listPartial(store, layout.dataOf(jobId)),
   ]);
   const facts = await readCleanUpFacts(deps.redis, jobId);
-  if (facts.status === 'unknown') return { deleted: 0, pinned: false };
+  if (facts.status === 'unknown') return { deleted: 0, unfinished: false };
   const pinned = facts.pinned.length > 0;
-  if (facts.status === 'purged' && pinned) return { deleted: 0, pinned };
+  if (facts.status === 'purged' && pinned) return { deleted: 0, unfinished: true };
 
   // A rebuild must never bring back a state that names what is deleted here, so this state is recorded first.
   const job = facts.status === 'done' ? facts.job : undefined;
   const revision = facts.status === 'done' ? facts.job.revision : facts.revision;
   const records = recordObjects.flatMap(({ key }) => parseRecordKey(key) ?? []);
-  if (!records.some((record) => record.revision === revision)) {
-    await (job ? recordSnapshot(deps, job) : recordPurge(deps, jobId, revision));
-  }
+  const record = (): Promise<boolean> =>
+    job ? recordSnapshot(deps, job).then(() => true) : ifThereIsRoom(recordPurge(deps, jobId, revision));
+  const wasRecorded = records.some((stored) => stored.revision === revision) || (await record());
 
   // Listed after the pins were read: an heir is recorded under a pin, so one or the other has been seen.
   const heirs = await surveyHeirs(deps, jobId);
@@ -72,18 +70,21 @@ export async function cleanJob(deps: Deps, jobId: string): Promise<Cleaned> {
   const needed = await neededObjects(store, jobId, [...kept, ...facts.pinned, ...inherited]);
   const unwanted = ({ key }: { key: string }): boolean =>
     job ? isGarbage(job, key, needed) : isGarbageOfPurged(key, needed);
-  // While a purged job has a submission, a rebuild of Redis knows that something of it is left.
-  const keepsSubmission = Boolean(job) || hasHeirs;
-  const doomed = [
+  const data = [
     ...objects.filter(unwanted),
     ...heirs.done,
     ...segmentsToDrop(segmentsAmong(objects), deps.settings.maxLogBytes),
-    ...records.filter((record) => record.revision < revision && (record.revision > 0 || !keepsSubmission)),
   ];
-  if (doomed.length > 0) await store.delete([...new Set(doomed.map(({ key }) => key))]);
-  // A dataset that is still on its way to a job that has ended would only be refused.
-  const isLate = ({ key }: PartialUpload): boolean =>
-    Boolean(job && hasEnded(job.state)) && key.startsWith(layout.uploadsOf(jobId));
-  for (const upload of partials) if (unwanted(upload) || isLate(upload)) await store.abortPartial(upload);
-  return { deleted: doomed.length, pinned, hasHeirs };
+  await store.delete([...new Set(data.map(({ key }) => key))]);
+  await abortUploadsOf(deps, jobId, job);
+  // In a full store, the record of a purge may fit now. Until it does, the older ones are all that a rebuild has.
+  if (!wasRecorded && !(await record())) return { deleted: data.length, unfinished: true };
+
+  // While a purged job has a submission, a rebuild of Redis knows that something of it is left.
+  const keepsSubmission = Boolean(job) || hasHeirs;
+  const outdated = records.filter(
+    (stored) => stored.revision < revision && (stored.revision > 0 || !keepsSubmission),
+  );
+  await store.delete(outdated.map(({ key }) => key));
+  return { deleted: data.length + outdated.length, unfinished: pinned, hasHeirs };
 }

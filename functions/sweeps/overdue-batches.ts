@@ -4,7 +4,7 @@ import { readSubmission } from '../../shared/records/job-records.js';
 import { advanceBatch } from '../../shared/state/submissions/advance-batch.js';
 import { takeOverdueBatch } from '../../shared/state/submissions/take-overdue-batch.js';
 import { layout } from '../../shared/storage/layout.js';
-import { ObjectMissing } from '../../shared/storage/store.js';
+import { ObjectMissing, StoreRefused } from '../../shared/storage/store.js';
 import { finishBatch, type NewJob } from '../changes/admission.js';
 import type { Deps } from '../deps.js';
 
@@ -28,7 +28,14 @@ export async function resolveOverdueBatches(deps: Deps): Promise<number> {
     if (!batch) return resolved;
     const jobIds = Array.from({ length: batch.jobs }, (_, index) => jobIdOf(batch.request_id, index));
     if (batch.stage === 'sealed') {
-      await finishBatch(deps, batch.request_id, await readBatch(deps, jobIds));
+      try {
+        await finishBatch(deps, batch.request_id, await readBatch(deps, jobIds));
+      } catch (error) {
+        if (!(error instanceof StoreRefused)) throw error;
+        // It falls due again, and must not hold up the clean-up that would make room for it.
+        deps.log.warn({ cause: error.message }, 'a batch cannot be finished yet');
+        return resolved;
+      }
     } else {
       await deps.store.delete(jobIds.map(layout.submission));
       await advanceBatch(deps.redis, { ...batch, step: 'close' });

@@ -7,10 +7,14 @@ import {
   readSubmission,
 } from '../../shared/records/job-records.js';
 import { listSegments } from '../../shared/records/log-segments.js';
+import { checkStoreIs } from '../../shared/records/store-identity.js';
+import { messageOf } from '../../shared/runtime/errors.js';
 import { readRevisions } from '../../shared/state/rebuild/read-revisions.js';
 import type { RestoredJob } from '../../shared/state/rebuild/restore-jobs.js';
+import { readStoreId } from '../../shared/state/store/read-store-id.js';
 import { layout } from '../../shared/storage/layout.js';
 import { listSorted } from '../../shared/storage/objects.js';
+import { StoreRefused } from '../../shared/storage/store.js';
 import type { Deps } from '../deps.js';
 
 /** A job's newest record. If Redis is not `behind` it, only the job's log needs a look. */
@@ -78,6 +82,14 @@ async function readSnapshot(
   return accepted ? initialSnapshot(submission) : undefined;
 }
 
+/** A store that refuses every read must hold the rebuild up, or it would end with no jobs. */
+async function concernsOneJob({ redis, store, settings }: Deps, error: unknown): Promise<boolean> {
+  if (!(error instanceof StoreRefused)) return error instanceof BadFormat || error instanceof NewerFormat;
+  const { store_id } = await readStoreId(redis, {});
+  await checkStoreIs(store, store_id, settings.connectTimeoutMs);
+  return store_id !== undefined;
+}
+
 /** What Redis should learn of one job. A record that cannot be read is reported and left as it is. */
 export async function fetchDifference(
   deps: Deps,
@@ -101,8 +113,8 @@ export async function fetchDifference(
       log_stored: segments.reduce((end, segment) => Math.max(end, segment.end), 0),
     };
   } catch (error) {
-    if (!(error instanceof BadFormat || error instanceof NewerFormat)) throw error;
-    deps.log.error({ job_id, cause: error.message }, 'a job could not be brought back from the store');
+    if (!(await concernsOneJob(deps, error))) throw error;
+    deps.log.error({ job_id, cause: messageOf(error) }, 'a job could not be brought back from the store');
     return undefined;
   }
 }

@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { randomToken } from '../../shared/contracts/ids.js';
+import { announceStore } from '../../shared/records/store-identity.js';
 import { Outage } from '../../shared/runtime/errors.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { leadRebuild } from '../../shared/state/rebuild/lead-rebuild.js';
@@ -36,6 +37,7 @@ export async function rebuild(deps: Deps): Promise<{ restored: number }> {
 
   try {
     await restoreRevocations(deps);
+    await announceStore(deps);
     const { urgent, history, anyUnfinished, batchKeys } = await surveyRecords(deps);
     const limit = pLimit(32);
     const restore = async (differences: Difference[]): Promise<void> => {

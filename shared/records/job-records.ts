@@ -8,7 +8,7 @@ import type { Redis } from '../state/redis.js';
 import { decodeSnapshot } from '../state/snapshot.js';
 import { layout, type RecordKind } from '../storage/layout.js';
 import { putJson, readObject } from '../storage/objects.js';
-import type { Store } from '../storage/store.js';
+import { type Store, StoreFull } from '../storage/store.js';
 
 /** The two places in which a job lives. */
 export interface Backends {
@@ -67,4 +67,15 @@ export async function recordJob(backends: Backends, jobId: string): Promise<void
   const unrecorded = await readUnrecorded(backends.redis, { job_id: jobId });
   if (unrecorded.status === 'done') await recordSnapshot(backends, decodeSnapshot(unrecorded.snapshot));
   if (unrecorded.status === 'purged') await recordPurge(backends, jobId, unrecorded.revision);
+}
+
+/**
+ * For the record of a purge, and false if the store had no room for it. A purge is how room is made, so it goes
+ * ahead all the same, and the sweep writes the record when it fits.
+ */
+export function ifThereIsRoom(recording: Promise<void>): Promise<boolean> {
+  return recording.then(
+    () => true,
+    (error) => (error instanceof StoreFull ? false : Promise.reject(error)),
+  );
 }

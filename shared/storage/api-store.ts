@@ -78,6 +78,8 @@ export class ApiStore implements Store {
     });
   }
 
+  /** Only the control plane can try a write. */
+  readonly checkWritable: Store['checkWritable'] = () => this.check();
   readonly delete: Store['delete'] = async () => forTheSweep();
   readonly abortPartial: Store['abortPartial'] = async () => forTheSweep();
   readonly listPartial: Store['listPartial'] = forTheSweep;

@@ -1,11 +1,11 @@
 import type { Dirent } from 'node:fs';
-import { mkdir, open, readdir, rename, rmdir, stat, unlink } from 'node:fs/promises';
+import { mkdir, open, readdir, rename, rmdir, stat, unlink, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import type { Readable } from 'node:stream';
 import { randomToken } from '../contracts/ids.js';
 import { codeOf, messageOf, UserError } from '../runtime/errors.js';
 import { readingAhead } from '../runtime/loops.js';
-import { MIB } from '../runtime/units.js';
+import { KIB, MIB } from '../runtime/units.js';
 import { checkKey, checkPrefix } from './keys.js';
 import {
   type GetOptions,
@@ -15,6 +15,7 @@ import {
   type Store,
   StoreAway,
   type StoredObject,
+  StoreFull,
   StoreRefused,
 } from './store.js';
 import { chunksOf, consuming, pullStream } from './streams.js';
@@ -24,13 +25,15 @@ const PARTIAL = '.partial';
 const PARTIAL_NAME = /^[0-9a-f]{12}-(.+)$/;
 const LOOKS_AHEAD = 16;
 const ABSENT = new Set(['ENOENT', 'ENOTDIR']);
-const REFUSALS = new Set(
-  'ENOSPC EDQUOT EFBIG EACCES EPERM EROFS ENAMETOOLONG EISDIR ENOTDIR EEXIST'.split(' '),
-);
+const NO_ROOM = new Set(['ENOSPC', 'EDQUOT']);
+const REFUSALS = new Set('EFBIG EACCES EPERM EROFS ENAMETOOLONG EISDIR ENOTDIR EEXIST'.split(' '));
+// About what a submission needs: a block for its record, and some for folders.
+const PROBE = Buffer.alloc(16 * KIB, 'probe');
 
 /** Objects as plain files below one folder, which may be shared over NFS. */
 export class DirectoryStore implements Store {
-  private constructor(private readonly root: string) {}
+  /** A store that is away until its folder exists. */
+  constructor(private readonly root: string) {}
 
   static async open(root: string): Promise<DirectoryStore> {
     try {
@@ -123,8 +126,18 @@ export class DirectoryStore implements Store {
   async check(): Promise<void> {
     await stat(join(this.root, PARTIAL)).catch((error) => {
       if (!ABSENT.has(codeOf(error) ?? '')) this.fail(error);
-      throw new StoreAway(`the store folder ${this.root} is gone; is its volume mounted?`);
+      throw new StoreAway(
+        `the store folder ${this.root} is missing or empty. Is BATON_STORE_URL right, and is its volume mounted?`,
+      );
     });
+  }
+
+  /** Writes, since a count of free blocks shows no quota and no read-only mount. */
+  async checkWritable(): Promise<void> {
+    const probe = join(this.root, PARTIAL, `.probe-${randomToken()}`);
+    await writeFile(probe, PROBE)
+      .catch(this.fail)
+      .finally(() => unlink(probe).catch(() => {}));
   }
 
   close(): void {}
@@ -183,7 +196,9 @@ export class DirectoryStore implements Store {
   }
 
   private readonly fail = (error: unknown): never => {
-    const Failure = REFUSALS.has(codeOf(error) ?? '') ? StoreRefused : StoreAway;
+    const code = codeOf(error) ?? '';
+    if (NO_ROOM.has(code)) throw new StoreFull(`the store folder ${this.root}`, code);
+    const Failure = REFUSALS.has(code) ? StoreRefused : StoreAway;
     throw new Failure(`the store folder ${this.root} cannot be used: ${messageOf(error)}`);
   };
 }

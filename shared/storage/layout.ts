@@ -11,6 +11,9 @@ export const layout = {
   tokens: 'tokens/',
   token: (tokenId: string, event: 'created' | 'revoked'): string => `tokens/${tokenId}.${event}.json`,
 
+  identities: 'identity/',
+  identity: (storeId: string): string => `identity/${storeId}.json`,
+
   jobData: 'jobs/',
   dataOf: (jobId: string): string => `jobs/${jobId}/`,
   uploadsOf: (jobId: string): string => `jobs/${jobId}/uploads/`,

@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { NetworkSettings } from '../config/settings.js';
 import { UserError } from '../runtime/errors.js';
@@ -25,4 +26,11 @@ export async function openStore(
     import('./s3-connection.js'),
   ]);
   return new S3Store(new S3Connection(bucket, settings, env), prefix);
+}
+
+/** The same, but it creates no folder: one that a worker made would hide a mistyped path or a missing mount. */
+export async function openExistingStore(url: string, settings: NetworkSettings): Promise<Store> {
+  return url.startsWith('file:///')
+    ? new DirectoryStore(resolve(fileURLToPath(url)))
+    : openStore(url, settings);
 }

@@ -5,7 +5,7 @@ import { S3Client, type S3ClientConfig } from '@aws-sdk/client-s3';
 import type { NetworkSettings } from '../config/settings.js';
 import { codeOf, messageOf } from '../runtime/errors.js';
 import { pause } from '../runtime/waiting.js';
-import { ObjectMissing, StoreAway, StoreRefused } from './store.js';
+import { ObjectMissing, StoreAway, StoreFull, StoreRefused } from './store.js';
 import { withWideReads } from './wide-reads.js';
 
 const PASSING_STATUSES = new Set([408, 429, 499, 500, 502, 503, 504]);
@@ -19,6 +19,9 @@ const PASSING_ERRORS = new Set([
   'NoSuchUpload',
   'XAmzContentSHA256Mismatch',
 ]);
+const INSUFFICIENT_STORAGE = 507;
+/** Ceph's and MinIO's. A full disk under MinIO gives the status above. */
+const QUOTA_ERRORS = new Set(['QuotaExceeded', 'XMinioAdminBucketQuotaExceeded']);
 /** Shorter than servers' own limits, so that a request is rarely sent on a socket that is being closed. */
 const IDLE_SOCKET_MS = 15_000;
 
@@ -108,6 +111,7 @@ export class S3Connection {
       );
     }
     if (key !== undefined && (name === 'NoSuchKey' || name === 'NotFound')) return new ObjectMissing(key);
+    if (status === INSUFFICIENT_STORAGE || QUOTA_ERRORS.has(name)) return new StoreFull(store, name);
     // Once credentials have worked, a failure to renew them is their source's outage.
     if (name === 'CredentialsProviderError' && !this.hasAnswered) {
       return new StoreRefused(

@@ -6,6 +6,7 @@ import {
   HeadObjectCommand,
   ListMultipartUploadsCommand,
   ListObjectsV2Command,
+  type MultipartUpload,
 } from '@aws-sdk/client-s3';
 import { noteShortLived } from '../runtime/heap.js';
 import { formatDuration } from '../runtime/units.js';
@@ -14,6 +15,7 @@ import { type S3Connection, statusOf } from './s3-connection.js';
 import { uploadObject } from './s3-upload.js';
 import {
   type GetOptions,
+  type ListPartialOptions,
   ObjectMissing,
   type PartialUpload,
   type PutOptions,
@@ -23,19 +25,30 @@ import {
   StoreRefused,
 } from './store.js';
 import { consuming, pullStream } from './streams.js';
+import { WriteProbe } from './write-probe.js';
 
 const KEYS_PER_DELETE = 1000;
+const PROBE_KEY = 'health/probe';
 const RANGE_NOT_SATISFIABLE = 416;
 
 /** Objects below one prefix of a bucket, on any server that speaks S3. */
 export class S3Store implements Store {
+  private readonly probe = new WriteProbe(async () => {
+    await uploadObject(this.s3, this.locate(PROBE_KEY).Key, Buffer.from('probe'), {});
+    // One that stays is overwritten by the next.
+    await this.delete([PROBE_KEY]).catch(() => {});
+  });
+  private isMinio = false;
+
   constructor(
     private readonly s3: S3Connection,
     private readonly prefix: string,
   ) {}
 
   put(key: string, body: Buffer | Readable, options: PutOptions = {}): Promise<void> {
-    return consuming(body, async () => uploadObject(this.s3, this.locate(key).Key, body, options));
+    return consuming(body, async () =>
+      this.probe.observe(uploadObject(this.s3, this.locate(key).Key, body, options)),
+    );
   }
 
   async get(key: string, { range, signal }: GetOptions = {}): Promise<Readable> {
@@ -120,24 +133,20 @@ export class S3Store implements Store {
     }
   }
 
-  async *listPartial(prefix: string): AsyncIterable<PartialUpload> {
+  async *listPartial(
+    prefix: string,
+    { mayScanBucket = true }: ListPartialOptions = {},
+  ): AsyncIterable<PartialUpload> {
     const wanted = this.prefix + checkPrefix(prefix);
-    // MinIO takes a prefix for a whole key, and so finds nothing; without one it lists the whole bucket.
-    for (const Prefix of new Set([wanted, ''])) {
+    for (const asked of new Set([wanted, ''])) {
       let found = false;
-      let markers = {};
-      for (let more = true; more; ) {
-        const input = { Bucket: this.s3.bucket, Prefix, ...markers };
-        const page = await this.s3.request(() => this.s3.client.send(new ListMultipartUploadsCommand(input)));
-        for (const { Key, UploadId, Initiated = new Date() } of page.Uploads ?? []) {
-          if (!UploadId || !Key?.startsWith(wanted)) continue;
-          found = true;
-          yield { key: Key.slice(this.prefix.length), id: UploadId, startedAt: Initiated };
-        }
-        markers = { KeyMarker: page.NextKeyMarker, UploadIdMarker: page.NextUploadIdMarker };
-        more = Boolean(page.IsTruncated && page.NextKeyMarker);
+      for await (const { Key, UploadId, Initiated = new Date() } of this.multipartUploads(asked)) {
+        if (!UploadId || !Key?.startsWith(wanted)) continue;
+        found = true;
+        yield { key: Key.slice(this.prefix.length), id: UploadId, startedAt: Initiated };
       }
-      if (found) return;
+      // MinIO takes a prefix for a whole key, and so finds nothing; without one it lists the whole bucket.
+      if (found || !this.isMinio || !mayScanBucket) return;
     }
   }
 
@@ -160,12 +169,42 @@ export class S3Store implements Store {
     );
   }
 
+  checkWritable(): Promise<void> {
+    return this.probe.check();
+  }
+
   close(): void {
     this.s3.close();
   }
 
   private locate(key: string): { Bucket: string; Key: string } {
     return { Bucket: this.s3.bucket, Key: this.prefix + checkKey(key) };
+  }
+
+  private async *multipartUploads(Prefix: string): AsyncIterable<MultipartUpload> {
+    let markers = {};
+    for (let more = true; more; ) {
+      const input = { Bucket: this.s3.bucket, Prefix, ...markers };
+      const page = await this.s3.request(() => this.s3.client.send(this.listUploadsCommand(input)));
+      yield* page.Uploads ?? [];
+      markers = { KeyMarker: page.NextKeyMarker, UploadIdMarker: page.NextUploadIdMarker };
+      more = Boolean(page.IsTruncated && page.NextKeyMarker);
+    }
+  }
+
+  private listUploadsCommand(input: ListMultipartUploadsCommand['input']): ListMultipartUploadsCommand {
+    const command = new ListMultipartUploadsCommand(input);
+    command.middlewareStack.add(
+      (next) => async (args) => {
+        const result = await next(args);
+        this.isMinio = /minio/i.test(
+          (result.response as { headers: { server?: string } }).headers.server ?? '',
+        );
+        return result;
+      },
+      { step: 'build' },
+    );
+    return command;
   }
 
   private timedOut(ms: number): StoreAway {

@@ -19,6 +19,17 @@ export class StoreRefused extends Error {
   override name = 'StoreRefused';
 }
 
+/** The store has no room. The same write may succeed once something has been deleted. */
+export class StoreFull extends StoreRefused {
+  override name = 'StoreFull';
+
+  constructor(store: string, cause: string) {
+    super(
+      `${store} is full (${cause}). "baton du" shows what it holds; "baton purge" and "baton gc" free it.`,
+    );
+  }
+}
+
 export interface StoredObject {
   key: string;
   size: number;
@@ -29,6 +40,11 @@ export interface PartialUpload {
   key: string;
   id: string;
   startedAt: Date;
+}
+
+export interface ListPartialOptions {
+  /** A server that cannot list them by prefix may be asked for all those of its bucket. Otherwise it finds none. */
+  mayScanBucket?: boolean;
 }
 
 export interface PutOptions {
@@ -45,7 +61,7 @@ export interface GetOptions {
 
 /**
  * Immutable objects under `/`-separated keys. Every call, and every stream returned, fails with one of the
- * three errors above, the signal's reason, or the error of the stream that was given to `put`.
+ * errors above, the signal's reason, or the error of the stream that was given to `put`.
  */
 export interface Store {
   /** All or nothing, and durable once it returns. */
@@ -53,13 +69,15 @@ export interface Store {
   get(key: string, options?: GetOptions): Promise<Readable>;
   /** The object's length, or null if there is none. */
   size(key: string): Promise<number | null>;
-  /** Every object below a prefix that ends in `/`, in no particular order. */
+  /** Every object below a prefix that ends in `/`, in no particular order, but those of one folder together. */
   list(prefix: string): AsyncIterable<StoredObject>;
   /** Keys that do not exist are ignored. */
   delete(keys: string[]): Promise<void>;
-  listPartial(prefix: string): AsyncIterable<PartialUpload>;
+  listPartial(prefix: string, options?: ListPartialOptions): AsyncIterable<PartialUpload>;
   abortPartial(upload: PartialUpload): Promise<void>;
   /** Resolves if the store answers within the connect timeout. */
   check(): Promise<void>;
+  /** Resolves if it would also take a small write. Where writes are billed, the answer may be minutes old. */
+  checkWritable(): Promise<void>;
   close(): void;
 }

@@ -33,7 +33,13 @@ services:
       BATON_ADMIN_TOKEN: ${BATON_ADMIN_TOKEN:?run make-env.sh}
     ports: ["${PUBLISH_ON:-127.0.0.1}:8080:8080"]
     healthcheck:
-      test: [CMD, node, -e, "fetch('http://127.0.0.1:8080/ready').then(({ ok }) => process.exit(ok ? 0 : 1))"]
+      test:
+        [
+          CMD,
+          node,
+          -e,
+          "fetch('http://127.0.0.1:8080/ready?writes=false').then(({ ok }) => process.exit(ok ? 0 : 1))",
+        ]
       interval: 10s
       start_period: 30s
 

@@ -36,8 +36,9 @@ spec:
           livenessProbe:
             httpGet: { path: /health, port: http }
             timeoutSeconds: 5
+          # A full store must leave the pods in the service, or nobody could purge it.
           readinessProbe:
-            httpGet: { path: /ready, port: http }
+            httpGet: { path: "/ready?writes=false", port: http }
             periodSeconds: 5
             timeoutSeconds: 6
           lifecycle:

@@ -1,0 +1,5 @@
+-- args: store_id
+-- results: done
+
+call('SET', key('store-id'), args.store_id)
+return reply('done')
