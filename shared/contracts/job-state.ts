@@ -31,6 +31,8 @@ export const AttemptState = z.object({
   ended_at: time.optional(),
   outcome: z.enum(ATTEMPT_OUTCOMES).optional(),
   reason: z.string().optional(),
+  /** Its worker could not start the job, and is not given it again before this time. */
+  retry_at: time.optional(),
   resumed_from: z.string().optional(),
   resumed_saved_at: time.optional(),
   resume: z.enum(RESUME_VERDICTS).optional(),

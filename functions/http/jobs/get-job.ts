@@ -12,19 +12,19 @@ export const getJob = route({
   path: '/jobs/{id}',
   summary: 'Get a job',
   roles: ['user'],
-  query: z.object({ wait: waitParameter.default(0) }),
+  query: z.object({ wait: waitParameter.optional() }),
   responses: { 200: Job },
   async handle(input, deps) {
     const first = await findJob(input, deps);
     const job = await longPoll({
       first,
-      seconds: input.query.wait,
+      seconds: input.query.wait ?? 0,
       signal: input.signal,
       everyMs: 1000,
       read: () => findJob(input, deps),
       isFinal: ({ state }) => hasEnded(state),
       listen: (onNews) => deps.notices.onJob(first.job_id, onNews),
     });
-    return { status: 200, json: await viewJob(deps, job) };
+    return { status: 200, json: await viewJob(deps, job, { needsResult: input.query.wait !== undefined }) };
   },
 });

@@ -6,6 +6,7 @@ import {
   submittedAt,
 } from '../../../shared/contracts/job-state.js';
 import { readResult } from '../../../shared/records/job-result.js';
+import { messageOf, Outage } from '../../../shared/runtime/errors.js';
 import { plural } from '../../../shared/runtime/units.js';
 import { type LiveWorker, readWorkers } from '../../../shared/state/fleet/read-workers.js';
 import type { LiveJob } from '../../../shared/state/jobs/read-jobs.js';
@@ -81,6 +82,8 @@ function waitingReason(job: LiveJob, workers: LiveWorker[]): string | null {
     const others = job.waits_for_count > 1 ? ` and ${plural(job.waits_for_count - 1, 'other job')}` : '';
     return `waiting for its dependency ${job.waits_for}${others} to ${job.depends_on_mode === 'ended' ? 'end' : 'complete'}`;
   }
+  const { retry_at = 0, worker_id, reason } = job.attempts.at(-1) ?? {};
+  if (retry_at > job.read_at) return `waiting to be tried again, since ${worker_id} ${reason}`;
   return explainWait({ ...job, rejected_by: job.rejected_by?.split(',') ?? [] }, workers);
 }
 
@@ -99,7 +102,18 @@ function warningsOf(job: LiveJob): string[] {
   return warnings;
 }
 
-function jobView(job: LiveJob, workers: LiveWorker[], result: unknown): Job {
+interface ShownResult {
+  result: unknown;
+  warning?: string;
+}
+
+/** One job's unreadable result must not hide that job, or the others in a list. */
+function withoutResult(error: unknown): ShownResult {
+  if (error instanceof Outage) throw error;
+  return { result: null, warning: `Its result cannot be read: ${messageOf(error)}` };
+}
+
+function jobView(job: LiveJob, workers: LiveWorker[], { result, warning }: ShownResult): Job {
   const [latest] = job.checkpoints;
   const resumable = job.checkpoints.find((checkpoint) => checkpoint.resumable);
   const attempt = job.attempts.at(-1);
@@ -125,7 +139,7 @@ function jobView(job: LiveJob, workers: LiveWorker[], result: unknown): Job {
     checkpoint_age_seconds: resumable ? Math.max(0, job.read_at - resumable.created_at) / 1000 : null,
     checkpoint_problem: job.state === 'RUNNING' ? (attempt?.checkpoint_problem ?? null) : null,
     strays: strays ? { files: strays.files, bytes: strays.bytes } : null,
-    warnings: warningsOf(job),
+    warnings: [...warningsOf(job), ...(warning ? [warning] : [])],
     fenced_writes: attempts.reduce((sum, { fenced_writes }) => sum + fenced_writes, 0),
     attempts,
     log_lines: job.log_lines ?? 0,
@@ -135,12 +149,23 @@ function jobView(job: LiveJob, workers: LiveWorker[], result: unknown): Job {
   };
 }
 
-/** Jobs as the API shows them. */
-export async function viewJobs({ redis, store }: Deps, jobs: LiveJob[]): Promise<Job[]> {
-  const workers = jobs.some(isReady) ? await readWorkers(redis, 'live') : [];
-  return Promise.all(jobs.map(async (job) => jobView(job, workers, await readResult(store, job))));
+interface ViewOptions {
+  /** Throws in place of showing a warning, for a caller that would take null for the job's result. */
+  needsResult?: boolean;
 }
 
-export async function viewJob(deps: Deps, job: LiveJob): Promise<Job> {
-  return (await viewJobs(deps, [job]))[0] as Job;
+/** Jobs as the API shows them. */
+export async function viewJobs(
+  { redis, store }: Deps,
+  jobs: LiveJob[],
+  { needsResult }: ViewOptions = {},
+): Promise<Job[]> {
+  const workers = jobs.some(isReady) ? await readWorkers(redis, 'live') : [];
+  const resultOf = (job: LiveJob): Promise<ShownResult> =>
+    readResult(store, job).then((result) => ({ result }), needsResult ? undefined : withoutResult);
+  return Promise.all(jobs.map(async (job) => jobView(job, workers, await resultOf(job))));
+}
+
+export async function viewJob(deps: Deps, job: LiveJob, options?: ViewOptions): Promise<Job> {
+  return (await viewJobs(deps, [job], options))[0] as Job;
 }
