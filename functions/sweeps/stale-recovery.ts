@@ -21,8 +21,9 @@ export async function recoverStale(deps: Deps): Promise<Record<string, number>> 
   const timedOut = await expireAll(deps, 'run');
   const recovered = await expireAll(deps, 'lease');
   const unreviewed = await expireAll(deps, 'review');
+  const backedOff = await expireAll(deps, 'back-off');
   const stranded = await failStranded(deps);
-  await followUpAndRecord(deps, [...timedOut, ...recovered, ...unreviewed, ...stranded]);
+  await followUpAndRecord(deps, [...timedOut, ...recovered, ...unreviewed, ...backedOff, ...stranded]);
 
   const departed = await forgetDeparted(deps.redis);
   for (const workerId of departed) await deps.events.removeWorkerQueue(workerId);

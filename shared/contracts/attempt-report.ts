@@ -20,7 +20,9 @@ export interface UploadedCheckpoint {
 export type AttemptOutcome =
   | { kind: 'completed'; result?: string; result_key?: string }
   | { kind: 'failed'; error_code: ErrorCode; error: string; exit_code?: number }
-  | { kind: 'drained' | 'released'; reason: string }
+  | { kind: 'drained'; reason: string }
+  /** With an `error_code` the job backs off, and in the end fails with it. */
+  | { kind: 'released'; reason: string; error_code?: ErrorCode }
   /** The control plane had ended the job, and the script is now gone. */
   | { kind: 'stopped' };
 

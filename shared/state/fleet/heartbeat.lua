@@ -57,7 +57,7 @@ end
 local function verdictOn(report)
   if not reached('reporting') then return 'unknown' end
   local job = loadJob(report.job_id)
-  if not job then return wasPurged(report.job_id) and 'superseded' or 'unknown' end
+  if not job then return isGoneForGood(report.job_id) and 'superseded' or 'unknown' end
   if job.fence == report.fence and job.hold == 'reclaimable' then reclaim(job) end
   if holds(job, report.fence) then return renew(job, report) end
 

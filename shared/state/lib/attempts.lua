@@ -7,6 +7,8 @@
 --   reclaimable  its lease ran out, and it gets the job back if it returns before another worker takes it
 
 local ATTEMPTS_KEPT = 1000
+local BACK_OFFS = 5
+local FIRST_BACK_OFF_MS = 1000
 
 local function currentAttempt(job)
   return decodeOrNil(call('LINDEX', key('job', job.job_id, 'attempts'), -1))
@@ -46,7 +48,7 @@ end
 
 -- The answer to a write by an attempt that does not hold the job. After 'unknown' a heartbeat settles the matter.
 local function refuse(job, jobId, fence, write)
-  if not job then return reply(wasPurged(jobId) and 'fenced' or 'unknown') end
+  if not job then return reply(isGoneForGood(jobId) and 'fenced' or 'unknown') end
   local attempt, position = findAttempt(job, fence)
   if not attempt or (job.fence == fence and job.hold == 'reclaimable') then return reply('unknown') end
   countRefusal(job, attempt, position, write)
@@ -80,6 +82,27 @@ local function requeue(job, changes)
   scheduleCleanUp(job.job_id)
 end
 
+-- A worker that is well could not start the job. Other workers may try at once; those that have tried wait ever longer.
+-- `avoids` names them, and is in no record: a rebuild ends the wait.
+local function backOff(job, outcome)
+  local attempts = call('LRANGE', key('job', job.job_id, 'attempts'), -BACK_OFFS - 1, -2)
+  local attempt = currentAttempt(job)
+  local tried = { attempt.worker_id }
+  for i = #attempts, 1, -1 do
+    local earlier = cjson.decode(attempts[i])
+    if not earlier.retry_at then break end
+    table.insert(tried, earlier.worker_id)
+  end
+  if #tried > BACK_OFFS then
+    local message = #tried .. ' attempts in a row could not start: ' .. outcome.reason
+    return endJob(job, 'FAILED', { outcome = false, hold = false, error_code = outcome.error_code, error = message })
+  end
+  attempt.retry_at = now + FIRST_BACK_OFF_MS * 2 ^ (#tried - 1)
+  saveAttempt(job, attempt)
+  requeue(job, { outcome = false, avoids = table.concat(tried, ',') })
+  call('ZADD', key('deadlines', 'back-off'), attempt.retry_at, job.job_id)
+end
+
 -- Applies the outcome that the worker recorded, if there is one. Whatever would end an attempt calls this first.
 local function settleRecordedOutcome(job)
   local outcome = decodeOrNil(job.outcome)
@@ -94,6 +117,8 @@ local function settleRecordedOutcome(job)
     endJob(job, 'FAILED', {
       outcome = false, hold = false, error_code = outcome.error_code, error = outcome.error, exit_code = outcome.exit_code,
     })
+  elseif outcome.error_code then
+    backOff(job, outcome)
   else
     requeue(job, { outcome = false })
   end

@@ -12,7 +12,9 @@ end
 -- Jobs with the same needs wait in one line, so that those that fit nowhere cost dispatch one look.
 local function lineOf(job)
   if job.state ~= 'QUEUED' or job.awaiting_dataset or job.blocked then return nil end
-  return job.needs_id .. ':' .. (job.rejected_by or '')
+  local excluded = job.rejected_by or ''
+  if job.avoids then excluded = excluded == '' and job.avoids or excluded .. ',' .. job.avoids end
+  return job.needs_id .. ':' .. excluded
 end
 
 -- Maps each sorted set that holds the job to its member and first score there.
@@ -28,6 +30,7 @@ local function entriesOf(job)
   if job.state == 'QUEUED' and job.awaiting_dataset then
     entries[key('deadlines', 'upload')] = { id, now + policy.upload_ms }
   end
+  if job.avoids then entries[key('deadlines', 'back-off')] = { id, now } end
   if job.state == 'PENDING_REVIEW' then entries[key('deadlines', 'review')] = { id, now + policy.approval_ms } end
   if job.state == 'RUNNING' and job.run_deadline then entries[key('deadlines', 'run')] = { id, job.run_deadline } end
   if job.hold == 'active' or job.hold == 'closing' then

@@ -8,9 +8,13 @@ local function wasPurged(id)
   return call('HEXISTS', key('purged'), id) == 1
 end
 
--- While ended jobs are still coming back from the store, a missing one may yet appear.
+-- For a job that Redis lacks. Until a rebuild is over, it may yet come back from the store.
+local function isGoneForGood(id)
+  return reached('ready') or wasPurged(id)
+end
+
 local function replyMissing(id)
-  return reply((reached('ready') or wasPurged(id)) and 'gone' or 'rebuilding')
+  return reply(isGoneForGood(id) and 'gone' or 'rebuilding')
 end
 
 -- Revisions follow the clock, so that they also rise across a loss of Redis's data.
@@ -35,6 +39,8 @@ end
 local function updateJob(job, changes, transient)
   local before = {}
   for field, value in pairs(job) do before[field] = value end
+  -- A back-off ends with the wait that it was set for.
+  if changes.state and not changes.avoids then changes.avoids = false end
   changes.updated_at = now
   changes.revision = nextRevision(job)
   writeHash(key('job', job.job_id), job, changes)

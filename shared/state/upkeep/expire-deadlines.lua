@@ -1,5 +1,5 @@
 -- Acts on one batch of deadlines that have passed.
--- args: kind: lease | review | run | upload
+-- args: kind: lease | review | run | upload | back-off
 -- results: done {checked, job_ids}, the latter being the jobs that changed
 --@include attempts
 
@@ -36,6 +36,11 @@ function expire.upload(job)
   if renewAfterOutage(deadlines, job.job_id, policy.upload_ms, true) then return false end
   local message = 'dataset upload timed out: nothing arrived for ' .. policy.upload_ms / 1000 .. ' s. Retry the job, then upload again.'
   endJob(job, 'FAILED', { error_code = 'dataset_upload_timeout', error = message })
+  return true
+end
+
+expire['back-off'] = function(job)
+  updateJob(job, { avoids = false }, true)
   return true
 end
 

@@ -1,7 +1,7 @@
 import type { Redis } from '../redis.js';
 import { luaList, scriptBeside } from '../script.js';
 
-export type DeadlineKind = 'lease' | 'review' | 'run' | 'upload';
+export type DeadlineKind = 'lease' | 'review' | 'run' | 'upload' | 'back-off';
 
 interface Expired {
   checked: number;

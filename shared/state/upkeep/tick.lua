@@ -26,7 +26,7 @@ local function watch(task, index)
 end
 
 if args.handlers and reached('history') then
-  for _, kind in ipairs({ 'heartbeat', 'lease', 'review', 'run' }) do watch('stale-recovery', key('deadlines', kind)) end
+  for _, kind in ipairs({ 'heartbeat', 'lease', 'review', 'run', 'back-off' }) do watch('stale-recovery', key('deadlines', kind)) end
   watch('upload-expiry', key('deadlines', 'upload'))
   watch('groups', key('deadlines', 'group'))
   watch('graph', key('graph-changes'))

@@ -7,7 +7,7 @@ import { recordJob, recordSnapshot } from '../../../shared/records/job-records.j
 import { countJobs } from '../../../shared/state/jobs/count-jobs.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { listSorted } from '../../../shared/storage/objects.js';
-import { StoreAway } from '../../../shared/storage/store.js';
+import { StoreAway, StoreRefused } from '../../../shared/storage/store.js';
 import { type HandlerRig, startHandlerRig } from '../../support/handler-rig.js';
 import { checkpointNumbered, SimulatedWorker } from '../../support/simulated-worker.js';
 
@@ -242,4 +242,37 @@ test('a damaged or newer record is reported and left, and holds up no other job'
 
   await rig.redis.hset('baton:ledger', 'format', 2);
   await expect(rig.job(good)).rejects.toThrow(/format 2.*Upgrade Baton/);
+});
+
+test('an attempt whose job did not come back is refused once the rebuild is over, which frees its slot', async () => {
+  const lost = await rig.submit();
+  const { worker, attempt, save, verdict } = await startOn('a');
+  await rig.deps.store.delete([layout.submission(lost)]);
+  await rig.redis.flushall();
+  expect(await verdict()).toBe('unknown');
+  await rig.recover();
+
+  expect(await verdict()).toBe('superseded');
+  expect(await save(1)).toBe('fenced');
+  expect((await worker.finish(attempt, { kind: 'completed' })).status).toBe('fenced');
+  const next = await rig.submit();
+  await worker.beat();
+  await dispatch({}, rig.deps);
+  expect(await worker.takeAssignments()).toMatchObject([{ job_id: next }]);
+});
+
+test('one record that the store refuses holds up no other job, but a store that refuses all ends no rebuild', async () => {
+  const [refused, good] = [await rig.submit(), await rig.submit()];
+  const { store } = rig.deps;
+  const refusing = (part: string) => ({
+    ...rig.deps,
+    store: Object.assign(Object.create(store), {
+      get: (key) => (key.includes(part) ? Promise.reject(new StoreRefused('denied')) : store.get(key)),
+    }),
+  });
+  await rig.redis.flushall();
+  await expect(rig.recover(refusing('/'))).rejects.toThrow('denied');
+  await rig.redis.flushall();
+  await rig.recover(refusing(refused));
+  expect((await rig.call('GET /jobs')).json.jobs).toMatchObject([{ job_id: good }]);
 });
