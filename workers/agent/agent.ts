@@ -51,7 +51,7 @@ export class Agent {
       replaced: () => void this.giveWay(),
     };
     this.heartbeats = new Heartbeats(parts.heartbeatRedis, subject, parts.log);
-    this.selfCheck = new SelfCheck(parts.runtime, parts.store, parts.log, this.heartbeats.beat);
+    this.selfCheck = new SelfCheck(parts, this.heartbeats.beat);
     this.host = {
       ...parts,
       beat: this.heartbeats.beat,

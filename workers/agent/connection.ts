@@ -6,7 +6,7 @@ import { UserError } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { connectRedis } from '../../shared/state/redis.js';
 import { ApiStore } from '../../shared/storage/api-store.js';
-import { openStore } from '../../shared/storage/open-store.js';
+import { openExistingStore } from '../../shared/storage/open-store.js';
 import { hideFromProcessList, join } from './join.js';
 import { connectRedisThrough } from './redis-tunnel.js';
 
@@ -30,7 +30,9 @@ export async function connect(settings: Settings, log: Logger): Promise<Connecti
   const link = joinUrl ? new JoinLink(joinUrl, token, settings) : undefined;
   const joined = link && (await join(link, log));
   const store =
-    link && !storeUrl ? new ApiStore(link) : await openStore(requireSetting(settings, 'storeUrl'), settings);
+    link && !storeUrl
+      ? new ApiStore(link)
+      : await openExistingStore(requireSetting(settings, 'storeUrl'), settings);
   const redis =
     link && !redisUrl
       ? connectRedisThrough(link, log)

@@ -1,8 +1,8 @@
+import { checkStoreIs } from '../../shared/records/store-identity.js';
 import { messageOf } from '../../shared/runtime/errors.js';
-import type { Logger } from '../../shared/runtime/logger.js';
 import { Doorbell } from '../../shared/runtime/waiting.js';
-import type { Store } from '../../shared/storage/store.js';
-import type { NodeRuntime } from '../workspace/node-runtime.js';
+import { readStoreId } from '../../shared/state/store/read-store-id.js';
+import type { AttemptHost } from '../attempt/attempt-host.js';
 
 const WHILE_WELL_MS = 5000;
 const WHILE_SET_ASIDE_MS = 1000;
@@ -15,12 +15,11 @@ export class SelfCheck {
   private readonly bell = new Doorbell();
   private restMs = WHILE_SET_ASIDE_MS;
   private restUntil = 0;
+  private storeId: string | undefined;
   private storeFailure: { since: number; why: string } | undefined;
 
   constructor(
-    private readonly runtime: NodeRuntime,
-    private readonly store: Store,
-    private readonly log: Logger,
+    private readonly worker: Pick<AttemptHost, 'runtime' | 'redis' | 'store' | 'settings' | 'log'>,
     private readonly onChange: () => void,
   ) {}
 
@@ -44,8 +43,8 @@ export class SelfCheck {
   /** The node's own check starts a process, so a worker that is well leaves it to its jobs to find a fault. */
   async check(thoroughly: boolean): Promise<void> {
     const [ofNode, ofStore] = await Promise.all([
-      thoroughly ? this.runtime.check() : null,
-      this.store.check().then(() => null, messageOf),
+      thoroughly ? this.worker.runtime.check() : null,
+      this.checkStore().then(() => null, messageOf),
     ]);
     const since = this.storeFailure?.since ?? performance.now();
     this.storeFailure = ofStore ? { since, why: ofStore } : undefined;
@@ -61,11 +60,19 @@ export class SelfCheck {
     }
   }
 
+  private async checkStore(): Promise<void> {
+    const { redis, store, settings } = this.worker;
+    // While Redis is away or empty, what it said last still holds.
+    const { store_id = this.storeId } = await readStoreId(redis, {}).catch(() => ({ store_id: undefined }));
+    this.storeId = store_id;
+    await checkStoreIs(store, store_id, settings.connectTimeoutMs);
+  }
+
   private update(problem: string | null): void {
     if (problem === this.problem) return;
-    if (!problem) this.log.info('this worker passes its check again');
+    if (!problem) this.worker.log.info('this worker passes its check again');
     else if (!this.problem)
-      this.log.warn({ cause: problem }, 'this worker takes no jobs until it passes its check');
+      this.worker.log.warn({ cause: problem }, 'this worker takes no jobs until it passes its check');
     this.problem = problem;
     this.onChange();
   }

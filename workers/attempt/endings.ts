@@ -63,7 +63,8 @@ export async function outcomeOfError(
   const { host, log, facts, interruptions } = context;
   if (interruptions.isStopped) return { kind: 'stopped' };
   const cause: unknown = setUp.reason ?? error;
-  if (cause instanceof CannotStartYet) return { kind: 'released', reason: cause.message };
+  if (cause instanceof CannotStartYet)
+    return { kind: 'released', reason: cause.message, error_code: cause.code };
   if (setUp.aborted || interruptions.outOfTime.aborted) return drained(context);
 
   const message = log.masked(messageOf(error));

@@ -18,7 +18,17 @@ export class WorkerFault extends Error {
   override name = 'WorkerFault';
 }
 
-/** Nobody is at fault, but the job cannot start here now. It goes back in the queue uncharged. */
+/**
+ * The worker is well, but the job cannot start here now, and goes back in the queue. With a `code` the cause may lie
+ * in the job: it then backs off, and fails with that code if this keeps happening.
+ */
 export class CannotStartYet extends Error {
   override name = 'CannotStartYet';
+
+  constructor(
+    message: string,
+    readonly code?: ErrorCode,
+  ) {
+    super(message);
+  }
 }

@@ -6,6 +6,7 @@ import { readResult } from '../../shared/records/job-result.js';
 import { outlastOutage, pause } from '../../shared/runtime/waiting.js';
 import { readJob } from '../../shared/state/jobs/read-jobs.js';
 import type { Dependency } from '../inputs/dependencies.js';
+import type { AttemptHost } from './attempt-host.js';
 import { CannotStartYet } from './failures.js';
 import { blame } from './job-inputs.js';
 
@@ -55,7 +56,7 @@ async function requireCompleted(
 
 /** Calls `use` while the dependencies' outputs are safe from the sweep. */
 export async function withDependencies<T>(
-  backends: Backends,
+  host: AttemptHost,
   spec: JobSpec,
   signal: AbortSignal,
   use: (dependencies: Dependency[]) => Promise<T>,
@@ -65,8 +66,8 @@ export async function withDependencies<T>(
   const keep = (release: () => void): void => (over ? release() : void releases.push(release));
   try {
     const dependencies = await pLimit(8).map(spec.depends_on, (jobId) =>
-      outlastOutage(() => describeDependency(backends, jobId, keep), signal).catch((error) => {
-        throw blame(error, `the output of job ${jobId}, which must be run again`);
+      outlastOutage(() => describeDependency(host, jobId, keep), signal).catch(async (error) => {
+        throw await blame(host, error, `the output of job ${jobId}, which must be run again`, signal);
       }),
     );
     await requireCompleted(spec, dependencies, signal);

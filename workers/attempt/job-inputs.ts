@@ -1,25 +1,35 @@
 import { BadFormat, NewerFormat } from '../../shared/contracts/stored-format.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import { readSubmission } from '../../shared/records/job-records.js';
+import { checkStoreIs } from '../../shared/records/store-identity.js';
+import { messageOf } from '../../shared/runtime/errors.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
+import { readStoreId } from '../../shared/state/store/read-store-id.js';
 import { ObjectMissing, StoreRefused } from '../../shared/storage/store.js';
 import type { AttemptHost } from './attempt-host.js';
-import { JobFailure, WorkerFault } from './failures.js';
+import { CannotStartYet, JobFailure, WorkerFault } from './failures.js';
 
-export function blame(error: unknown, what: string): unknown {
-  if (error instanceof ObjectMissing || error instanceof BadFormat)
-    return new JobFailure('input_lost', `input lost: ${what}: ${error.message}`);
-  return error instanceof StoreRefused || error instanceof NewerFormat
-    ? new WorkerFault(error.message)
-    : error;
+/** Whose fault it is that a record cannot be read. It is the job's only if this worker can read the right store. */
+export async function blame(
+  { redis, store, settings }: AttemptHost,
+  error: unknown,
+  what: string,
+  signal: AbortSignal,
+): Promise<unknown> {
+  const isLost = error instanceof ObjectMissing || error instanceof BadFormat;
+  if (!isLost && !(error instanceof StoreRefused || error instanceof NewerFormat)) return error;
+  const { store_id } = await outlastOutage(() => readStoreId(redis, {}), signal);
+  const fault = await checkStoreIs(store, store_id, settings.connectTimeoutMs).then(() => null, messageOf);
+  if (fault) return new WorkerFault(fault);
+  const message = `${what}: ${error.message}`;
+  return isLost
+    ? new JobFailure('input_lost', `input lost: ${message}`)
+    : new CannotStartYet(`cannot read ${message}`, 'input_lost');
 }
 
 /** If the store stays away, the job goes back in the queue: it may be only this worker that is cut off. */
-export async function readSpec(
-  { store, settings }: AttemptHost,
-  jobId: string,
-  signal: AbortSignal,
-): Promise<JobSpec> {
+export async function readSpec(host: AttemptHost, jobId: string, signal: AbortSignal): Promise<JobSpec> {
+  const { store, settings } = host;
   const patienceEnds = performance.now() + settings.connectTimeoutMs;
   try {
     const { spec } = await outlastOutage(
@@ -31,7 +41,7 @@ export async function readSpec(
     );
     return spec;
   } catch (error) {
-    throw blame(error, "the job's request");
+    throw await blame(host, error, "the job's request", signal);
   }
 }
 

@@ -6,7 +6,7 @@ import { ApiError, quoted } from '../api-error.js';
 import { textParameter } from '../requests/query.js';
 
 const WRITABLE = [layout.jobData, layout.records];
-const READABLE = [...WRITABLE, layout.blobs];
+const READABLE = [...WRITABLE, layout.blobs, layout.identities];
 
 export const keyQuery = z.object({ key: textParameter });
 
