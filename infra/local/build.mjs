@@ -35,43 +35,6 @@ function filesIn(folder) {
   );
 }
 
-async function bundleDashboard() {
-  // Imported late, as it may only just have been installed.
-  const { build } = await import('esbuild');
-  const page = 'functions/dashboard/page';
-  await build({
-    entryPoints: [`${page}/main.tsx`, `${page}/styles/index.css`].map((path) => ({
-      in: path,
-      out: 'bundle',
-    })),
-    outdir: `dist/${page}`,
-    bundle: true,
-    minify: true,
-    format: 'esm',
-    banner: { js: `/* Includes Preact.\n${readFileSync('node_modules/preact/LICENSE', 'utf8')}*/` },
-  });
-}
-
-/** Loading 30 small modules takes as long as starting Node, so the commands that only call the API get one file. */
-async function bundleClientCommands() {
-  const { build } = await import('esbuild');
-  const { dependencies } = readJson('package.json');
-  await build({
-    entryPoints: ['dist/infra/cli/program.js'],
-    outfile: 'dist/infra/cli/program-bundle.cjs',
-    bundle: true,
-    platform: 'node',
-    format: 'cjs',
-    external: [
-      ...Object.keys(dependencies).filter((name) => !['commander', 'p-limit'].includes(name)),
-      ...['up', 'serve', 'worker', 'doctor'].map((name) => `./dist/infra/cli/commands/${name}.js`),
-      './dist/infra/local/*',
-    ],
-    define: { 'import.meta.url': '__filename' },
-    logLevel: 'error',
-  });
-}
-
 if (!hasDependencies()) {
   console.error('Installing dependencies...');
   // The flags undo what `npm install -g` and `npm pack --dry-run` pass down to their scripts.
@@ -89,8 +52,8 @@ if (!existsSync(STAMP) || readFileSync(STAMP, 'utf8') !== digest) {
   rmSync('dist', { recursive: true, force: true });
   process.exitCode = run('node_modules/.bin/tsc');
   for (const path of sources.filter((name) => ASSET.test(name))) cpSync(path, join('dist', path));
-  await bundleDashboard();
-  await bundleClientCommands();
+  // Imported late, as esbuild may only just have been installed.
+  await (await import('./bundles.mjs')).writeBundles();
   chmodSync(readJson('package.json').bin.baton, 0o755);
   if (process.exitCode === 0) writeFileSync(STAMP, digest);
 }
