@@ -1,5 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
+import { SlowFilesFirst } from './test/support/slow-files-first.js';
 
 export default defineConfig(({ mode }) => ({
   test: {
@@ -14,7 +15,8 @@ export default defineConfig(({ mode }) => ({
     // A process per file: servers and temporary folders end with the process that made them.
     pool: 'forks',
     // Tests mostly wait for other processes, so more files than cores can run at once.
-    maxWorkers: Math.min(8, availableParallelism() + 1),
+    maxWorkers: Math.min(8, 2 * availableParallelism()),
+    sequence: { sequencer: SlowFilesFirst },
     env: { AWS_EC2_METADATA_DISABLED: 'true', AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' },
   },
 }));

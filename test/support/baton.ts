@@ -1,4 +1,5 @@
 import { fileURLToPath } from 'node:url';
+import { PYTHON } from './python.js';
 import { type ProcessOptions, TestProcess } from './test-process.js';
 
 export const BATON_MAIN = fileURLToPath(new URL('../../dist/infra/cli/main.js', import.meta.url));
@@ -13,6 +14,7 @@ export const QUICK_SETTINGS = {
   BATON_SWEEP_SECONDS: '2',
   // Scripts can then see the test's own files.
   BATON_SANDBOX: 'none',
+  BATON_PYTHON: process.env.BATON_PYTHON ?? PYTHON,
 };
 
 /** This process's environment without the developer's own Baton and AWS settings. */

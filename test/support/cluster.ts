@@ -110,6 +110,8 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
   const storeUrl = minio?.url ?? pathToFileURL(tempFolder()).href;
   const env = {
     ...QUICK_SETTINGS,
+    // Reading a machine's own certificates doubles the time that Node takes to start.
+    NODE_EXTRA_CA_CERTS: undefined,
     BATON_REDIS_URL: redis.url,
     BATON_STORE_URL: storeUrl,
     ...minio?.env,

@@ -1,4 +1,4 @@
-import { execFileSync, spawnSync } from 'node:child_process';
+import { spawnSync } from 'node:child_process';
 import { pathToFileURL } from 'node:url';
 import { loadSettings } from '../../shared/config/settings.js';
 import { randomToken, sha256Hex } from '../../shared/contracts/ids.js';
@@ -15,6 +15,7 @@ import {
 } from '../../workers/workspace/node-runtime.js';
 import { canTest, failureOf } from './abilities.js';
 import { cleanEnv } from './baton.js';
+import { PYTHON } from './python.js';
 import { tempFolder } from './temp-folder.js';
 import { until } from './until.js';
 
@@ -25,8 +26,7 @@ export const bubblewrapWorks = canTest(
 
 export const SANDBOXES = bubblewrapWorks ? (['none', 'bwrap'] as const) : (['none'] as const);
 
-/** The interpreter itself: pyenv's shims take a tenth of a second. */
-export const PYTHON = execFileSync('python3', ['-c', 'import sys; print(sys.executable, end="")']).toString();
+export { PYTHON };
 
 const FRESH: Resume = { resumed: false, latestCheckpointFolder: null };
 const PLAIN_SPEC: JobSpec = {
