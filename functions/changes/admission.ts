@@ -52,6 +52,7 @@ async function admitBatch(
   deps: Deps,
   { id, idempotency_hash }: Submission['request'],
   jobs: NewJob[],
+  confirmInputs: () => Promise<void>,
 ): Promise<Admitted> {
   const advance = async (step: 'begin' | 'renew' | 'seal'): Promise<Repeated | undefined> => {
     const reply = await advanceBatch(deps.redis, {
@@ -72,14 +73,21 @@ async function admitBatch(
       .map(jobs.slice(start, start + RECORDS_PER_RENEWAL), (job) => storeSubmission(deps, job))
       .finally(limit.clearQueue);
   }
+  await confirmInputs();
   const repeated = await advance('seal');
   if (!repeated) await finishBatch(deps, id, jobs);
   return repeated ?? { status: 'done' };
 }
 
-/** Puts the jobs of one request in the store and then in Redis, all or none. */
-export async function admit(deps: Deps, request: Submission['request'], jobs: NewJob[]): Promise<Admitted> {
-  if (jobs.length > 1) return admitBatch(deps, request, jobs);
+/** Puts the jobs of one request in the store and then in Redis, all or none. Between the two, `confirmInputs` may throw. */
+export async function admit(
+  deps: Deps,
+  request: Submission['request'],
+  jobs: NewJob[],
+  confirmInputs: () => Promise<void>,
+): Promise<Admitted> {
+  if (jobs.length > 1) return admitBatch(deps, request, jobs, confirmInputs);
   await Promise.all(jobs.map((job) => storeSubmission(deps, job)));
+  await confirmInputs();
   return insert(deps, jobs);
 }

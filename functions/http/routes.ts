@@ -36,6 +36,8 @@ import { ready } from './service/ready.js';
 import { getSession } from './session/get-session.js';
 import { signIn } from './session/sign-in.js';
 import { signOut } from './session/sign-out.js';
+import { collectGarbage } from './store/collect-garbage.js';
+import { getUsage } from './store/get-usage.js';
 import { createToken } from './tokens/create-token.js';
 import { listTokens } from './tokens/list-tokens.js';
 import { revokeToken } from './tokens/revoke-token.js';
@@ -58,6 +60,8 @@ export const ROUTES: Route[] = [
   purgeJob,
   putBlob,
   headBlob,
+  getUsage,
+  collectGarbage,
   getGroup,
   cancelGroup,
   takeLease,

@@ -27,6 +27,8 @@ const COMMANDS: Record<string, Record<string, string>> = {
     worker: 'Run jobs on this machine, for a control plane elsewhere',
     workers: 'List workers, or drain, pause, cordon or resume them',
     tokens: 'Create, list and revoke access tokens',
+    du: 'Show what the store holds, by user, job and blob',
+    gc: 'Delete the projects, datasets and models that no job names',
     doctor: 'Check the set-up, and say how to mend it',
   },
 };

@@ -95,3 +95,9 @@ export const Submission = z.object({
   spec: JobSpec,
 });
 export type Submission = z.infer<typeof Submission>;
+
+/** The SHA-256 of every blob that a job needs. "baton gc" deletes a blob that is missing here. */
+export function blobsNamedBy({ code, dataset, base_model, resume_from }: JobSpec): string[] {
+  const named = [code, dataset, base_model, resume_from?.code];
+  return [...new Set(named.flatMap((input) => (input && 'sha256' in input ? [input.sha256] : [])))];
+}

@@ -22,3 +22,26 @@ export async function listSorted(store: Store, prefix: string): Promise<StoredOb
   for await (const object of store.list(prefix)) objects.push(object);
   return objects.sort((a, b) => (a.key < b.key ? -1 : 1));
 }
+
+export interface Folder {
+  name: string;
+  objects: StoredObject[];
+}
+
+/** The folders right below a prefix, one at a time. */
+export async function* listFolders(store: Store, prefix: string): AsyncGenerator<Folder> {
+  let folder: Folder | undefined;
+  for await (const object of store.list(prefix)) {
+    const [name = ''] = object.key.slice(prefix.length).split('/');
+    if (folder?.name !== name) {
+      if (folder) yield folder;
+      folder = { name, objects: [] };
+    }
+    folder.objects.push(object);
+  }
+  if (folder) yield folder;
+}
+
+export function totalSize(objects: StoredObject[]): number {
+  return objects.reduce((sum, { size }) => sum + size, 0);
+}

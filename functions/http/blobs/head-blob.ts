@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { ApiError } from '../api-error.js';
 import { filenameParameter } from '../requests/query.js';
 import { route } from '../route.js';
-import { blobHashOf, blobPath, findBlob } from './stored-blob.js';
+import { blobHashOf, blobPath } from './blob-path.js';
+import { BlobPins } from './blob-pins.js';
 
 export const headBlob = route({
   method: 'head',
@@ -12,10 +13,13 @@ export const headBlob = route({
   parameters: blobPath,
   query: z.object({ filename: filenameParameter.optional() }),
   responses: { 200: null },
-  async handle(input, { store }) {
-    const blob = await findBlob(store, blobHashOf(input));
-    if (!blob || blob.filename !== (input.query.filename ?? blob.filename))
-      throw new ApiError(404, 'blob_not_found', 'There is no such blob.');
-    return { status: 200, headers: { 'content-length': String(blob.bytes) } };
-  },
+  handle: (input, deps) =>
+    BlobPins.during(deps, input.caller, async (pins) => {
+      const blob = await pins.find(blobHashOf(input));
+      if (!blob || blob.filename !== (input.query.filename ?? blob.filename))
+        throw new ApiError(404, 'blob_not_found', 'There is no such blob.');
+      // The client will now skip its upload.
+      await pins.release('found');
+      return { status: 200, headers: { 'content-length': String(blob.bytes) } };
+    }),
 });

@@ -2,12 +2,14 @@ import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { z } from 'zod';
+import { nameBlob } from '../../../shared/records/blobs.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { ApiError } from '../api-error.js';
 import { limitedBody } from '../requests/limited-body.js';
 import { filenameParameter } from '../requests/query.js';
 import { route } from '../route.js';
-import { blobHashOf, blobPath, findBlob, nameBlob } from './stored-blob.js';
+import { blobHashOf, blobPath } from './blob-path.js';
+import { BlobPins, deletedMeanwhile } from './blob-pins.js';
 
 /** Fails in place of its end, so that the store never makes wrong bytes visible. */
 async function* verified(chunks: AsyncIterable<Buffer>, expected: string): AsyncGenerator<Buffer> {
@@ -37,19 +39,26 @@ export const putBlob = route({
     200: z.object({ ref: z.string(), filename: z.string() }),
     201: z.object({ ref: z.string(), filename: z.string() }),
   },
-  async handle(input, { store, settings }) {
+  async handle(input, deps) {
+    const { store, settings } = deps;
     const sha256 = blobHashOf(input);
     const chunks = limitedBody(input, {
       bytes: settings.maxDatasetBytes,
       variable: 'BATON_MAX_DATASET_SIZE',
     });
-    const existing = await findBlob(store, sha256);
-    const body = Readable.from(verified(chunks, sha256), { objectMode: false });
-    const sizeHint = Number(input.headers['content-length']) || undefined;
-    await (existing ? finished(body.resume()) : store.put(layout.blob(sha256), body, { sizeHint }));
+    return BlobPins.during(deps, input.caller, async (pins) => {
+      const existing = await pins.find(sha256);
+      const body = Readable.from(verified(chunks, sha256), { objectMode: false });
+      const sizeHint = Number(input.headers['content-length']) || undefined;
+      await (existing ? finished(body.resume()) : store.put(layout.blob(sha256), body, { sizeHint }));
 
-    const filename = input.query.filename ?? existing?.filename ?? 'blob';
-    if (filename !== existing?.filename) await nameBlob(store, sha256, filename);
-    return { status: existing ? 200 : 201, json: { ref: `sha256:${sha256}`, filename } };
+      // The upload may have outlasted its pin.
+      const named = await pins.find(sha256);
+      if (!named && (await store.size(layout.blob(sha256))) === null) throw deletedMeanwhile(sha256);
+      const filename = input.query.filename ?? named?.filename ?? 'blob';
+      if (filename !== named?.filename) await nameBlob(store, sha256, filename);
+      await pins.release(existing ? 'found' : 'stored');
+      return { status: existing ? 200 : 201, json: { ref: `sha256:${sha256}`, filename } };
+    });
   },
 });

@@ -153,6 +153,8 @@ export async function toJobSpec(request: ParsedJobRequest, context: SpecContext)
   const dataset = await inputOf('dataset', request, context);
   const baseModel = await inputOf('base_model', request, context);
   const from = request.resume_from ? await context.findResumeSource(request.resume_from) : undefined;
+  // The checkpoint leaves out what that job's project held.
+  if (from?.code) await blobOf('resume_from', from.code.sha256, context);
   // The saves of a job with auto_resume are of no use without it.
   const autoResume = request.auto_resume ?? from?.auto_resume ?? false;
   const spec: JobSpec = {

@@ -9,7 +9,7 @@ import { reserveRequest } from '../../../shared/state/submissions/reserve-reques
 import { admit } from '../../changes/admission.js';
 import type { Deps } from '../../deps.js';
 import { ApiError, badRequest, quoted } from '../api-error.js';
-import { findBlob } from '../blobs/stored-blob.js';
+import { BlobPins } from '../blobs/blob-pins.js';
 import type { Caller, HttpInput } from '../route.js';
 import { toJobSpec } from './job-spec.js';
 import { ResumeSources } from './resume-source.js';
@@ -49,14 +49,15 @@ async function toSpecs(
   requests: ParsedJobRequest[],
   jobIds: string[],
   sources: ResumeSources,
+  pins: BlobPins,
 ): Promise<JobSpec[]> {
-  const blobs = new Map<string, ReturnType<typeof findBlob>>();
+  const blobs = new Map<string, ReturnType<BlobPins['find']>>();
   const earlierByName = new Map<string, string | null>();
   const specs: JobSpec[] = [];
   const context = {
     settings: deps.settings,
     findBlob(sha256: string) {
-      const found = blobs.get(sha256) ?? findBlob(deps.store, sha256);
+      const found = blobs.get(sha256) ?? pins.find(sha256);
       blobs.set(sha256, found);
       return found;
     },
@@ -113,10 +114,11 @@ async function checkedSpecs(
   caller: Caller,
   requests: ParsedJobRequest[],
   jobIds: string[],
+  pins: BlobPins,
 ): Promise<JobSpec[]> {
   const sources = new ResumeSources(deps, caller);
   try {
-    const specs = await toSpecs(deps, requests, jobIds, sources);
+    const specs = await toSpecs(deps, requests, jobIds, sources, pins);
     await checkDependencies(deps, caller, specs, jobIds);
     await sources.recordHeirs(specs, jobIds);
     return specs;
@@ -144,19 +146,25 @@ export async function submit(input: HttpInput, deps: Deps, requests: ParsedJobRe
 
   const request = { id: reserved.request_id, jobs: requests.length, idempotency_hash };
   const jobIds = idsOf({ request_id: request.id, jobs: request.jobs });
-  const specs = await checkedSpecs(deps, input.caller, requests, jobIds);
-  const jobs = specs.map((spec, index) => ({
-    submission: {
-      format: SUBMISSION_FORMAT as typeof SUBMISSION_FORMAT,
-      job_id: jobIdOf(request.id, index),
-      order: Number(reserved.order) + index,
-      owner: input.caller.name,
-      request,
-      spec,
-    },
-    secrets: requests[index]?.secrets ?? undefined,
-  }));
-  const admitted = await admit(deps, request, jobs);
+  const admitted = await BlobPins.during(deps, input.caller, async (pins) => {
+    const specs = await checkedSpecs(deps, input.caller, requests, jobIds, pins);
+    const jobs = specs.map((spec, index) => ({
+      submission: {
+        format: SUBMISSION_FORMAT as typeof SUBMISSION_FORMAT,
+        job_id: jobIdOf(request.id, index),
+        order: Number(reserved.order) + index,
+        owner: input.caller.name,
+        request,
+        spec,
+      },
+      secrets: requests[index]?.secrets ?? undefined,
+    }));
+    // A collection that begins after the records are stored reads them. The pins hold off those that began before.
+    const reply = await admit(deps, request, jobs, () => pins.confirm());
+    // The jobs are accepted whether or not this is noted.
+    if (reply.status === 'done') await pins.release('submitted').catch(() => {});
+    return reply;
+  });
   if (admitted.status === 'repeated') return { jobIds: idsOf(admitted) };
   await deps.events.dispatch();
   return { jobIds, state: admitted.state };

@@ -2,7 +2,7 @@ import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Baton } from '../../../shared/client/baton.js';
-import { ApiError } from '../../../shared/client/errors.js';
+import { ApiError, Unreachable } from '../../../shared/client/errors.js';
 import { DEFINITIONS } from '../../../shared/config/definitions.js';
 import type { Settings } from '../../../shared/config/settings.js';
 import { randomToken } from '../../../shared/contracts/ids.js';
@@ -14,7 +14,7 @@ import { withinTime } from '../../../shared/runtime/waiting.js';
 import { connectRedis } from '../../../shared/state/redis.js';
 import { redisFaults } from '../../../shared/state/redis-health.js';
 import { openStore } from '../../../shared/storage/open-store.js';
-import type { Store } from '../../../shared/storage/store.js';
+import { type Store, StoreFull } from '../../../shared/storage/store.js';
 import { locateTool } from '../../local/tools/find-tool.js';
 import { installCommandOf, installersOf } from '../../local/tools/installers.js';
 import { REDIS } from '../../local/tools/tool.js';
@@ -66,6 +66,19 @@ function checkDataFolder({ dataDir = defaultDataFolder() }: Settings): Finding {
   }
 }
 
+async function checkPartialUploads(store: Store): Promise<Finding[]> {
+  try {
+    for await (const _ of store.listPartial('doctor/', { mayScanBucket: false })) break;
+    return [];
+  } catch (error) {
+    const remedy =
+      'Allow s3:ListBucketMultipartUploads, or give the bucket a lifecycle rule that aborts incomplete uploads.';
+    return [
+      warning('Store', `unfinished uploads cannot be listed, so they stay: ${messageOf(error)}`, remedy),
+    ];
+  }
+}
+
 export async function checkStore(settings: Settings): Promise<Finding[]> {
   if (!settings.storeUrl) return [checkDataFolder(settings)];
   const key = `doctor/${randomToken()}`;
@@ -79,8 +92,13 @@ export async function checkStore(settings: Settings): Promise<Finding[]> {
       .then(text)
       .finally(() => store?.delete([key]));
     if (readBack !== key) throw new Error('it gave back other bytes than were written');
-    return [ok('Store', `wrote, read and deleted an object in ${settings.storeUrl}`)];
+    return [
+      ok('Store', `wrote, read and deleted an object in ${settings.storeUrl}`),
+      ...(await checkPartialUploads(store)),
+    ];
   } catch (error) {
+    if (error instanceof StoreFull)
+      return [fault('Store', error.message, 'Free some of it, or give it more room.')];
     const remedy = settings.storeUrl.startsWith('s3:')
       ? 'Check the bucket in BATON_STORE_URL, AWS_ENDPOINT_URL, and that the AWS_* credentials may list, read, write and delete.'
       : 'Check that the folder in BATON_STORE_URL is mounted, and that you may write to it.';
@@ -113,6 +131,8 @@ export async function checkApi({ url, token }: Settings): Promise<Finding[]> {
     if (url === DEFINITIONS.url.fallback && codeOf((error as Error).cause) === 'ECONNREFUSED') {
       return [warning('API', `nothing runs at ${url}`, 'Run "baton up", or set BATON_URL.')];
     }
+    if (error instanceof Unreachable && /store is full/.test(error.message))
+      return [fault('API', error.message, 'Run "baton du" to see what it holds.')];
     const isDenied = error instanceof ApiError && [401, 403].includes(error.status);
     const remedy = isDenied
       ? 'Set BATON_TOKEN to a valid token.'

@@ -11,7 +11,7 @@ elseif phase == 'ready' or not ledger.policy then
   return reply('not_leader')
 elseif phase == 'lost' then
   phase = 'loading'
-  writeHash(key('ledger'), ledger, { format = STATE_FORMAT, run_id = runId, generation = args.leader, phase = phase })
+  writeHash(key('ledger'), ledger, { format = STATE_FORMAT, run_id = runId, generation = args.leader, phase = phase, rebuilt_at = now })
 elseif ledger.leader ~= args.leader and now < tonumber(ledger.lead_until) then
   return reply('not_leader')
 end

@@ -29,6 +29,8 @@ const ALLOWED: Record<string, string[]> = {
   'POST /jobs/{id}/purge': USERS,
   'PUT /blobs/{sha256}': USERS,
   'HEAD /blobs/{sha256}': USERS,
+  'GET /store/usage': USERS,
+  'POST /store/gc': ADMINS,
   'GET /groups/{name}': USERS,
   'POST /groups/{name}/cancel': USERS,
   'PUT /groups/{name}/lease': USERS,

@@ -1,17 +1,21 @@
 import { once } from 'node:events';
 import { createServer, request } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, expect, test as plainTest } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { cleanJob } from '../../../functions/sweeps/clean-job.js';
 import { cleanUp } from '../../../functions/sweeps/clean-up.js';
 import { randomToken } from '../../../shared/contracts/ids.js';
+import { announceStore, checkStoreIs } from '../../../shared/records/store-identity.js';
+import { readStoreId } from '../../../shared/state/store/read-store-id.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { listSorted } from '../../../shared/storage/objects.js';
 import { openStore } from '../../../shared/storage/open-store.js';
+import { StoreFull } from '../../../shared/storage/store.js';
 import { type HandlerRig, startHandlerRig } from '../../support/handler-rig.js';
 import { startMinio, type TestMinio } from '../../support/servers.js';
 import { checkpointNumbered, SimulatedWorker } from '../../support/simulated-worker.js';
+import { canHave, MINIO } from '../../support/tools.js';
 
 let rig: HandlerRig;
 let minio: TestMinio;
@@ -34,7 +38,11 @@ const front = createServer((incoming, response) => {
   incoming.pipe(upstream.on('error', () => response.destroy()));
 });
 
+const hasMinio = await canHave(MINIO);
+const test = plainTest.runIf(hasMinio);
+
 beforeAll(async () => {
+  if (!hasMinio) return;
   [rig, minio] = await Promise.all([startHandlerRig(), startMinio()]);
   await once(front.listen(0, '127.0.0.1'), 'listening');
 });
@@ -85,4 +93,35 @@ test('a refusal to list uploads stops no deletion', async () => {
   const id = await purgedJobWithData();
   expect(await cleanUp(rig.deps)).toMatchObject({ jobs: 1 });
   expect(await listSorted(rig.deps.store, layout.dataOf(id))).toEqual([]);
+});
+
+test.each([
+  [507, 'XMinioStorageFull'],
+  [400, 'XMinioAdminBucketQuotaExceeded'],
+  [403, 'QuotaExceeded'],
+])(
+  'after %i %s the store counts as full until a write fits, and probes write seldom',
+  async (status, code) => {
+    const { store } = rig.deps;
+    const writes = () => requests.filter((line) => line.startsWith('PUT')).length;
+    for (const _ of [1, 2, 3]) expect((await rig.call('GET /ready')).status).toBe(200);
+    expect(writes()).toBe(1);
+
+    refusal = { of: /^PUT/, status, code };
+    await expect(rig.submit()).rejects.toBeInstanceOf(StoreFull);
+    await expect(rig.call('GET /ready')).rejects.toThrow(/^The store is full/);
+    expect((await rig.call('GET /ready', { query: { writes: false } })).status).toBe(200);
+
+    refusal = undefined;
+    await store.put('fits', Buffer.from('x'));
+    expect((await rig.call('GET /ready')).status).toBe(200);
+  },
+);
+
+test('another prefix of the right bucket is told from the store', async () => {
+  await announceStore(rig.deps);
+  const { store_id } = await readStoreId(rig.redis, {});
+  await checkStoreIs(rig.deps.store, store_id, 60_000);
+  const other = await openStore(`${minio.url}-mistyped`, rig.deps.settings, minio.env);
+  await expect(checkStoreIs(other, store_id, 60_000)).rejects.toThrow(/not the control plane's/);
 });

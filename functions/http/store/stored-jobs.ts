@@ -1,0 +1,64 @@
+import pLimit from 'p-limit';
+import { JOB_ID } from '../../../shared/contracts/ids.js';
+import { blobsNamedBy } from '../../../shared/contracts/submission.js';
+import { readSubmission } from '../../../shared/records/job-records.js';
+import { messageOf, Outage } from '../../../shared/runtime/errors.js';
+import { findPurged } from '../../../shared/state/jobs/find-purged.js';
+import { layout } from '../../../shared/storage/layout.js';
+import { type Folder, listFolders, totalSize } from '../../../shared/storage/objects.js';
+import { ObjectMissing } from '../../../shared/storage/store.js';
+import type { Deps } from '../../deps.js';
+
+const JOBS_PER_PAGE = 100;
+const READS_AT_ONCE = 16;
+
+export type StoredJob = { jobId: string; recordBytes: number } & (
+  | { status: 'submitted'; owner: string | null; blobs: string[] }
+  | { status: 'unreadable'; problem: string }
+  /** The sweep has yet to delete its submission. */
+  | { status: 'purged' }
+  | { status: 'gone' }
+);
+
+/** What `summarize` makes of each job's folder below the prefix, a page at a time. */
+export async function* pagesOfJobs<T>(
+  { store }: Deps,
+  prefix: string,
+  signal: AbortSignal,
+  summarize: (folder: Folder) => T,
+): AsyncGenerator<T[]> {
+  const page: T[] = [];
+  for await (const folder of listFolders(store, prefix)) {
+    signal.throwIfAborted();
+    if (JOB_ID.test(folder.name)) page.push(summarize(folder));
+    if (page.length === JOBS_PER_PAGE) yield page.splice(0);
+  }
+  if (page.length > 0) yield page;
+}
+
+/** Every job with a record in the store. That includes any which Redis lacks, and a rebuild may bring back. */
+export async function* storedJobs(deps: Deps, signal: AbortSignal): AsyncGenerator<StoredJob> {
+  const pages = pagesOfJobs(deps, layout.records, signal, ({ name: jobId, objects }) => ({
+    jobId,
+    recordBytes: totalSize(objects),
+    hasSubmission: objects.some(({ key }) => key === layout.submission(jobId)),
+  }));
+  for await (const page of pages) {
+    const purged = await findPurged(
+      deps.redis,
+      page.map(({ jobId }) => jobId),
+    );
+    yield* await pLimit(READS_AT_ONCE).map(page, async ({ hasSubmission, ...job }): Promise<StoredJob> => {
+      if (!hasSubmission) return { ...job, status: 'gone' };
+      if (purged.has(job.jobId)) return { ...job, status: 'purged' };
+      try {
+        const { owner, spec } = await readSubmission(deps.store, job.jobId);
+        return { ...job, status: 'submitted', owner, blobs: blobsNamedBy(spec) };
+      } catch (error) {
+        if (error instanceof Outage) throw error;
+        if (error instanceof ObjectMissing) return { ...job, status: 'gone' };
+        return { ...job, status: 'unreadable', problem: messageOf(error) };
+      }
+    });
+  }
+}
