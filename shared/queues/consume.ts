@@ -4,6 +4,7 @@ import { MESSAGE_FORMAT } from '../contracts/queue-messages.js';
 import { decodeVersioned } from '../contracts/stored-format.js';
 import { messageOf, Outage } from '../runtime/errors.js';
 import type { Logger } from '../runtime/logger.js';
+import { jittered } from '../runtime/waiting.js';
 import { duplicateForConsuming, type Redis } from '../state/redis.js';
 import { QUEUE_PREFIX } from './names.js';
 
@@ -34,7 +35,7 @@ export function consume<Message>({
     queue,
     async (job) =>
       handle(decodeVersioned(message, MESSAGE_FORMAT, `A message on the ${queue} queue`, job.data)),
-    { connection, prefix: QUEUE_PREFIX, concurrency, skipVersionCheck: true, runRetryDelay: 250 },
+    { connection, prefix: QUEUE_PREFIX, concurrency, skipVersionCheck: true, runRetryDelay: jittered(250) },
   );
   worker.on('failed', (job, error) => {
     const level = error instanceof Outage ? 'debug' : 'error';

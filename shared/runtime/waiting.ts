@@ -24,6 +24,11 @@ export function withinTime<T>(work: Promise<T>, ms: number, message: string): Pr
   });
 }
 
+/** From half to one and a half times `ms`, so that processes that failed together do not all try again together. */
+export function jittered(ms: number): number {
+  return ms * (0.5 + Math.random());
+}
+
 /** Repeats `work` for as long as it throws an Outage. Throws the signal's reason once that aborts. */
 export async function outlastOutage<T>(
   work: () => Promise<T>,
@@ -37,7 +42,7 @@ export async function outlastOutage<T>(
     } catch (error) {
       if (!(error instanceof Outage)) throw error;
       onOutage?.(error);
-      await pause(delayMs, signal);
+      await pause(jittered(delayMs), signal);
     }
   }
 }

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { NewerFormat } from '../contracts/stored-format.js';
 import { messageOf, Outage } from '../runtime/errors.js';
-import { pause } from '../runtime/waiting.js';
+import { jittered, pause } from '../runtime/waiting.js';
 import { type Redis, reachRedis } from './redis.js';
 
 /** A script's reply: its status, and the fields that go with that status. */
@@ -67,7 +67,7 @@ export function scriptBeside<Args, Result>(moduleUrl: string): Script<Args, Resu
         throw new NewerFormat('The data in Redis', reply.found, reply.known);
       if (reply.status !== 'rebuilding') return reply;
       if (performance.now() > patienceEnds) throw new Outage('Baton is checking Redis against the store');
-      await pause(50);
+      await pause(jittered(50));
     }
   };
 }

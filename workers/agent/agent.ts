@@ -2,7 +2,7 @@ import type { AttemptId, Slot } from '../../shared/contracts/attempt-report.js';
 import type { WorkerMode } from '../../shared/contracts/states.js';
 import type { WorkerProfile } from '../../shared/contracts/worker.js';
 import type { Events } from '../../shared/queues/events.js';
-import { outlastOutage, pause, unlessAborted } from '../../shared/runtime/waiting.js';
+import { jittered, outlastOutage, pause, unlessAborted } from '../../shared/runtime/waiting.js';
 import type { Heartbeat, HeartbeatNews } from '../../shared/state/fleet/heartbeat.js';
 import { leaveFleet } from '../../shared/state/fleet/leave-fleet.js';
 import type { Redis } from '../../shared/state/redis.js';
@@ -71,7 +71,7 @@ export class Agent {
     await this.selfCheck.check(true);
     void this.selfCheck.keepChecking(this.over.signal);
     void this.heartbeats.keepBeating(this.parts.settings.heartbeatMs);
-    while (!this.over.signal.aborted && !(await this.heartbeats.beatAndWait())) await pause(200);
+    while (!this.over.signal.aborted && !(await this.heartbeats.beatAndWait())) await pause(jittered(200));
   }
 
   beat(): void {

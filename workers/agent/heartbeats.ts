@@ -41,7 +41,9 @@ export class Heartbeats {
       const [started, awaiting] = [performance.now(), this.awaitingNext.splice(0)];
       const heard = await this.beatOnce();
       for (const resolve of awaiting) resolve(heard);
-      await this.bell.wait(started + intervalMs - performance.now(), this.stopped.signal);
+      const leftMs = started + intervalMs - performance.now();
+      // An outage ends for the whole fleet at once, which would otherwise beat in step from then on.
+      await this.bell.wait(heard && leftMs > 0 ? leftMs : Math.random() * intervalMs, this.stopped.signal);
     }
     for (const resolve of this.awaitingNext.splice(0)) resolve(false);
   }
