@@ -5,6 +5,7 @@ import { redisFaults } from '../../shared/state/redis-health.js';
 import { type Parts, tick, tickPeriodMs } from '../../shared/state/upkeep/tick.js';
 import type { Deps } from '../deps.js';
 import { rebuild } from '../sweeps/rebuild.js';
+import { ClockWatch } from './clock-watch.js';
 
 // However close together the deadlines fall.
 const LEAST_PAUSE_SHARE = 0.1;
@@ -13,6 +14,7 @@ const LEAST_PAUSE_SHARE = 0.1;
 export class Ticker {
   private readonly stopped = new AbortController();
   private readonly bell = new Doorbell();
+  private readonly clockWatch: ClockWatch;
   private rebuilding: Promise<unknown> | undefined;
   private scheduleAt = 0;
   private lastComplaint: string | undefined;
@@ -21,7 +23,9 @@ export class Ticker {
     private readonly deps: Deps,
     private readonly queues: Pick<QueueEvents, 'scheduleSweeps'>,
     private readonly parts: Parts,
-  ) {}
+  ) {
+    this.clockWatch = new ClockWatch(deps);
+  }
 
   /** Resolves after the first tick, and the rebuild that it may start. */
   async start(): Promise<void> {
@@ -46,7 +50,9 @@ export class Ticker {
     const { redis, events, settings } = this.deps;
     const periodMs = tickPeriodMs(settings);
     try {
-      const { phase, due, next_ms } = await tick(redis, settings, this.parts);
+      const askedAt = performance.now();
+      const { phase, due, next_ms, clock } = await tick(redis, settings, this.parts);
+      await this.clockWatch.observe(clock, askedAt);
       if (phase === 'lost') this.scheduleAt = 0;
       if (phase !== 'ready') this.rebuilding ??= this.rebuild(phase === 'lost');
       await Promise.all(due.map((task) => (task === 'dispatch' ? events.dispatch() : events.sweep(task))));

@@ -16,6 +16,8 @@ export interface Events {
 }
 
 const REPEATED_TASKS: SweepTask[] = ['stale-recovery', 'upload-expiry', 'clean-up'];
+// More than Bull Board shows at once.
+const QUEUES_OPEN = 128;
 const KEPT: JobsOptions = { removeOnComplete: 20, removeOnFail: 100 };
 
 // Twins are merged only within one second, so that an event stuck in a dead handler holds up no later one.
@@ -24,6 +26,7 @@ function mergedWithTwins(name: string): JobsOptions {
 }
 
 export class QueueEvents implements Events {
+  /** Those used last come last. Only one control plane hears that a worker has left, so the others go by use. */
   private readonly queues = new Map<string, Queue>();
 
   constructor(
@@ -31,20 +34,16 @@ export class QueueEvents implements Events {
     private readonly log: Logger,
   ) {}
 
+  /** For use at once: it is closed when many others have been asked for since. */
   queue(name: string): Queue {
-    let queue = this.queues.get(name);
-    if (!queue) {
-      queue = new Queue(name, {
-        connection: this.redis,
-        prefix: QUEUE_PREFIX,
-        skipWaitingForReady: true,
-        skipVersionCheck: true,
-        streams: { events: { maxLen: 100 } },
-        defaultJobOptions: KEPT,
-      });
-      // The connection reports its own failures.
-      queue.on('error', () => {});
-      this.queues.set(name, queue);
+    const queue = this.queues.get(name) ?? this.open(name);
+    this.queues.delete(name);
+    this.queues.set(name, queue);
+    for (const [oldestName, oldest] of this.queues) {
+      if (this.queues.size <= QUEUES_OPEN) break;
+      this.queues.delete(oldestName);
+      // The connection is shared, so this only removes listeners from it, and a message on its way still goes.
+      oldest.close().catch(() => {});
     }
     return queue;
   }
@@ -70,7 +69,10 @@ export class QueueEvents implements Events {
     const queue = this.queue('sweep');
     const existing = await queue.getJobSchedulers();
     for (const task of REPEATED_TASKS) {
-      if (existing.some((scheduler) => scheduler.key === task && scheduler.every === everyMs)) continue;
+      const scheduler = existing.find(({ key }) => key === task);
+      // BullMQ goes by this process's clock. After a step back the next run is far off, and an upsert would keep it.
+      if ((scheduler?.next ?? 0) > Date.now() + everyMs * 2) await queue.removeJobScheduler(task);
+      else if (scheduler?.every === everyMs) continue;
       const template = { name: task, data: { format: MESSAGE_FORMAT, task }, opts: KEPT };
       await queue.upsertJobScheduler(task, { every: everyMs }, template);
     }
@@ -81,6 +83,19 @@ export class QueueEvents implements Events {
     const queue = this.queue(name);
     this.queues.delete(name);
     await queue.obliterate({ force: true }).finally(() => queue.close());
+  }
+
+  private open(name: string): Queue {
+    const queue = new Queue(name, {
+      connection: this.redis,
+      prefix: QUEUE_PREFIX,
+      skipWaitingForReady: true,
+      skipVersionCheck: true,
+      streams: { events: { maxLen: 100 } },
+      defaultJobOptions: KEPT,
+    });
+    // The connection reports its own failures.
+    return queue.on('error', () => {});
   }
 
   private async send(queue: string, name: string, data: object, options?: JobsOptions): Promise<void> {

@@ -2,7 +2,7 @@ import { Redis, type RedisOptions } from 'ioredis';
 import type { NetworkSettings } from '../config/settings.js';
 import { messageOf, Outage } from '../runtime/errors.js';
 import type { Logger } from '../runtime/logger.js';
-import { pause } from '../runtime/waiting.js';
+import { jittered, pause } from '../runtime/waiting.js';
 import { parseRedisUrl } from './redis-url.js';
 
 export type { Redis };
@@ -15,7 +15,7 @@ const BLOCKING_READ_MS = 5000;
 const lastFailure = new WeakMap<Redis, string>();
 
 function reconnectDelay(tries: number): number {
-  return Math.min(tries * 50, 400) + Math.random() * 50;
+  return jittered(Math.min(tries * 50, 400));
 }
 
 /** A connection whose commands fail at once while Redis is away, and within the connect timeout if it is frozen. */
@@ -82,10 +82,4 @@ export async function reachRedis<T>(redis: Redis, commands: () => Promise<T>): P
       refused || redis.status === 'ready' ? messageOf(error) : (lastFailure.get(redis) ?? 'not connected');
     throw new Outage(`Redis is unavailable (${cause})`);
   }
-}
-
-/** Microseconds on Redis's clock. */
-export async function redisMicroseconds(redis: Redis): Promise<string> {
-  const [seconds, micros] = await reachRedis(redis, () => redis.time());
-  return `${seconds}${String(micros).padStart(6, '0')}`;
 }

@@ -9,8 +9,9 @@ import { limitHeapGrowth } from '../../shared/runtime/heap.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { VERSION } from '../../shared/runtime/version.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
+import { newIncarnation } from '../../shared/state/fleet/new-incarnation.js';
 import { Notices } from '../../shared/state/notices.js';
-import { duplicateRedis, redisMicroseconds } from '../../shared/state/redis.js';
+import { duplicateRedis } from '../../shared/state/redis.js';
 import { openNodeRuntime } from '../workspace/node-runtime.js';
 import { Agent, type Departure } from './agent.js';
 import { connect } from './connection.js';
@@ -42,7 +43,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
   const log = options.log.child({ worker_id: id });
   const hiddenPaths = [...connection.hiddenPaths, ...(options.hiddenPaths ?? [])];
   const runtime = await openNodeRuntime({ settings, store, log, workDir, gpus, mounts, hiddenPaths });
-  const incarnation = await outlastOutage(() => redisMicroseconds(redis), dismissed);
+  const incarnation = await outlastOutage(() => newIncarnation(redis, id), dismissed);
 
   const heartbeatRedis = duplicateRedis(redis);
   const notices = new Notices(redis);

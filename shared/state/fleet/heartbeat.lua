@@ -24,9 +24,10 @@ else
   changes.incarnation, changes.profile, changes.slots = args.incarnation, false, false
   changes.interval_ms, changes.via_api = args.interval_ms, args.via_api
   -- A pause or cordon outlasts a restart of the worker, and a loss of Redis's data.
-  changes.mode = worker.mode ~= 'draining' and worker.mode or args.mode
+  changes.mode = worker.mode ~= 'draining' and worker.mode or keptMode(id) or args.mode
 end
 
+keepMode(id, changes.mode or worker.mode)
 if args.leaving then changes.mode = 'draining' end
 if args.profile then
   local profile = cjson.decode(args.profile)

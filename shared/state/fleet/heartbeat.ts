@@ -8,7 +8,7 @@ export type AttemptReport = AttemptId & { facts: AttemptFacts; claim?: Claim };
 
 export interface Heartbeat {
   worker_id: string;
-  /** When this process started, in microseconds on Redis's clock. The later one owns the id. */
+  /** From `newIncarnation`. The process with the higher one owns the id. */
   incarnation: string;
   sequence: number;
   interval_ms: number;

@@ -1,3 +1,5 @@
+local FORGET_AFTER_MS = 600000
+
 local function loadWorker(id)
   return readHash(key('worker', id))
 end
@@ -28,13 +30,21 @@ local function refreshAvailability(workerId, worker)
   return available
 end
 
+-- A pause or cordon has a key of its own, because a drain overwrites the worker's mode and its hash is soon forgotten.
+local function keepMode(workerId, mode)
+  if mode == 'paused' or mode == 'cordoned' then call('SET', key('worker', workerId, 'kept-mode'), mode) end
+end
+
+local function keptMode(workerId)
+  return call('GET', key('worker', workerId, 'kept-mode'))
+end
+
 local function freeSlot(workerId, fence)
   if call('HDEL', key('worker', workerId, 'slots'), fence) == 1 then refreshAvailability(workerId) end
 end
 
 -- The worker is no longer listed or given jobs. Its hash lingers, so that an old process learns it was replaced.
 local function markSilent(workerId, worker)
-  local FORGET_AFTER_MS = 600000
   writeHash(key('worker', workerId), worker, { silent = true })
   call('ZREM', key('workers', 'live'), workerId)
   call('ZREM', key('workers', 'available'), workerId)

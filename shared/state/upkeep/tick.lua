@@ -1,9 +1,12 @@
 -- Shows that the control plane is running, and says what is due.
 -- args: policy (JSON text), api, handlers (the parts that the caller runs)
--- results: done {phase, due, next_ms}
+-- results: done {phase, due, next_ms, clock: {now, latest, steps}}
 --@include ledger
 
-local changes = {}
+-- The latest time that a tick has seen. It is ahead of the clock from a step back until adjust-to-clock has run.
+local latest = math.max(now, tonumber(ledger.latest_time or ledger.tick_at) or 0)
+
+local changes = { latest_time = latest }
 if args.handlers or not ledger.policy then
   changes.policy, policy = args.policy, cjson.decode(args.policy)
 end
@@ -37,4 +40,5 @@ end
 
 local tasks = {}
 for task in pairs(due) do table.insert(tasks, task) end
-return reply('done', { phase = phase, due = tasks, next_ms = nextMs })
+local reading = { now = now, latest = latest, steps = tonumber(ledger.clock_steps) or 0 }
+return reply('done', { phase = phase, due = tasks, next_ms = nextMs, clock = reading })

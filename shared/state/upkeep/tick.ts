@@ -9,7 +9,16 @@ export interface Parts {
   handlers: boolean;
 }
 
+export interface ClockReading {
+  now: number;
+  /** The latest time that any tick has seen since the last step. */
+  latest: number;
+  /** How many steps the deadlines have been adjusted to. */
+  steps: number;
+}
+
 interface Due {
+  clock: ClockReading;
   phase: Phase;
   due: (SweepTask | 'dispatch')[];
   /** Until the next deadline, or the next regular tick. */
