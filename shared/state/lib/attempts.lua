@@ -117,7 +117,7 @@ local function settleRecordedOutcome(job)
     endJob(job, 'FAILED', {
       outcome = false, hold = false, error_code = outcome.error_code, error = outcome.error, exit_code = outcome.exit_code,
     })
-  elseif outcome.error_code then
+  elseif outcome.kind == 'released' and outcome.error_code then
     backOff(job, outcome)
   else
     requeue(job, { outcome = false })
