@@ -5,13 +5,27 @@ function encodingOf(bytes: Uint8Array): string {
   return 'utf-8';
 }
 
+/** Counted from 1, without making a list of the lines, of which there may be millions. */
+export function placeIn(text: string, at: number): { line: number; column: number } {
+  let [line, lineStart] = [1, 0];
+  for (let index = 0; index < at; index++) {
+    if (text[index] !== '\n') continue;
+    line++;
+    lineStart = index + 1;
+  }
+  return { line, column: at - lineStart + 1 };
+}
+
 /** The text of a file as editors and shells save it: UTF-8 or UTF-16, with or without a BOM. Throws otherwise. */
 export function decodeTypedText(bytes: Uint8Array): string {
   try {
     return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
   } catch {
-    const before = new TextDecoder().decode(bytes).split('\uFFFD')[0] ?? '';
-    throw new Error(`line ${before.split('\n').length} is not UTF-8 or UTF-16 text; save it as UTF-8`);
+    const text = new TextDecoder().decode(bytes);
+    const fault = text.indexOf('\uFFFD');
+    throw new Error(
+      `line ${placeIn(text, fault < 0 ? text.length : fault).line} is not UTF-8 or UTF-16 text; save it as UTF-8`,
+    );
   }
 }
 

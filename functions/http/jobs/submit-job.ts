@@ -1,9 +1,9 @@
 import { Accepted } from '../../../shared/contracts/job.js';
 import { JobRequest } from '../../../shared/contracts/job-request.js';
 import { readJob } from '../../../shared/state/jobs/read-jobs.js';
-import { parseJson, readBodyText } from '../requests/json-body.js';
+import { parseJob } from '../requests/job-body.js';
+import { readBodyText } from '../requests/json-body.js';
 import { idempotencyHeader, submit } from '../requests/submit.js';
-import { validate } from '../requests/validate.js';
 import { route } from '../route.js';
 
 export const submitJob = route({
@@ -15,14 +15,12 @@ export const submitJob = route({
   body: JobRequest,
   responses: { 202: Accepted },
   async handle(input, deps) {
-    const { maxRequestBytes, maxJsonDepth } = deps.settings;
     const limit = {
-      bytes: maxRequestBytes,
+      bytes: deps.settings.maxRequestBytes,
       variable: 'BATON_MAX_REQUEST_SIZE',
       remedy: 'Send large files as a blob or dataset.',
     };
-    const body = parseJson(await readBodyText(input, limit), 'The body', maxJsonDepth);
-    const request = validate(JobRequest, body, 'The body', () => Object.keys(JobRequest.shape));
+    const request = parseJob(await readBodyText(input, limit), deps.settings);
     const {
       jobIds: [job_id = ''],
       state,

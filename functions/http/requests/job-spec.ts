@@ -41,13 +41,13 @@ function refuseRoundedNumber(key: string, value: unknown): unknown {
   );
 }
 
-function configText(config: ParsedJobRequest['training_config_json'], settings: Settings): string {
+export function configText(config: ParsedJobRequest['training_config_json'], settings: Settings): string {
   const typed = typeof config === 'string';
   const text = typed
     ? cleanTypedText(config).trim() || '{}'
     : JSON.stringify(config ?? {}, refuseRoundedNumber);
-  if (typed) parseJson(text, 'training_config_json', settings.maxJsonDepth);
   checkFitsProcess('training_config_json', `TRAINING_CONFIG=${text}`);
+  if (typed) parseJson(text, 'training_config_json', settings.maxJsonDepth);
   return text;
 }
 
@@ -136,10 +136,14 @@ function checkProgram({
   if (twice) throw badRequest(`${quoted(twice)} is in both env and secrets. Keep it in one.`);
 }
 
-function dependenciesOf(request: ParsedJobRequest, { settings, resolveDependency }: SpecContext): string[] {
-  const references = request.depends_on ?? [];
-  if (references.length <= settings.maxDependencies) return [...new Set(references.map(resolveDependency))];
+export function checkDependencyCount({ depends_on }: ParsedJobRequest, settings: Settings): void {
+  if ((depends_on?.length ?? 0) <= settings.maxDependencies) return;
   throw badRequest(`depends_on has more than ${settings.maxDependencies} entries (BATON_MAX_DEPENDENCIES).`);
+}
+
+function dependenciesOf(request: ParsedJobRequest, { settings, resolveDependency }: SpecContext): string[] {
+  checkDependencyCount(request, settings);
+  return [...new Set(request.depends_on?.map(resolveDependency))];
 }
 
 function typedOrNull(text: string | null | undefined): string | null {

@@ -1,48 +1,58 @@
 import { messageOf } from '../../../shared/runtime/errors.js';
-import { decodeTypedText } from '../../../shared/runtime/typed-text.js';
-import { ApiError, badRequest } from '../api-error.js';
+import { decodeTypedText, placeIn } from '../../../shared/runtime/typed-text.js';
+import { ApiError } from '../api-error.js';
 import type { HttpInput } from '../route.js';
+import { outlineJson } from './json-outline.js';
 import { limitedBody, type SizeLimit } from './limited-body.js';
 
-function checkDepth(text: string, what: string, maxDepth: number): void {
-  let depth = 0;
-  for (let at = 0; at < text.length; at++) {
-    const character = text[at];
-    if (character === '"') {
-      for (at++; at < text.length && text[at] !== '"'; at++) if (text[at] === '\\') at++;
-    } else if (character === '{' || character === '[') {
-      if (++depth > maxDepth)
-        throw badRequest(`${what} is nested more than ${maxDepth} deep (BATON_MAX_JSON_DEPTH).`);
-    } else if (character === '}' || character === ']') {
-      depth--;
-    }
+// How many characters before an unexpected one V8 quotes, if there are more.
+const QUOTED_BEFORE = 10;
+
+/** Text that is not JSON, and where in it the fault is. */
+export class InvalidJson extends ApiError {
+  constructor(
+    message: string,
+    readonly at: number,
+  ) {
+    super(400, 'invalid_json', message);
   }
 }
 
 // V8 quotes the text around a fault, which may hold a secret; so only its own words and the place are kept.
-function describeSyntaxError(text: string, error: unknown): string {
+function explain(error: unknown, part: string, { what, whole, start }: Origin): InvalidJson {
+  const invalid = (why: string, at: number) => new InvalidJson(`${what} is not valid JSON: ${why}.`, at);
   const message = messageOf(error);
-  const [, token, context = ''] =
-    /^Unexpected token '(.+?)', (?:\.\.\.)?"(.*)"(?:\.\.\.)? is not valid JSON$/s.exec(message) ?? [];
+  const [, token, isCut, context = ''] =
+    /^Unexpected token '(.+?)', (\.\.\.)?"(.*)"(?:\.\.\.)? is not valid JSON$/s.exec(message) ?? [];
   const [, fault, position] = /^(.*?)(?: in JSON)? at position (\d+)/.exec(message) ?? [];
-  if (!token && !fault) return text.trim() ? 'it ends too early' : 'it is empty';
-  const at = token ? text.indexOf(token, text.indexOf(context)) : Number(position);
-  const lines = text.slice(0, at).split('\n');
+  if (!token && !fault) return invalid(part.trim() ? 'it ends too early' : 'it is empty', whole.length);
+  const searchFrom = part.indexOf(context) + (isCut && context[QUOTED_BEFORE] === token ? QUOTED_BEFORE : 0);
+  const at = start + (token ? part.indexOf(token, searchFrom) : Number(position));
+  const { line, column } = placeIn(whole, at);
   const hint = fault?.includes('control character') ? ' (write a line break as \\n and a tab as \\t)' : '';
-  return `${fault ?? `Unexpected ${token}`} at line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}${hint}`;
+  return invalid(`${fault ?? `Unexpected ${token}`} at line ${line}, column ${column}${hint}`, at);
 }
 
-export function parseJson(text: string, what: string, maxDepth: number): unknown {
-  checkDepth(text, what, maxDepth);
+interface Origin {
+  what: string;
+  /** The text that the sender wrote, and where in it the part starts. */
+  whole: string;
+  start: number;
+}
+
+/** For text that `outlineJson` has found to be within the limits. */
+export function parseJsonPart(part: string, origin: Origin): unknown {
   try {
-    return JSON.parse(text);
+    return JSON.parse(part);
   } catch (error) {
-    throw new ApiError(
-      400,
-      'invalid_json',
-      `${what} is not valid JSON: ${describeSyntaxError(text, error)}.`,
-    );
+    throw explain(error, part, origin);
   }
+}
+
+/** For text that is known to be short. */
+export function parseJson(text: string, what: string, maxDepth: number): unknown {
+  outlineJson(text, { what, maxDepth });
+  return parseJsonPart(text, { what, whole: text, start: 0 });
 }
 
 /** The body as text, whatever its Content-Type says, so that plain `curl -d` works. */

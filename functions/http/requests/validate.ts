@@ -33,15 +33,21 @@ function describe(
   return message.startsWith('must') ? `${name} ${message}.` : `${name}: ${message}.`;
 }
 
-/** Parses a value, or throws a 400 that names the fields at fault. `knownAt` gives the names to suggest. */
+/**
+ * Parses a value, or throws a 400 that names the fields at fault. `knownAt` gives the names to suggest, and
+ * `within` the value's own path if it is a part of the whole.
+ */
 export function validate<T>(
   schema: z.ZodType<T>,
   value: unknown,
   whole: string,
   knownAt: (path: PropertyKey[]) => string[] = () => [],
+  within: PropertyKey[] = [],
 ): T {
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
-  const faults = parsed.error.issues.slice(0, 3).map((issue) => describe(issue, whole, knownAt));
+  const faults = parsed.error.issues
+    .slice(0, 3)
+    .map((issue) => describe({ ...issue, path: [...within, ...issue.path] }, whole, knownAt));
   throw badRequest([...new Set(faults)].join(' '));
 }
