@@ -3,7 +3,7 @@ import { BadFormat, NewerFormat } from '../contracts/stored-format.js';
 import { readLogTail } from '../state/logs/read-log-tail.js';
 import { trimLogTail } from '../state/logs/trim-log-tail.js';
 import { layout } from '../storage/layout.js';
-import { listSorted, readObject } from '../storage/objects.js';
+import { listSorted } from '../storage/objects.js';
 import type { Store, StoredObject } from '../storage/store.js';
 import type { Backends } from './job-records.js';
 
@@ -24,17 +24,9 @@ export function encodeLine(source: LogLine['source'], text: string): string {
   return `${TAGS[source]} ${text}\n`;
 }
 
-/** The lines after line number `after`, of a chunk whose first line follows line number `first`. */
-export function decodeLines(chunk: string, first: number, after: number): LogLine[] {
-  const skipped = Math.max(0, after - first);
-  return chunk
-    .split('\n')
-    .slice(skipped, -1)
-    .map((encoded, index) => ({
-      line: first + skipped + index + 1,
-      source: SOURCES[encoded.charAt(0)] ?? 'stdout',
-      text: encoded.slice(2),
-    }));
+/** Takes apart what `encodeLine` made, without its line break. The start of such a line will do. */
+export function decodeLine(encoded: string): Omit<LogLine, 'line'> {
+  return { source: SOURCES[encoded.charAt(0)] ?? 'stdout', text: encoded.slice(2) };
 }
 
 export function segmentsAmong(objects: StoredObject[]): Segment[] {
@@ -49,12 +41,12 @@ export async function listSegments(store: Store, jobId: string): Promise<Segment
   return segmentsAmong(await listSorted(store, layout.logsOf(jobId)));
 }
 
-export async function readSegment(store: Store, { key }: Segment, signal?: AbortSignal): Promise<string> {
-  const text = (await readObject(store, key, signal)).toString();
-  const [header, format] = /^baton-log (\d+)\n/.exec(text) ?? [];
+/** Where the first line starts in a segment that begins with these bytes. */
+export function headerLength(key: string, start: Buffer): number {
+  const [header, format] = /^baton-log (\d+)\n/.exec(start.toString('latin1', 0, 32)) ?? [];
   if (!header) throw new BadFormat(`${key} is damaged: it does not start like a log segment`);
   if (Number(format) > LOG_FORMAT) throw new NewerFormat(key, Number(format), LOG_FORMAT);
-  return text.slice(header.length);
+  return header.length;
 }
 
 /** Moves a log's tail from Redis to the store. Anyone may: its lines passed the fence on their way in. */

@@ -1,40 +1,47 @@
 import { z } from 'zod';
-import type { LogLine } from '../../../shared/contracts/job.js';
 import { Doorbell, outlastOutage } from '../../../shared/runtime/waiting.js';
 import type { LiveJob } from '../../../shared/state/jobs/read-jobs.js';
 import type { Deps } from '../../deps.js';
 import { truthParameter, wholeParameter } from '../requests/query.js';
 import { validate } from '../requests/validate.js';
 import { route } from '../route.js';
-import { LogReader } from '../views/log-reader.js';
+import { type LineFormat, LogReader } from '../views/log-reader.js';
 import { findJob } from './find-job.js';
-
-type Format = (line: LogLine) => string;
 
 // Proxies close a stream that stays silent.
 const KEEP_OPEN_MS = 10_000;
 
-async function* logSoFar(
-  reader: LogReader,
-  lastLine: number,
-  format: Format,
-  signal: AbortSignal,
-): AsyncGenerator<string> {
-  while (reader.after < lastLine) {
-    const page = await reader.next(signal);
-    const lines = page?.lines.filter(({ line }, index) => line <= lastLine || index === 0) ?? [];
-    yield lines.map((line) => `${format(line)}\n`).join('');
-    if (!page || page.caughtUp) return;
+const FORMATS: Record<'text' | 'json', LineFormat> = {
+  text: { start: () => '', text: (part) => part, end: '\n' },
+  json: {
+    start: (line, source) => `{"line":${line},"source":"${source}","text":"`,
+    text: (part) => JSON.stringify(part).slice(1, -1),
+    end: '"}\n',
+  },
+};
+
+function asEvents({ start, text, end }: LineFormat): LineFormat {
+  return { start: (line, source) => `id: ${line}\ndata: ${start(line, source)}`, text, end: `${end}\n` };
+}
+
+async function* logSoFar(reader: LogReader, signal: AbortSignal): AsyncGenerator<Buffer> {
+  try {
+    while (!reader.hasReachedLastLine) {
+      const page = await reader.next(signal);
+      if (page) yield page.output;
+      if (!page || page.caughtUp) return;
+    }
+  } finally {
+    reader.close();
   }
 }
 
 async function* follow(
   job: LiveJob,
   reader: LogReader,
-  format: Format,
   deps: Deps,
   signal: AbortSignal,
-): AsyncGenerator<string> {
+): AsyncGenerator<string | Buffer> {
   const bell = new Doorbell();
   const stopListening = deps.notices.onJob(job.job_id, bell.ring);
   let [state, spokeAt] = [job.state, performance.now()];
@@ -43,9 +50,9 @@ async function* follow(
     for (;;) {
       const page = await outlastOutage(() => reader.next(signal), signal);
       state = page?.state ?? state;
-      if (page && (page.lines.length > 0 || performance.now() - spokeAt > KEEP_OPEN_MS)) {
+      if (page && (page.output.length > 0 || (page.caughtUp && performance.now() - spokeAt > KEEP_OPEN_MS))) {
         spokeAt = performance.now();
-        yield page.lines.map((line) => `id: ${line.line}\ndata: ${format(line)}\n\n`).join('') || ':\n\n';
+        yield page.output.length > 0 ? page.output : ':\n\n';
       }
       if (!page || (page.caughtUp && !page.open)) break;
       if (page.caughtUp) await bell.wait(1000, signal);
@@ -53,6 +60,7 @@ async function* follow(
     yield `event: done\ndata: ${state}\n\n`;
   } finally {
     stopListening();
+    reader.close();
   }
 }
 
@@ -83,20 +91,23 @@ export const getLogs = route({
       'Last-Event-ID',
     );
     const after = resumedAfter ?? query.after ?? Math.max(0, lines - (query.tail ?? lines));
-    const reader = new LogReader(deps, job.job_id, after);
-    const format: Format = query.format === 'json' ? (line) => JSON.stringify(line) : (line) => line.text;
+    const format = FORMATS[query.format];
 
     if (query.follow) {
       const headers = { 'content-type': 'text/event-stream; charset=utf-8', 'x-accel-buffering': 'no' };
-      return { status: 200, headers, stream: follow(job, reader, format, deps, signal) };
+      const reader = new LogReader(deps, job.job_id, asEvents(format), after);
+      return { status: 200, headers, stream: follow(job, reader, deps, signal) };
     }
     const headers = {
       'content-type': query.format === 'json' ? 'application/x-ndjson' : 'text/plain; charset=utf-8',
     };
-    return {
-      status: 200,
-      headers,
-      stream: logSoFar(reader, Math.min(lines, after + (query.limit ?? lines)), format, signal),
-    };
+    const reader = new LogReader(
+      deps,
+      job.job_id,
+      format,
+      after,
+      Math.min(lines, after + (query.limit ?? lines)),
+    );
+    return { status: 200, headers, stream: logSoFar(reader, signal) };
   },
 });

@@ -1,65 +1,140 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import type { LogLine } from '../../../shared/contracts/job.js';
 import type { Backends } from '../../../shared/records/job-records.js';
-import {
-  decodeLines,
-  listSegments,
-  readSegment,
-  type Segment,
-} from '../../../shared/records/log-segments.js';
-import { plural } from '../../../shared/runtime/units.js';
-import { readLogTail } from '../../../shared/state/logs/read-log-tail.js';
-import { ObjectMissing } from '../../../shared/storage/store.js';
+import { decodeLine } from '../../../shared/records/log-segments.js';
+import { KIB, plural } from '../../../shared/runtime/units.js';
+import { type LogStatus, readLogText } from '../../../shared/state/logs/read-log-text.js';
+import { ApiError } from '../api-error.js';
+import { type LogPlace, wholePart } from './log-bytes.js';
+import { ReadAhead } from './read-ahead.js';
+import { StoredLog } from './stored-log.js';
 
-type Tail = NonNullable<Awaited<ReturnType<typeof readLogTail>>>;
+/** How a line is written. It comes in parts, so that a long line is never held whole. */
+export interface LineFormat {
+  start(line: number, source: LogLine['source']): string;
+  text(part: string): string;
+  end: string;
+}
 
-/** The next lines, and the job as it was when they were read. Undefined once the job is purged. */
-export type LogPage = (Pick<Tail, 'state' | 'open'> & { lines: LogLine[]; caughtUp: boolean }) | undefined;
+/** The next output, and the job as it was when that was read. Undefined once the job is purged. */
+export type LogPage = (Pick<LogStatus, 'state' | 'open'> & { output: Buffer; caughtUp: boolean }) | undefined;
+
+// A client that does not read holds one page. Formatting can make a slice ten times as long, or more.
+const PAGE_LENGTH = 32 * KIB;
+const SLICE_BYTES = 2 * KIB;
+
+// For all readers together. A turn never waits for a client, and a slow store holds up no reader of a tail.
+const inTurnAtRedis = pLimit(16);
+const inTurnAtStore = pLimit(16);
+// Node accepts one connection in each round of its event loop, so a round must not make a page for every reader.
+const inTurnAtEventLoop = pLimit(1);
 
 /** Reads a log from any line on: first what is in the store, then the tail in Redis. */
 export class LogReader {
-  private segments: Segment[] = [];
+  private readonly place: LogPlace;
+  private readonly readAhead = new ReadAhead();
+  private readonly stored: StoredLog;
+  private status: LogStatus | undefined;
 
   constructor(
     private readonly backends: Backends,
     private readonly jobId: string,
-    /** The number of the last line that was read. */
-    public after: number,
-  ) {}
+    private readonly format: LineFormat,
+    after: number,
+    private readonly lastLine = Number.POSITIVE_INFINITY,
+  ) {
+    this.place = { after, offset: 0 };
+    this.stored = new StoredLog(backends.store, jobId);
+  }
 
+  get hasReachedLastLine(): boolean {
+    return this.place.after >= this.lastLine;
+  }
+
+  /** A page may end in the middle of a line, but not when the reader has caught up. */
   async next(signal: AbortSignal): Promise<LogPage> {
-    const tail = await readLogTail(this.backends.redis, this.jobId, this.after);
-    if (!tail) return undefined;
-    const lines =
-      this.after < tail.stored
-        ? await this.readStored(tail.stored, signal)
-        : tail.chunks.flatMap((chunk) => decodeLines(chunk.text, chunk.first, this.after));
-    this.after = lines.at(-1)?.line ?? this.after;
-    return { state: tail.state, open: tail.open, lines, caughtUp: this.after >= tail.lines };
+    await inTurnAtEventLoop(() => nextTurn());
+    const missingUntil = this.readAhead.bytes.length === 0 ? await this.fetch(signal) : undefined;
+    const { status, place } = this;
+    if (place.offset > 0 && (!status || missingUntil || place.after >= status.lines))
+      throw new ApiError(503, 'unavailable', 'The line that was being sent is no longer in the log.');
+    if (!status) return undefined;
+    const output = Buffer.from(missingUntil ? this.skipGap(missingUntil) : this.formatPage());
+    return { state: status.state, open: status.open, output, caughtUp: place.after >= status.lines };
   }
 
-  private async readStored(stored: number, signal: AbortSignal): Promise<LogLine[]> {
-    const { store } = this.backends;
-    const isAhead = (segment: Segment): boolean => segment.end > this.after;
-    if (!this.segments.some(isAhead)) this.segments = await listSegments(store, this.jobId);
-    const segment = this.segments.find(isAhead);
-    if (!segment || segment.first > this.after)
-      return [this.gapUntil(Math.min(stored, segment?.first ?? stored))];
-    try {
-      const lines = decodeLines(await readSegment(store, segment, signal), segment.first, this.after);
-      return lines.length > 0 ? lines : [this.gapUntil(segment.end)];
-    } catch (error) {
-      if (!(error instanceof ObjectMissing)) throw error;
-      // The sweep dropped it after it was listed.
-      this.segments = [];
-      return [];
+  close(): void {
+    this.readAhead.release();
+  }
+
+  /** Fills the read-ahead, or returns the number of the last line that is missing. */
+  private async fetch(signal: AbortSignal): Promise<number | undefined> {
+    const { place, readAhead } = this;
+    this.status = await inTurnAtRedis(async () => {
+      signal.throwIfAborted();
+      const reply = await readLogText(this.backends.redis, {
+        job_id: this.jobId,
+        ...place,
+        max_bytes: readAhead.wanted,
+      });
+      if (reply.status === 'gone') return undefined;
+      const { text, ...status } = reply;
+      readAhead.hold(wholePart(Buffer.from(text)));
+      return status;
+    });
+    const stored = this.status?.stored ?? 0;
+    if (place.after >= stored) return undefined;
+    return inTurnAtStore(async () => {
+      signal.throwIfAborted();
+      const found = await this.stored.read(place, stored, readAhead.wanted, signal);
+      if ('missingUntil' in found) return found.missingUntil;
+      readAhead.hold(found.bytes);
+      return undefined;
+    });
+  }
+
+  private formatPage(): string {
+    let page = '';
+    while (this.readAhead.bytes.length > 0 && page.length < PAGE_LENGTH && !this.hasReachedLastLine) {
+      const { bytes } = this.readAhead;
+      const slice = bytes.length > SLICE_BYTES ? wholePart(bytes.subarray(0, SLICE_BYTES)) : bytes;
+      page += this.formatSlice(slice);
+      this.readAhead.consume(slice.length);
+      this.stored.advance(slice.length);
     }
+    return page;
   }
 
-  private gapUntil(line: number): LogLine {
-    return {
-      line,
-      source: 'baton',
-      text: `[baton] ${plural(line - this.after, 'line')} dropped here: the log outgrew BATON_MAX_LOG_SIZE`,
-    };
+  /** A slice is whole lines, of which the first may have been begun; or a part of one line. */
+  private formatSlice(slice: Buffer): string {
+    const { place, format } = this;
+    const parts = slice.toString().split('\n');
+    if (parts.length === 1) {
+      const output = this.formatPart(parts[0] ?? '');
+      place.offset += slice.length;
+      return output;
+    }
+    let output = '';
+    for (const part of parts.slice(0, Math.min(parts.length - 1, this.lastLine - place.after))) {
+      output += this.formatPart(part) + format.end;
+      place.after++;
+      place.offset = 0;
+    }
+    return output;
+  }
+
+  private formatPart(part: string): string {
+    const { place, format } = this;
+    if (place.offset > 0) return format.text(part);
+    const { source, text } = decodeLine(part);
+    return format.start(place.after + 1, source) + format.text(text);
+  }
+
+  private skipGap(lastMissing: number): string {
+    const { place, format } = this;
+    const text = `[baton] ${plural(lastMissing - place.after, 'line')} dropped here: the log outgrew BATON_MAX_LOG_SIZE`;
+    place.after = lastMissing;
+    return format.start(lastMissing, 'baton') + format.text(text) + format.end;
   }
 }

@@ -1,22 +1,16 @@
-import type { JobState } from '../../contracts/states.js';
 import type { Redis } from '../redis.js';
 import { luaList, type Reply, scriptBeside } from '../script.js';
 
 interface Tail {
-  state: JobState;
-  /** More lines may come. */
-  open: boolean;
   lines: number;
   /** So many lines from the start are in the store. */
   stored: number;
   chunks: { first: number; end: number; bytes: number; text: string }[];
 }
 
-const run = scriptBeside<{ job_id: string; after?: number }, Reply<'done', Tail> | Reply<'gone'>>(
-  import.meta.url,
-);
+const run = scriptBeside<{ job_id: string }, Reply<'done', Tail> | Reply<'gone'>>(import.meta.url);
 
-export async function readLogTail(redis: Redis, jobId: string, after?: number): Promise<Tail | undefined> {
-  const reply = await run(redis, { job_id: jobId, after });
+export async function readLogTail(redis: Redis, jobId: string): Promise<Tail | undefined> {
+  const reply = await run(redis, { job_id: jobId });
   return reply.status === 'done' ? { ...reply, chunks: luaList(reply.chunks) } : undefined;
 }

@@ -1,0 +1,81 @@
+import { headerLength, listSegments, type Segment } from '../../../shared/records/log-segments.js';
+import { layout } from '../../../shared/storage/layout.js';
+import { ObjectMissing, type Store } from '../../../shared/storage/store.js';
+import { LINE_BREAK, type LogPlace, wholePart } from './log-bytes.js';
+
+// The log of a long job has tens of thousands, and each reader has a list of its own.
+const SEGMENTS_REMEMBERED = 500;
+
+type Extent = Omit<Segment, 'key'>;
+
+/** The bytes from a place on, or the number of the last line that is missing there. */
+type Found = { bytes: Buffer } | { missingUntil: number };
+
+/** One reader's way through the segments of a log. */
+export class StoredLog {
+  private ahead: Extent[] = [];
+  /** Where the reader is in the segment that it last read. */
+  private position: { segment: Extent; byte: number } | undefined;
+
+  constructor(
+    private readonly store: Store,
+    private readonly jobId: string,
+  ) {}
+
+  /** `stored` is how many lines the store was given. The caller tells `advance` how many of the bytes it has used. */
+  async read(place: LogPlace, stored: number, maxBytes: number, signal: AbortSignal): Promise<Found> {
+    const segment = await this.segmentAt(place);
+    if (!segment || segment.first > place.after)
+      return { missingUntil: Math.min(stored, segment?.first ?? stored) };
+    try {
+      const { byte, bytes } = await this.readFrom(segment, place, maxBytes, signal);
+      this.position = { segment, byte };
+      const isCutOff = byte + bytes.length >= segment.size && !bytes.includes(LINE_BREAK);
+      return isCutOff ? { missingUntil: segment.end } : { bytes: wholePart(bytes) };
+    } catch (error) {
+      if (!(error instanceof ObjectMissing)) throw error;
+      // The sweep dropped it after it was listed.
+      this.ahead = [];
+      return { bytes: Buffer.alloc(0) };
+    }
+  }
+
+  advance(length: number): void {
+    if (this.position) this.position.byte += length;
+  }
+
+  private async segmentAt({ after }: LogPlace): Promise<Extent | undefined> {
+    const isAhead = ({ end }: Extent): boolean => end > after;
+    if (!this.ahead.some(isAhead)) {
+      const listed = (await listSegments(this.store, this.jobId))
+        .filter(isAhead)
+        .slice(0, SEGMENTS_REMEMBERED);
+      this.ahead = listed.map(({ first, end, size }) => ({ first, end, size }));
+    }
+    return this.ahead.find(isAhead);
+  }
+
+  private async readFrom(
+    segment: Extent,
+    { after, offset }: LogPlace,
+    maxBytes: number,
+    signal: AbortSignal,
+  ) {
+    const key = layout.logSegment(this.jobId, segment.first, segment.end);
+    const fetch = async (start: number, length: number): Promise<Buffer> => {
+      const range = { start, end: Math.min(segment.size, start + length) };
+      return Buffer.concat(await (await this.store.get(key, { range, signal })).toArray());
+    };
+    if (this.position?.segment === segment)
+      return { byte: this.position.byte, bytes: await fetch(this.position.byte, maxBytes) };
+
+    // A segment has no index, so a place inside it is found by counting lines.
+    const start = await fetch(0, after === segment.first ? offset + maxBytes : segment.size);
+    let byte = headerLength(key, start);
+    for (let line = segment.first; line < after; line++)
+      byte = start.indexOf(LINE_BREAK, byte) + 1 || start.length;
+    byte += offset;
+    // A copy, so that the rest can be freed.
+    return { byte, bytes: Buffer.from(start.subarray(byte, byte + maxBytes)) };
+  }
+}
