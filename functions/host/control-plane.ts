@@ -53,7 +53,7 @@ export async function startControlPlane({ settings, only, log }: ControlPlaneOpt
     const patience = AbortSignal.timeout(settings.connectTimeoutMs);
     await untilConnected(redis, patience);
     // If this fails, the rebuild or the next sweep does it.
-    const announced = (): Promise<void> => announceStore(deps).catch(() => {});
+    const announced = (): Promise<unknown> => announceStore(deps).catch(() => {});
     await Promise.race([ticker.start().then(announced), pause(settings.connectTimeoutMs, patience)]);
     if (parts.api) {
       const apiDeps = { ...deps, store: promptStore(store, settings.connectTimeoutMs) };

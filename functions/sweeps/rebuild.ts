@@ -31,13 +31,14 @@ export async function rebuild(deps: Deps): Promise<{ restored: number }> {
   const lead = await leadRebuild(redis, { leader });
   if (lead.status !== 'done') return { restored: 0 };
   const { generation } = lead;
+  let store_ids: string[] = [];
   const advance = async (phase?: Phase): Promise<void> =>
-    requireLead(await leadRebuild(redis, { leader, generation, phase }));
+    requireLead(await leadRebuild(redis, { leader, generation, phase, store_ids }));
   const renewal = setInterval(() => advance().catch(() => {}), RENEW_LEAD_MS);
 
   try {
     await restoreRevocations(deps);
-    await announceStore(deps);
+    store_ids = await announceStore(deps);
     const { urgent, history, anyUnfinished, batchKeys } = await surveyRecords(deps);
     const limit = pLimit(32);
     const restore = async (differences: Difference[]): Promise<void> => {

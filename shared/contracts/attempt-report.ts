@@ -56,6 +56,8 @@ export interface Claim {
   running_at: number;
   log_base: number;
   slot: Slot;
+  /** The store that holds the job's records, if it had a marker. */
+  store_id?: string;
 }
 
 export interface AttemptId {

@@ -12,24 +12,30 @@ import type { Backends } from './job-records.js';
 
 const MARKER_KEY = /\/([0-9a-f]+)\.json$/;
 
-/** For the control plane: tells workers which store it uses. Two that mark a new store at once leave two good markers. */
-export async function announceStore({ redis, store, log }: Backends & { log: Logger }): Promise<void> {
+/**
+ * For the control plane: tells workers which store it uses, and returns the ids of that store's markers. Two that mark
+ * a new store at once leave two good markers.
+ */
+export async function announceStore({ redis, store, log }: Backends & { log: Logger }): Promise<string[]> {
   const { store_id: announced } = await readStoreId(redis, {});
   const ids = (await listSorted(store, layout.identities)).flatMap(
     ({ key }) => MARKER_KEY.exec(key)?.[1] ?? [],
   );
-  if (announced && ids.includes(announced)) return;
+  if (announced && ids.includes(announced)) return ids;
   if (announced)
-    log.warn('Redis was last used with another store; check BATON_STORE_URL on every control plane');
+    log.warn(
+      'Redis was last used with another store; check BATON_STORE_URL on every control plane. If this store is the right one and jobs are missing, restart Redis to have it rebuilt',
+    );
   const [store_id = randomToken()] = ids;
   try {
     if (ids.length === 0) await putJson(store, layout.identity(store_id), { format: 1 });
   } catch (error) {
     // A full store must still be served. The next sweep tries again.
-    if (error instanceof StoreRefused) return;
+    if (error instanceof StoreRefused) return [];
     throw error;
   }
   await saveStoreId(redis, { store_id });
+  return ids.length > 0 ? ids : [store_id];
 }
 
 /** Throws, with the cause, unless the store can be read and is the one with this id, if one is known. */

@@ -1,8 +1,11 @@
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { Redis } from 'ioredis';
 import { afterEach, expect, test } from 'vitest';
 import { reservePort } from '../../infra/local/ports.js';
 import { REDIS } from '../../infra/local/tools/tool.js';
+import { layout } from '../../shared/storage/layout.js';
 import { type Cluster, startCluster } from '../support/cluster.js';
 import { countingJob, Gate } from '../support/scripts.js';
 import { startRedis } from '../support/servers.js';
@@ -10,6 +13,7 @@ import { tempFolder } from '../support/temp-folder.js';
 import { TestProcess } from '../support/test-process.js';
 import { toolPath } from '../support/tools.js';
 import { until } from '../support/until.js';
+import { TickingJob } from './failures/ticking-job.js';
 
 let cluster: Cluster;
 afterEach(() => cluster?.stop());
@@ -78,6 +82,42 @@ test('after FLUSHALL and then a new empty Redis, jobs are back and running scrip
     async () => (await ask(cluster.redis.port, 'ZCARD', 'baton:queue:sweep:repeat')) === 3,
     'the sweeps to be scheduled again',
   );
+});
+
+test("a rebuild from a wrong store kills no script, and one from the job's own store frees the slot of a lost job", async () => {
+  cluster = await startCluster({ workers: 0, env: { BATON_MIN_LEASE_SECONDS: '8' } });
+  await cluster.startWorker({ args: ['--slots', '2'] });
+  const [kept, lost] = [new TickingJob(), new TickingJob()];
+  const [keptId, lostId] = await cluster.submitBatch([kept.request, lost.request]);
+  await Promise.all([kept, lost].map((job) => job.untilTrained(0)));
+  let [serve] = cluster.serveProcesses;
+  const serveFrom = async (BATON_STORE_URL: string, { wipe }: { wipe: boolean }) => {
+    await serve.kill();
+    if (wipe) await ask(cluster.redis.port, 'FLUSHALL');
+    serve = await cluster.startServe({ port: serve.port, env: { BATON_STORE_URL } });
+    await until(
+      async () => (await ask(cluster.redis.port, 'HGET', 'baton:ledger', 'phase')) === 'ready',
+      'the rebuild',
+    );
+    // A worker sends a heartbeat only when it has acted on the one before.
+    const beats = async () => Number(await ask(cluster.redis.port, 'HGET', 'baton:worker:w1', 'sequence'));
+    const first = await until(beats, 'a heartbeat');
+    await until(async () => (await beats()) > first + 1, 'two more heartbeats');
+    await Promise.all([kept, lost].map((job) => job.untilTrained(0.1)));
+  };
+
+  // The second time, the wrong store has a marker.
+  const wrong = pathToFileURL(tempFolder()).href;
+  await serveFrom(wrong, { wipe: true });
+  await serveFrom(wrong, { wipe: true });
+  await serveFrom(cluster.storeUrl, { wipe: false });
+  await serve.untilOutput(/restart Redis/);
+
+  rmSync(join(fileURLToPath(cluster.storeUrl), layout.records, lostId), { recursive: true });
+  await cluster.redis.restart();
+  await lost.untilGone();
+  await cluster.untilJob(await cluster.submit('pass'), 'COMPLETED');
+  await kept.expectUndisturbed(cluster, keptId);
 });
 
 test('training goes on through a Sentinel failover to a replica that lagged', async () => {

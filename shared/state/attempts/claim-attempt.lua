@@ -29,6 +29,9 @@ if not attempt.log_base then
 end
 return reply('done', {
   snapshot = snapshotOf(job),
-  claim = { started_at = attempt.started_at, running_at = attempt.running_at, log_base = attempt.log_base, slot = slot },
+  claim = {
+    started_at = attempt.started_at, running_at = attempt.running_at, log_base = attempt.log_base, slot = slot,
+    store_id = call('GET', key('store-id')) or nil,
+  },
   secrets = call('GET', key('job', job.job_id, 'secrets')) or nil,
 })

@@ -55,10 +55,17 @@ local function renew(job, report)
   return job.state == 'PENDING_REVIEW' and 'in_review' or 'run'
 end
 
+-- For a job that Redis lacks. A rebuild from any store but the attempt's own says nothing about it.
+local function isGoneForGood(report)
+  if wasPurged(report.job_id) then return true end
+  local storeId = report.claim and report.claim.store_id
+  return reached('ready') and storeId and string.find(ledger.rebuilt_from or '', storeId, 1, true)
+end
+
 local function verdictOn(report)
   if not reached('reporting') then return 'unknown' end
   local job = loadJob(report.job_id)
-  if not job then return isGoneForGood(report.job_id) and 'superseded' or 'unknown' end
+  if not job then return isGoneForGood(report) and 'superseded' or 'unknown' end
   if job.fence == report.fence and job.hold == 'reclaimable' then reclaim(job) end
   if holds(job, report.fence) then return renew(job, report) end
 

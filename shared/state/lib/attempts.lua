@@ -48,7 +48,7 @@ end
 
 -- The answer to a write by an attempt that does not hold the job. After 'unknown' a heartbeat settles the matter.
 local function refuse(job, jobId, fence, write)
-  if not job then return reply(isGoneForGood(jobId) and 'fenced' or 'unknown') end
+  if not job then return reply(wasPurged(jobId) and 'fenced' or 'unknown') end
   local attempt, position = findAttempt(job, fence)
   if not attempt or (job.fence == fence and job.hold == 'reclaimable') then return reply('unknown') end
   countRefusal(job, attempt, position, write)

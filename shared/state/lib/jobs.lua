@@ -8,13 +8,9 @@ local function wasPurged(id)
   return call('HEXISTS', key('purged'), id) == 1
 end
 
--- For a job that Redis lacks. Until a rebuild is over, it may yet come back from the store.
-local function isGoneForGood(id)
-  return reached('ready') or wasPurged(id)
-end
-
+-- While ended jobs are still coming back from the store, a missing one may yet appear.
 local function replyMissing(id)
-  return reply(isGoneForGood(id) and 'gone' or 'rebuilding')
+  return reply((reached('ready') or wasPurged(id)) and 'gone' or 'rebuilding')
 end
 
 -- Revisions follow the clock, so that they also rise across a loss of Redis's data.

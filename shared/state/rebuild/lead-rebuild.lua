@@ -1,5 +1,6 @@
 -- Takes or keeps the lead of a rebuild, and moves it on. Phases: loading, reporting, history, ready.
--- args: leader, generation? (absent when taking the lead), phase?
+-- args: leader, generation? (absent when taking the lead), phase?,
+--       store_ids (with a phase: the markers of the store that the leader reads)
 -- results: done {generation, phase} | not_leader
 --@include ledger
 
@@ -18,7 +19,7 @@ end
 
 local changes = { leader = args.leader, lead_until = now + LEAD_MS }
 if args.phase and not reached(args.phase) then
-  changes.phase = args.phase
+  changes.phase, changes.rebuilt_from = args.phase, table.concat(args.store_ids, ' ')
   -- Deadlines begin to count again from here.
   if not reached('history') then changes.resumed_at = now end
 end
