@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { get } from 'node:http';
 import { connect } from 'node:net';
 import { loadSettings } from '../../shared/config/settings.js';
@@ -12,11 +13,11 @@ import { openStore } from '../../shared/storage/open-store.js';
 import type { Cluster } from '../support/cluster.js';
 import { SimulatedWorker } from '../support/simulated-worker.js';
 import { startLog } from '../support/written-log.js';
-import { completed, cpuMs, memoryMib, onCluster, report, rounded, timed } from './figures.js';
+import { completed, memoryMib, onCluster, report, rounded, timed } from './figures.js';
 
 const FOLLOWERS = 500;
 const DOWNLOADS = 20;
-const FORMS = { text: 'follow=false', JSON: 'follow=false&format=json', 'JSON events': 'format=json' };
+const FORMS = { text: 'follow=false', 'JSON events': 'format=json' };
 // Chunks of 256 KiB. JSON writes a control character as six bytes.
 const CHUNKS = {
   '100-byte lines': Array(2560).fill('x'.repeat(100)),
@@ -24,13 +25,17 @@ const CHUNKS = {
 };
 const CHUNKS_IN = { '2 MiB in Redis': 8, '64 MiB in the store': 256 };
 
+function bytesWritten(pid: number): number {
+  return Number(/wchar: (\d+)/.exec(readFileSync(`/proc/${pid}/io`, 'utf8'))[1]);
+}
+
 /** On a new connection, which has to be accepted behind those of the stalled clients. */
 async function askHealth(url: string): Promise<void> {
   const [response] = await once(get(`${url}/health`, { agent: false }), 'response');
   response.resume();
 }
 
-/** On a new API process, asks for each path and reads nothing, until that process has no more to do. */
+/** On a new API process, asks for each path and reads nothing, until the kernel takes no more from that process. */
 async function stall(cluster: Cluster, paths: string[], readerPath: string) {
   const serve = await cluster.startServe({ args: ['--only', 'api'] });
   const read = () =>
@@ -44,8 +49,8 @@ async function stall(cluster: Cluster, paths: string[], readerPath: string) {
     return socket;
   });
   let slowestMs = 0;
-  for (let used = -Infinity; cpuMs(serve.pid) - used > 300; ) {
-    used = cpuMs(serve.pid);
+  for (let written = -Infinity; bytesWritten(serve.pid) - written > 512 * KIB; ) {
+    written = bytesWritten(serve.pid);
     for (let look = 0; look < 8; look++) {
       slowestMs = Math.max(slowestMs, await timed(() => askHealth(serve.url)));
       await pause(250);
