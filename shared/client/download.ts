@@ -1,12 +1,14 @@
-import { once } from 'node:events';
 import { createWriteStream, existsSync, rmSync, statSync } from 'node:fs';
 import { lstat, mkdir, mkdtemp, readdir, realpath, rename, rm } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { UserError } from '../runtime/errors.js';
 import type { Connection } from './connection.js';
+import { EmptyOutput } from './errors.js';
 import { bodyOf } from './exchange.js';
 import { counted, type TransferOptions } from './progress.js';
+
+const SLASH = Buffer.from('/');
 
 export interface DownloadOptions extends TransferOptions {
   /** Default: the latest. */
@@ -15,50 +17,30 @@ export interface DownloadOptions extends TransferOptions {
   strays?: boolean | undefined;
   /** Allows a destination that already holds files. Those of the same name are replaced. */
   overwrite?: boolean | undefined;
-  /** Told of a link that was changed or left out, because it leads outside the folder. */
+  /** Told of a link that was left out, because it may lead outside the folder. */
   onWarning?: ((message: string) => void) | undefined;
 }
 
-async function unpack(
-  chunks: AsyncIterable<Buffer>,
-  cwd: string,
-  { onWarning }: DownloadOptions,
-): Promise<void> {
-  const { UnpackSync } = await import('tar/unpack');
-  await mkdir(cwd);
-  let failure: Error | undefined;
-  // Synchronous, so that nothing is still being written when a broken download is cleared away.
-  const unpacker = new UnpackSync({
-    cwd,
-    preserveOwner: false,
-    // Weights that are all zeros are no attack.
-    maxDecompressionRatio: Number.POSITIVE_INFINITY,
-    onwarn: (code, message, { entry, ...details }) => {
-      // tar only warns when the disk is full.
-      if ('syscall' in details || !code.startsWith('TAR_ENTRY_')) failure ??= new UserError(message);
-      else onWarning?.(`${(entry as { path?: string } | undefined)?.path}: ${message}`);
-    },
-  });
-  const finished = once(unpacker, 'finish').catch((error) => {
-    failure ??= error;
-  });
-  for await (const chunk of chunks) {
-    unpacker.write(chunk);
-    if (failure) throw failure;
-  }
-  unpacker.end();
-  await finished;
-  if (failure) throw failure;
-}
-
-async function moveOnto(source: string, target: string): Promise<void> {
+/** Paths are bytes here, as names need not be UTF-8. */
+async function moveOnto(source: Buffer, target: Buffer): Promise<void> {
   const [from, to] = await Promise.all([lstat(source), lstat(target).catch(() => null)]);
   if (from.isDirectory() && to?.isDirectory()) {
-    for (const name of await readdir(source)) await moveOnto(join(source, name), join(target, name));
+    for (const name of await readdir(source, 'buffer'))
+      await moveOnto(Buffer.concat([source, SLASH, name]), Buffer.concat([target, SLASH, name]));
   } else {
     if (to && from.isDirectory()) await rm(target);
     await rename(source, target);
   }
+}
+
+async function unpack(
+  chunks: AsyncIterable<Buffer>,
+  folder: string,
+  { onWarning }: DownloadOptions,
+): Promise<void> {
+  const { unpackArtifact } = await import('./unpack-artifact.js');
+  const entries = await unpackArtifact(chunks, folder, (message) => onWarning?.(message));
+  if (entries === 0) throw new EmptyOutput("The job's output is empty. It saved nothing.");
 }
 
 /** Nothing appears at the destination until all of it has come. */
@@ -96,7 +78,7 @@ export async function download(
       staging = await mkdtemp(join(isFolder ? target : dirname(target), '.baton-download-'));
       const partial = join(staging, 'partial');
       await (asArchive ? pipeline(chunks, createWriteStream(partial)) : unpack(chunks, partial, options));
-      await moveOnto(partial, target);
+      await moveOnto(Buffer.from(partial), Buffer.from(target));
     } finally {
       response.destroy();
       process.off('exit', clear);

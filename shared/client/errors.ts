@@ -30,6 +30,11 @@ export class JobError extends Error {
   }
 }
 
+/** A download found nothing to unpack. */
+export class EmptyOutput extends UserError {
+  override name = 'EmptyOutput';
+}
+
 /** The client stopped waiting. The work goes on. */
 export class WaitTimeout extends Error {
   override name = 'WaitTimeout';
