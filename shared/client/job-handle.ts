@@ -1,4 +1,4 @@
-import type { Checkpoint, Job, LogLine } from '../contracts/job.js';
+import type { Job, ListedCheckpoint, LogLine } from '../contracts/job.js';
 import { hasEnded } from '../contracts/states.js';
 import type { Connection } from './connection.js';
 import type { DownloadOptions } from './download.js';
@@ -42,9 +42,10 @@ export class JobHandle<Result = unknown> {
   }
 
   /** Newest first. */
-  async checkpoints(): Promise<Checkpoint[]> {
-    return (await this.connection.call<{ checkpoints: Checkpoint[] }>('GET', `${this.path}/checkpoints`))
-      .checkpoints;
+  async checkpoints(): Promise<ListedCheckpoint[]> {
+    return (
+      await this.connection.call<{ checkpoints: ListedCheckpoint[] }>('GET', `${this.path}/checkpoints`)
+    ).checkpoints;
   }
 
   /** Unpacks the latest checkpoint into a folder, or saves it as the .tar.gz or .zip that `destination` names. */

@@ -16,6 +16,11 @@ export const Checkpoint = z.object({
 });
 export type Checkpoint = z.infer<typeof Checkpoint>;
 
+export const ListedCheckpoint = Checkpoint.extend({
+  current: z.boolean().describe('Whether it is the one that the job would resume from'),
+});
+export type ListedCheckpoint = z.infer<typeof ListedCheckpoint>;
+
 export const Attempt = z.object({
   epoch: z.int(),
   worker_id: z.string(),

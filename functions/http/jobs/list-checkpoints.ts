@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { Checkpoint } from '../../../shared/contracts/job.js';
+import { ListedCheckpoint } from '../../../shared/contracts/job.js';
 import { route } from '../route.js';
 import { checkpointView } from '../views/job-view.js';
 import { findJob } from './find-job.js';
@@ -9,12 +9,14 @@ export const listCheckpoints = route({
   path: '/jobs/{id}/checkpoints',
   summary: 'List the checkpoints that a job keeps, newest first',
   roles: ['user'],
-  responses: { 200: z.object({ checkpoints: z.array(Checkpoint) }) },
+  responses: { 200: z.object({ checkpoints: z.array(ListedCheckpoint) }) },
   async handle(input, deps) {
     const { checkpoints } = await findJob(input, deps);
-    return {
-      status: 200,
-      json: { checkpoints: checkpoints.toSorted((a, b) => b.created_at - a.created_at).map(checkpointView) },
-    };
+    // A retry from a chosen checkpoint puts that one first.
+    const current = checkpoints.find(({ resumable }) => resumable);
+    const listed = checkpoints
+      .toSorted((a, b) => b.created_at - a.created_at)
+      .map((checkpoint) => ({ ...checkpointView(checkpoint), current: checkpoint === current }));
+    return { status: 200, json: { checkpoints: listed } };
   },
 });
