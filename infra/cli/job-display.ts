@@ -1,5 +1,6 @@
 import { phasesOf, runTime, timeLost } from '../../shared/contracts/attempt-times.js';
-import type { Job } from '../../shared/contracts/job.js';
+import type { Checkpoint, Job } from '../../shared/contracts/job.js';
+import { describeLeftover, leftoverOf } from '../../shared/contracts/leftovers.js';
 import { hasEnded } from '../../shared/contracts/states.js';
 import { formatBytes, formatDuration, plural } from '../../shared/runtime/units.js';
 import { printTable } from './table.js';
@@ -61,7 +62,9 @@ function timeLostLine(job: Job): string | null {
   return `${formatDuration(unsaved + recovery)} (${formatDuration(unsaved)} of work not saved, ${formatDuration(recovery)} to recover)`;
 }
 
-export function printJobStatus(job: Job): void {
+/** `current` is the checkpoint that the job would resume from. */
+export function printJobStatus(job: Job, current: Checkpoint | undefined): void {
+  const leftover = leftoverOf(job, job.checkpoint, current);
   const where = job.worker_id && !hasEnded(job.state) ? ` on ${job.worker_id}` : '';
   print(`${'State'.padEnd(LABEL_WIDTH)}${paint(STATE_COLORS[job.state], job.state)}${where}`);
   const warnings = new Set([job.checkpoint_problem, ...job.warnings, ...(job.checkpoint?.warnings ?? [])]);
@@ -74,6 +77,7 @@ export function printJobStatus(job: Job): void {
     ['Priority', job.priority === 0 ? null : String(job.priority)],
     ['After', job.depends_on.join(', ')],
     ['Checkpoint', checkpointLine(job)],
+    ['Output', leftover && describeLeftover(leftover, 'It')],
     ['Strays', straysLine(job)],
     ['Time lost', timeLostLine(job)],
     ...[...warnings].map((warning): [string, string | null] => ['Warning', warning]),

@@ -41,6 +41,8 @@ async function followAndSave(
     if (checkpoint?.files && saves) note(`Its output is in ${await saveOutput(handle, place)}`);
     else if (checkpoint?.files && handles.length === 1)
       note(`Get its output with: baton download ${handle.id}`);
+    else if (output)
+      note(`Job ${handle.id} saved nothing, so there is no output to put in ${place}.`, 'yellow');
     if (!strays) continue;
     const what = 'The models that it saved outside its output folder';
     if (saves) note(`${what} are in ${await saveOutput(handle, undefined, { strays: true })}`, 'yellow');

@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { leftoverOf } from '../../shared/contracts/leftovers.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import { holdCheckpoint } from '../../shared/records/checkpoint-pin.js';
 import { type Backends, readSubmission } from '../../shared/records/job-records.js';
@@ -37,6 +38,11 @@ async function describeDependency(
       trainingConfig: spec.training_config,
       result,
       checkpointId,
+      leftover: leftoverOf(
+        job,
+        job.checkpoints[0],
+        job.checkpoints.find(({ resumable }) => resumable),
+      ),
     };
   }
 }

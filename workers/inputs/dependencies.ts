@@ -2,6 +2,7 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { restoreCheckpoint } from '../../shared/checkpoint/restore.js';
+import { describeLeftover, type Leftover } from '../../shared/contracts/leftovers.js';
 import type { JobState } from '../../shared/contracts/states.js';
 import { storeOutageNotice } from './download.js';
 import type { InputContext } from './input-fetcher.js';
@@ -15,14 +16,21 @@ export interface Dependency {
   trainingConfig: string;
   result: unknown;
   checkpointId: string | null;
+  /** Set if that checkpoint is what a stopped script left. */
+  leftover?: Leftover | null;
 }
 
 const RESTORES_AT_ONCE = 4;
 
 function* jobsJson(dependencies: Dependency[]): Generator<string> {
   yield '[';
-  for (const [index, { jobId, name, state, trainingConfig, result }] of dependencies.entries()) {
-    const fields = JSON.stringify({ job_id: jobId, name, state, result: result ?? null });
+  for (const [index, dependency] of dependencies.entries()) {
+    const { jobId, name, state, trainingConfig, result, checkpointId, leftover } = dependency;
+    const fields = JSON.stringify({
+      ...{ job_id: jobId, name, state, result: result ?? null },
+      output_left_by: leftover?.leftBy ?? null,
+      last_whole_checkpoint: leftover ? leftover.lastWhole : checkpointId,
+    });
     // The config goes in as text: parsing it would round large integers, such as seeds.
     yield `${index ? ',' : ''}\n${fields.slice(0, -1)},"config":${trainingConfig || '{}'}}`;
   }
@@ -40,10 +48,11 @@ export async function fetchDependencies(
   const failed = new AbortController();
   const signal = AbortSignal.any([cancelled, failed.signal]);
   const onOutage = storeOutageNotice('the output of dependencies', log);
-  const fetchOutput = async ({ jobId, checkpointId }: Dependency): Promise<void> => {
+  const fetchOutput = async ({ jobId, checkpointId, leftover }: Dependency): Promise<void> => {
     const into = join(inputsDir, jobId);
     await mkdir(into);
     if (!checkpointId) return;
+    if (leftover) log(describeLeftover(leftover, `The output of job ${jobId}`));
     await restoreCheckpoint({ store, jobId, checkpointId, into, signal, onOutage, visibleAs: seen(into) });
   };
   // Every restore has stopped before a failure is reported, so that none writes into a removed folder.

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { leftBy } from '../../../shared/contracts/leftovers.js';
 import type { JobSpec } from '../../../shared/contracts/submission.js';
 import { formatBytes } from '../../../shared/runtime/units.js';
 import { addApiFlags, clientOf } from '../api-access.js';
@@ -27,18 +28,23 @@ export function define(command: Command): void {
         );
         return print(harmless(stringify(Object.fromEntries(given), { blockQuote: 'literal' })).trimEnd());
       }
-      if (!flags.checkpoints) return (flags.json ? printJson : printJobStatus)(await job.status());
-      const checkpoints = await job.checkpoints();
+      if (!flags.checkpoints && flags.json) return printJson(await job.status());
+      const [status, checkpoints] = await Promise.all([job.status(), job.checkpoints()]);
+      if (!flags.checkpoints)
+        return printJobStatus(
+          status,
+          checkpoints.find(({ current }) => current),
+        );
       if (flags.json) return printJson({ checkpoints });
       if (checkpoints.length === 0) return note(`Job ${job.id} has no checkpoint.`);
       printTable(
         ['CHECKPOINT', 'TAKEN', 'FILES', 'SIZE', 'RESUMABLE', 'WARNINGS'],
-        checkpoints.map(({ id, created_at, files, bytes, resumable, warnings }) => [
+        checkpoints.map(({ id, epoch, created_at, files, bytes, resumable, current, warnings }) => [
           id,
           ago(created_at),
           String(files),
           formatBytes(bytes),
-          resumable ? 'yes' : 'no',
+          resumable ? `yes${current ? ', current' : ''}` : `no, left by a ${leftBy(status, { epoch })}`,
           warnings.join('; '),
         ]),
       );

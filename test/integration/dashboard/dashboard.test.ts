@@ -2,6 +2,7 @@ import type { Browser, Page } from 'playwright-core';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { hasBrowser, openPage, startBrowser } from '../../support/browser.js';
 import { type Cluster, startCluster } from '../../support/cluster.js';
+import { crashInThirdSave } from '../../support/crashed-job.js';
 import { fakeGpus } from '../../support/fake-gpus.js';
 import { Gate } from '../../support/scripts.js';
 import { until } from '../../support/until.js';
@@ -108,6 +109,22 @@ describe.skipIf(!hasBrowser())('the dashboard', () => {
     await showsState('Cancelled');
     await button('Retry').click();
     await showsState('Queued');
+  });
+
+  test('says what a crash left, and marks the current checkpoint, also after a retry from an older one', async () => {
+    const worker = await cluster.startWorker({ id: 'crashing' });
+    const { id, older, newer } = await crashInThirdSave(cluster);
+    await worker.terminate();
+    const row = (checkpoint: string) => page.locator('.checkpoints li', { hasText: checkpoint });
+    await page.goto(`/#/jobs/${id}`);
+    await sees(new RegExp(`what a crash left.*last whole checkpoint is ${newer}`), '.note');
+    expect(await link('Download that one').getAttribute('href')).toContain(newer);
+    await row(newer).getByText('Current').waitFor();
+
+    await row(older).getByRole('button', { name: 'Retry from here' }).click();
+    await row(older).getByText('Current').waitFor();
+    expect(await page.locator('.checkpoints .badge').count()).toBe(1);
+    await cluster.ok('DELETE', `/jobs/${id}`);
   });
 
   test('follows a job across a lost worker, with repeated steps counted once', async () => {

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { runTime, timeLost } from '../../../../shared/contracts/attempt-times.js';
-import type { Checkpoint, Job } from '../../../../shared/contracts/job.js';
+import type { Job, ListedCheckpoint } from '../../../../shared/contracts/job.js';
 import { hasEnded, type Role } from '../../../../shared/contracts/states.js';
 import { formatDuration } from '../../../../shared/runtime/units.js';
 import { usePolled } from '../api/polling.js';
@@ -11,7 +11,7 @@ import { jobLink, jobsLink, useTitle } from '../navigation.js';
 import { Action } from '../parts/action.js';
 import { Badge } from '../parts/badge.js';
 import { Ago, Card, Empty, Fact } from '../parts/layout.js';
-import { Checkpoints, canRetry } from './checkpoints.js';
+import { Checkpoints, canRetry, LeftoverNote } from './checkpoints.js';
 import { Request } from './request.js';
 import { Timeline } from './timeline.js';
 
@@ -43,7 +43,7 @@ function Heading({ job }: { job: Job }): JSX.Element {
           <Action
             label="Cancel job"
             tone="danger"
-            question="Cancel this job? Its checkpoints are kept, and Retry carries on from the latest."
+            question="Cancel this job? Its checkpoints are kept, and Retry carries on from the last whole one."
             run={() => send('DELETE', path)}
           />
         )}
@@ -120,7 +120,7 @@ function Summary({ job, now }: { job: Job; now: number }): JSX.Element {
 
 export function JobPage({ id, role }: { id: string; role: Role }): JSX.Element | null {
   const { value: job, refusal } = usePolled<Job>(`jobs/${id}`, 1000);
-  const listed = usePolled<{ checkpoints: Checkpoint[] }>(
+  const listed = usePolled<{ checkpoints: ListedCheckpoint[] }>(
     job?.checkpoint ? `jobs/${id}/checkpoints` : undefined,
     2000,
   );
@@ -140,6 +140,7 @@ export function JobPage({ id, role }: { id: string; role: Role }): JSX.Element |
     <>
       <Heading job={job} />
       <Notes job={job} />
+      <LeftoverNote job={job} checkpoints={checkpoints} />
       {review && <Request id={id} review />}
       <Summary job={job} now={now} />
       {job.attempts.length > 0 && <Timeline job={job} checkpoints={checkpoints} now={now} />}
