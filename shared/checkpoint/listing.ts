@@ -1,5 +1,5 @@
 import fs, { type BigIntStats } from 'node:fs';
-import { readdir, readlink } from 'node:fs/promises';
+import { access, readdir, readlink } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { codeOf } from '../runtime/errors.js';
 import { inParallel } from '../runtime/loops.js';
@@ -8,12 +8,13 @@ import { nameFromBytes, pathOnDisk } from './names.js';
 
 const lstat = promisify(fs.lstat);
 const LOOKS_AT_ONCE = 32;
+const OWN_UID = process.getuid?.();
 
 /** Something in a folder, as it was when it was listed. */
 export interface Found {
   path: string;
-  /** `other` is a socket, a pipe or a device. */
-  type: 'file' | 'folder' | 'symlink' | 'other';
+  /** `other` is a socket, a pipe or a device; `unreadable` a file or folder that this process may not read. */
+  type: 'file' | 'folder' | 'symlink' | 'other' | 'unreadable';
   mode: number;
   size: number;
   mtimeUs: number;
@@ -22,6 +23,8 @@ export interface Found {
   dev: bigint;
   ino: bigint;
   target: string | undefined;
+  /** Its times do not vouch for its content, as when it is written through a memory mapping. */
+  isLive?: boolean;
 }
 
 /** By relative path. A folder comes before what it holds. */
@@ -39,7 +42,7 @@ export interface ListOptions {
 export function isUnchanged(before: Found | undefined, now: Found | undefined): boolean {
   if (before === now) return true;
   if (!before || !now || before.type !== now.type || before.mode !== now.mode) return false;
-  return now.type === 'folder' || hasSameStamp(before, now);
+  return now.type === 'folder' || (hasSameStamp(before, now) && !before.isLive && !now.isLive);
 }
 
 export function hasSameStamp(a: Found, b: Found): boolean {
@@ -59,6 +62,17 @@ function typeOf({ mode }: BigIntStats): Found['type'] {
   return kind === fs.constants.S_IFLNK ? 'symlink' : 'other';
 }
 
+/** The system is asked only where the owner's bits do not settle it. */
+async function isForbidden(path: string | Buffer, type: Found['type'], stats: BigIntStats): Promise<boolean> {
+  if (type !== 'file' && type !== 'folder') return false;
+  const needed = fs.constants.R_OK | (type === 'folder' ? fs.constants.X_OK : 0);
+  if (Number(stats.uid) === OWN_UID && ((Number(stats.mode) >> 6) & needed) === needed) return false;
+  return access(path, needed).then(
+    () => false,
+    (error) => codeOf(error) === 'EACCES',
+  );
+}
+
 /** The script may remove or replace anything at any moment. */
 export function hasVanished(error: unknown): boolean {
   return ['ENOENT', 'ENOTDIR', 'ELOOP', 'EINVAL'].includes(codeOf(error) ?? '');
@@ -72,7 +86,7 @@ export async function look(folder: string, path: string): Promise<Found | undefi
     const type = typeOf(stats);
     return {
       path,
-      type,
+      type: (await isForbidden(onDisk, type, stats)) ? 'unreadable' : type,
       mode: Number(stats.mode) & 0o7777,
       size: Number(stats.size),
       mtimeUs: Number(stats.mtimeNs / 1000n),

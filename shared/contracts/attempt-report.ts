@@ -8,6 +8,8 @@ export interface UploadedCheckpoint {
   bytes: number;
   uploaded_bytes: number;
   resumable: boolean;
+  /** Its save may not be whole. The epoch of the attempt that made that save. */
+  doubt?: number | undefined;
   warnings: string[];
   /** Something other than a log changed since its parent. That resets the job's count of lost workers. */
   new_save: boolean;
@@ -21,8 +23,8 @@ export type AttemptOutcome =
   | { kind: 'completed'; result?: string; result_key?: string }
   | { kind: 'failed'; error_code: ErrorCode; error: string; exit_code?: number }
   | { kind: 'drained'; reason: string }
-  /** With an `error_code` the job backs off, and in the end fails with it. */
-  | { kind: 'released'; reason: string; error_code?: ErrorCode }
+  /** With an `error_code` the job backs off, and in the end fails with it. The next attempt resumes from `fall_back_to`. */
+  | { kind: 'released'; reason: string; error_code?: ErrorCode; fall_back_to?: string }
   /** The control plane had ended the job, and the script is now gone. */
   | { kind: 'stopped' };
 
@@ -31,6 +33,7 @@ export interface AttemptFacts {
   script_started: boolean;
   script_exited: boolean;
   script_ran_ms?: number;
+  python?: string;
   resumed_from?: string;
   /** The `saved_at` of that checkpoint. */
   resumed_saved_at?: number;

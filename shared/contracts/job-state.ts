@@ -33,6 +33,8 @@ export const AttemptState = z.object({
   reason: z.string().optional(),
   /** Its worker could not start the job, and is not given it again before this time. */
   retry_at: time.optional(),
+  /** The version and path of its worker's interpreter. */
+  python: z.string().optional(),
   resumed_from: z.string().optional(),
   resumed_saved_at: time.optional(),
   resume: z.enum(RESUME_VERDICTS).optional(),
@@ -59,6 +61,8 @@ export const CheckpointState = z.object({
   saved_at: time.optional(),
   /** The epoch of an attempt that started over instead of loading it. It is then kept until the job completes. */
   ignored_by: count.optional(),
+  /** Its save may not be whole. The epoch of the attempt that made that save. */
+  doubt: count.optional(),
   files: count,
   bytes: count,
   uploaded_bytes: count,

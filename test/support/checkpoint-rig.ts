@@ -126,6 +126,7 @@ export class Rig {
       spoolDir,
       commitFile,
       restored,
+      backUpDatabase: async () => null,
       commit: async (checkpoint) => void this.commits.push(checkpoint),
       reportProblem: (why) => {
         this.problem = why;
@@ -147,7 +148,10 @@ export class Rig {
     };
     const program = `${SCRIPT_PRELUDE}${source}\nprint('done')\ntime.sleep(600)`;
     this.script = new TestProcess('script', ['python3', '-u', '-c', program], { env });
-    this.checkpointer.watch({ filesOpenForWriting: async () => filesOpenBy(this.script.pid) });
+    this.checkpointer.watch({
+      filesOpenForWriting: async () => filesOpenBy(this.script.pid),
+      phase: async () => 'running',
+    });
     return this;
   }
 

@@ -8,6 +8,7 @@ import { leaveFleet } from '../../shared/state/fleet/leave-fleet.js';
 import type { Redis } from '../../shared/state/redis.js';
 import { Attempt } from '../attempt/attempt.js';
 import type { AttemptHost } from '../attempt/attempt-host.js';
+import { DRAIN } from '../attempt/interruptions.js';
 import { Heartbeats } from './heartbeats.js';
 import { SelfCheck } from './self-check.js';
 
@@ -20,9 +21,6 @@ export interface AgentParts extends Omit<AttemptHost, 'beat' | 'hasRoomFor' | 's
   /** All of the profile that does not change. */
   offer: Omit<WorkerProfile, 'gpus' | 'cpus' | 'ram_gb' | 'disk_free_gb' | 'problem' | 'slots'>;
 }
-
-// Shares of BATON_DRAIN_SECONDS by which the script is gone, uploads are given up, and the worker signs off.
-const DRAIN = { script: 0.7, uploads: 0.9, attempts: 0.95, leaving: 0.98 };
 
 const ABANDONED_REMEMBERED = 1000;
 // A job that is still fetching goes back in the queue after this many BATON_STALL_TIMEOUT_SECONDS without the

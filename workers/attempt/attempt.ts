@@ -117,11 +117,12 @@ export class Attempt {
     let cleaning: Promise<void> | undefined;
     try {
       const ending = await execution.run();
-      cleaning = execution.cleanUp();
+      if (!execution.holdsOnlyCopy) cleaning = execution.cleanUp();
       // A set-up step may still be running, and must be gone before the slot is given away.
       if (execution.occupiesSlot) await cleaning;
       await log.close(interruptions.outOfTime);
       await this.record(ending);
+      await execution.noteRecorded(ending);
       this.log.info({ outcome: ending.outcome.kind }, 'attempt ended');
     } catch (error) {
       this.abandon(messageOf(error));

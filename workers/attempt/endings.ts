@@ -1,20 +1,21 @@
 import type { AttemptOutcome, UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
-import type { JobSnapshot } from '../../shared/contracts/job-state.js';
 import { KILLED_FOR_TEST } from '../../shared/contracts/states.js';
 import { storeResult } from '../../shared/records/job-result.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { KIB } from '../../shared/runtime/units.js';
-import { outlastOutage, pause } from '../../shared/runtime/waiting.js';
+import { pause } from '../../shared/runtime/waiting.js';
 import { layout } from '../../shared/storage/layout.js';
+import type { ScriptEnding } from '../capture/final-checkpoint.js';
 import type { Restored } from '../capture/resume.js';
 import { describeExit } from '../process/exit-report.js';
 import type { ScriptExit } from '../process/script-process.js';
-import { resumeCandidates } from '../resume/candidates.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
 import { CannotStartYet, JobFailure, WorkerFault } from './failures.js';
 import { readResultValue } from './read-result.js';
+import { fallbackFrom, interpreterHint, retryHint } from './script-failure.js';
 import type { ScriptWatchers } from './script-watchers.js';
+import { waitingForStore } from './store-patience.js';
 
 export interface Ending {
   outcome: AttemptOutcome;
@@ -34,24 +35,31 @@ const SHUTDOWN_LAG_MS = 500;
 
 /** Stores what the script left, and says what its exit means. */
 export async function endingOfExit(context: AttemptContext, run: Run): Promise<Ending> {
-  const { exit } = run;
+  const { exit, workspace } = run;
   const { checkpointer, saves, wasKilledForTest } = run.watchers;
-  context.uploads.throwIfAborted();
-  if (context.interruptions.isStopped)
-    return { outcome: { kind: 'stopped' }, checkpoint: await checkpointer.finish('crashed') };
+  const { host, log, interruptions, uploads } = context;
+  const leftMs = (): number => interruptions.msLeftForUploads(host.settings.drainMs);
+  // The job goes on from the checkpoint before, or has ended anyway.
+  const storeIfPossible = (how: ScriptEnding): Promise<UploadedCheckpoint | null> =>
+    checkpointer.finish(how, { leftMs: leftMs() }).catch((error) => {
+      uploads.throwIfAborted();
+      log.say(messageOf(error));
+      return null;
+    });
+  const isStoppedEarly = interruptions.isStopped || exit.stoppedByBaton || (await wasShutDown(context, exit));
+  if (exit.code === 0 && !isStoppedEarly) await workspace.onlyCopy.hold();
+  uploads.throwIfAborted();
+  if (!isStoppedEarly) return exit.code === 0 ? completed(context, run, leftMs()) : failed(context, run);
+
+  if (interruptions.isStopped)
+    return { outcome: { kind: 'stopped' }, checkpoint: await storeIfPossible('crashed') };
   if (exit.stoppedByBaton && wasKilledForTest)
     return {
       outcome: { kind: 'released', reason: KILLED_FOR_TEST },
-      checkpoint: await checkpointer.finish('killed'),
+      checkpoint: await storeIfPossible('killed'),
     };
-  if (exit.stoppedByBaton || (await wasShutDown(context, exit))) {
-    const how = endedInOrder(exit) ? 'stopped' : 'killed';
-    const checkpoint = await checkpointer.finish(saves.autoResume?.isParked ? 'parked' : how);
-    return { outcome: drained(context), checkpoint };
-  }
-  if (exit.code !== 0) return failed(context, run);
-  const checkpoint = await checkpointer.finish('completed');
-  return { outcome: await completed(context, run.workspace), checkpoint };
+  const checkpoint = await storeIfPossible(saves.autoResume?.isParked ? 'parked' : howItStopped(exit));
+  return { outcome: drained(context), checkpoint };
 }
 
 /** Decides whose fault an error is: the job's, the worker's, or nobody's because the attempt was told to end. */
@@ -90,10 +98,17 @@ async function wasShutDown({ interruptions }: AttemptContext, exit: ScriptExit):
   return interruptions.isHandingOff;
 }
 
-/** Baton sends SIGTERM between saves and to the leader alone. Anyone else's may have cut a save short. */
-function endedInOrder({ code, signal, stoppedByBaton, signalledFromOutside }: ScriptExit): boolean {
-  if (signalledFromOutside || !stoppedByBaton) return code === 0;
-  return signal === null || signal === 'SIGTERM';
+/** Baton looks at the output just before its own SIGTERM. Anyone else's may have cut a save short unseen. */
+function howItStopped({
+  code,
+  signal,
+  stoppedByBaton,
+  signalledFromOutside,
+  leftProcesses,
+}: ScriptExit): ScriptEnding {
+  if (signalledFromOutside || !stoppedByBaton) return code === 0 ? 'interrupted' : 'killed';
+  if (signal !== null && signal !== 'SIGTERM') return 'killed';
+  return code === 0 && !leftProcesses ? 'stopped' : 'interrupted';
 }
 
 function drained({ interruptions }: AttemptContext): AttemptOutcome {
@@ -101,8 +116,15 @@ function drained({ interruptions }: AttemptContext): AttemptOutcome {
   return { kind: 'drained', reason: `its worker handed it off${late}` };
 }
 
-async function completed(context: AttemptContext, { jobDir, outputDir }: Workspace): Promise<AttemptOutcome> {
+async function completed(
+  context: AttemptContext,
+  { watchers, workspace }: Run,
+  leftMs: number,
+): Promise<Ending> {
   const { host, writer, log, uploads } = context;
+  const { jobDir, outputDir } = workspace;
+  const persist = waitingForStore(context);
+  const checkpoint = await watchers.checkpointer.finish('completed', { leftMs, persist });
   const value = await readResultValue({
     jobDir,
     outputDir,
@@ -111,34 +133,40 @@ async function completed(context: AttemptContext, { jobDir, outputDir }: Workspa
     warn: (text) => warn(context, text),
   });
   const result = value === null ? undefined : JSON.stringify(value);
-  if (Buffer.byteLength(result ?? '') <= RESULT_IN_REDIS_BYTES) return { kind: 'completed', result };
+  if (Buffer.byteLength(result ?? '') <= RESULT_IN_REDIS_BYTES)
+    return { outcome: { kind: 'completed', result }, checkpoint };
   const result_key = layout.result(writer.attempt.job_id, writer.attempt.fence);
-  await outlastOutage(() => storeResult(host.store, result_key, value, uploads), uploads);
-  return { kind: 'completed', result_key };
+  await persist(() => storeResult(host.store, result_key, value, uploads), uploads);
+  return { outcome: { kind: 'completed', result_key }, checkpoint };
 }
 
 async function failed(
-  { claimed, log }: AttemptContext,
-  { exit, watchers: { checkpointer }, restored }: Run,
+  context: AttemptContext,
+  { exit, watchers, workspace, restored }: Run,
 ): Promise<Ending> {
-  // Running out of time for what it left does not undo its failure.
-  const checkpoint = await checkpointer.finish('crashed').catch(() => null);
-  const suspect = restored?.restoredAnything && !checkpointer.savedAnything;
-  const hint = suspect ? retryHint(claimed.job, restored.checkpointId) : '';
-  const error = describeExit('the script', exit, log.endOfStderr()) + hint;
+  const { claimed, log } = context;
+  const { checkpointer } = watchers;
   log.say(describeExit('The script', exit, ''));
+  await checkpointer.commitCopiedSaves();
+  const otherPython = interpreterHint(context);
+  const suspect =
+    restored?.restoredAnything && !checkpointer.savedAnything && !otherPython
+      ? restored.checkpointId
+      : undefined;
+  const fall_back_to = suspect && !exit.outOfMemory && fallbackFrom(claimed.job, suspect);
+  if (fall_back_to) {
+    const reason = `its script failed on checkpoint ${suspect}, whose save was in doubt, so the job goes back to ${fall_back_to}`;
+    log.say(`This attempt ends: ${reason}`);
+    return { outcome: { kind: 'released', reason, fall_back_to }, checkpoint: null };
+  }
+  // Failing to store what it left does not undo its failure.
+  const checkpoint = await checkpointer.finish('crashed').catch(async (error) => {
+    log.say(messageOf(error));
+    await workspace.onlyCopy.hold();
+    return null;
+  });
+  const hint = otherPython ?? (suspect ? retryHint(claimed.job, suspect) : '');
+  const error = describeExit('the script', exit, log.endOfStderr()) + hint;
   const error_code = exit.outOfMemory ? 'out_of_memory' : 'script_failed';
   return { outcome: { kind: 'failed', error_code, error, exit_code: exit.code }, checkpoint };
-}
-
-function retryHint(job: JobSnapshot, resumedFrom: string): string {
-  const candidates = resumeCandidates(job);
-  // That of `resume_from` is not among them.
-  const before = candidates.includes(resumedFrom)
-    ? candidates[candidates.indexOf(resumedFrom) + 1]
-    : undefined;
-  const remedy = before
-    ? `retry from the checkpoint before: baton retry ${job.job_id} --checkpoint ${before}`
-    : 'submit the job again: there is no checkpoint before it to retry from.';
-  return `\nIt had resumed from checkpoint ${resumedFrom} and saved nothing since. If that checkpoint is the cause, ${remedy}`;
 }

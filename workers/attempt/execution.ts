@@ -31,14 +31,28 @@ export class Execution {
     );
   }
 
+  /** Its folder must outlast the recording of its outcome. */
+  get holdsOnlyCopy(): boolean {
+    return this.workspace?.onlyCopy.isHeld ?? false;
+  }
+
   /** Throws only if the attempt is abandoned. */
   async run(): Promise<Ending> {
-    try {
-      return await this.execute();
-    } catch (error) {
+    const { outcome, checkpoint } = await this.execute().catch(async (error): Promise<Ending> => {
       this.context.writer.signal.throwIfAborted();
       return { outcome: await outcomeOfError(this.context, error, this.setUp.signal), checkpoint: null };
-    }
+    });
+    if (outcome.kind === 'completed' || !this.holdsOnlyCopy) return { outcome, checkpoint };
+    const where = `The output is not in the store. It stays on ${this.context.host.workerId}, in ${this.keptPath}`;
+    warn(this.context, where);
+    if (outcome.kind === 'failed') outcome.error += `\n${where}`;
+    if (outcome.kind === 'drained') outcome.reason += `. ${where}`;
+    return { outcome, checkpoint };
+  }
+
+  async noteRecorded({ outcome }: Ending): Promise<void> {
+    if (outcome.kind === 'completed' && !this.watchers?.strays.hasUnstored)
+      await this.workspace?.onlyCopy.release();
   }
 
   /** Gives the job back, unless all that it needs from the store is here. */
@@ -46,11 +60,21 @@ export class Execution {
     if (!this.hasFetched) this.setUp.abort(new CannotStartYet(why));
   }
 
-  /** Kills whatever still runs, and deletes the attempt's folder. */
+  /** Kills whatever still runs, and deletes the attempt's folder unless it holds the only copy of the output. */
   async cleanUp(): Promise<void> {
     await this.watchers?.close();
     await this.workspace?.remove();
     this.occupiesSlot = false;
+    const { host, writer } = this.context;
+    if (this.holdsOnlyCopy)
+      host.log.warn(
+        { job_id: writer.attempt.job_id, path: this.keptPath },
+        'kept output that is not in the store',
+      );
+  }
+
+  private get keptPath(): string | undefined {
+    return this.workspace?.onlyCopy.keptPathOf(this.workspace.outputDir);
   }
 
   private async execute(): Promise<Ending> {
@@ -60,6 +84,7 @@ export class Execution {
     this.occupiesSlot = true;
     const spec = await readSpec(host, writer.attempt.job_id, signal);
     const workspace = await this.prepareWorkspace(spec);
+    this.context.facts.python = workspace.python;
     const restored = await restoreOutput(this.context, spec, workspace, signal);
     this.hasFetched = true;
     const resume = {

@@ -1,7 +1,11 @@
+// Shares of BATON_DRAIN_SECONDS by which the script is gone, uploads are given up, and the worker signs off.
+export const DRAIN = { script: 0.7, uploads: 0.9, attempts: 0.95, leaving: 0.98 };
+
 /** The ways in which an attempt can be told to end early. Each happens at most once. */
 export class Interruptions {
   isStopped = false;
   isHandingOff = false;
+  private scriptDeadline = Number.POSITIVE_INFINITY;
   private readonly timeUp = new AbortController();
   private onStop: ((why: string) => void) | undefined;
   private onHandOff: ((deadline: number) => void) | undefined;
@@ -24,7 +28,13 @@ export class Interruptions {
 
   handOff(deadline: number): void {
     this.isHandingOff = true;
+    this.scriptDeadline = Math.min(this.scriptDeadline, deadline);
     this.onHandOff?.(deadline);
+  }
+
+  /** Infinite unless the job is being handed off. */
+  msLeftForUploads(drainMs: number): number {
+    return this.scriptDeadline + drainMs * (DRAIN.uploads - DRAIN.script) - performance.now();
   }
 
   runOutOfTime(): void {

@@ -2,11 +2,11 @@ import { constants } from 'node:fs';
 import { open, realpath } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { codeOf, messageOf } from '../../shared/runtime/errors.js';
+import { parsePythonJson } from '../../shared/runtime/python-json.js';
 import { decodeTypedText } from '../../shared/runtime/typed-text.js';
 import { KIB } from '../../shared/runtime/units.js';
 
 const LARGEST_RESULT_BYTES = 64 * KIB;
-const STRING_OR_NOT_FINITE = /"(?:[^"\\]|\\.)*"|-?Infinity|NaN/g;
 
 interface ResultReading {
   jobDir: string;
@@ -47,8 +47,7 @@ function withoutSecrets(value: unknown, reading: ResultReading, depth: number): 
 export async function readResultValue(reading: ResultReading): Promise<unknown> {
   try {
     const text = decodeTypedText(await readResultFile(reading));
-    const json = text.replace(STRING_OR_NOT_FINITE, (found) => (found.startsWith('"') ? found : 'null'));
-    return withoutSecrets(JSON.parse(json), reading, 0);
+    return withoutSecrets(parsePythonJson(text), reading, 0);
   } catch (error) {
     const why =
       error instanceof SyntaxError

@@ -20,7 +20,7 @@ export class ScriptWatchers {
   readonly saves: SaveRequests;
   wasKilledForTest = false;
   private readonly judge: ResumeJudge | undefined;
-  private readonly strays: StrayKeeper;
+  readonly strays: StrayKeeper;
   private readonly testKill: TestKill;
   private script: ScriptProcess | undefined;
 
@@ -49,6 +49,8 @@ export class ScriptWatchers {
       spoolDir: workspace.spoolDir,
       commitFile: workspace.commitFile,
       restored,
+      restoredDoubt: claimed.job.checkpoints.find(({ id }) => id === restored?.checkpointId)?.doubt,
+      backUpDatabase: (path) => workspace.backUpDatabase(path),
       signal: uploads,
       commit: (checkpoint, onOutage) => this.commit(checkpoint, onOutage),
       reportProblem: (why) => {
@@ -92,7 +94,7 @@ export class ScriptWatchers {
     // The machine may be gone before the strays are stored, and they must not cost the checkpoint.
     const early = ending.outcome.kind === 'drained' ? ending.checkpoint : null;
     if (early) await this.commit(early);
-    await this.strays.keep([stray, ...more]);
+    await this.strays.keep([stray, ...more], ending.outcome.kind === 'completed');
     return early ? { ...ending, checkpoint: null } : ending;
   }
 

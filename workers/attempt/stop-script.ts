@@ -29,7 +29,11 @@ async function terminateThenKill(running: Running, forSaveMs: number, graceMs: (
   const { script, checkpointer, exited, say } = running;
   await forAtMost(forSaveMs, running, (signal) => checkpointer.untilNotSaving(signal));
   if (exited.aborted) return;
-  script.terminate();
+  // Held still, so that no save can begin between the look and the signal.
+  await script.whilePaused(async () => {
+    await checkpointer.noteSignal(script);
+    script.terminate();
+  });
   await pause(graceMs(), exited);
   if (exited.aborted) return;
   say('The script did not exit in time after SIGTERM, so it is killed');
@@ -50,7 +54,7 @@ async function untilParked({ saves }: Running, signal: AbortSignal, isOver: () =
 async function endAfterOwnSave(running: Running, leftMs: () => number): Promise<void> {
   const { script, checkpointer, saves, exited, say } = running;
   const handlesTermination = await script.handlesTermination();
-  // The handler may well be a launcher's, such as torchrun's, which saves nothing.
+  // The handler may well be a library's, which saves nothing.
   if (handlesTermination && !saves.saveFile.isHeeded) {
     say('This worker is handing its jobs off: sending SIGTERM');
     return terminateThenKill(running, leftMs() / 2, leftMs);

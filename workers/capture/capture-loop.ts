@@ -1,40 +1,22 @@
-import { join } from 'node:path';
 import type { Found, Listing } from '../../shared/checkpoint/listing.js';
 import { quoted } from '../../shared/checkpoint/names.js';
 import { messageOf } from '../../shared/runtime/errors.js';
-import { MIB } from '../../shared/runtime/units.js';
 import { Doorbell, pause } from '../../shared/runtime/waiting.js';
-import { isAutoSave } from './auto-saves.js';
 import { changesBetween, holdsContent, isContent } from './changes.js';
-import { type CommitFile, changedAfter } from './commit-file.js';
-import { findUnfinished } from './numbered-folders.js';
-import type { CheckpointerOptions } from './options.js';
-import type { OutputFolder } from './output-folder.js';
-import { OutputMoved, spoolSources } from './pack-sources.js';
+import { findUnfinished, type Unfinished } from './numbered-folders.js';
+import { OutputMoved } from './pack-sources.js';
 import { preloadZipWriter } from './pack-writer.js';
-import type { Problems } from './problems.js';
-import type { SaveDates } from './save-dates.js';
 import { CLOCK_TICK_MS, SETTLE_MS } from './save-rhythm.js';
-import type { SaveWatcher, WatchedScript } from './save-watcher.js';
-import { removeSpool, type UploadQueue } from './upload-queue.js';
+import { NotSettled, type RunningParts, Spooler } from './spooler.js';
 
 const IDLE_POLL_MS = 100;
 const BUSY_POLL_MS = 40;
 /** Well within the time that a save needs to settle, so that it delays no checkpoint. */
 const AT_REST_LISTING_MS = 400;
 const RETRY_MS = 5000;
-
-export interface LoopParts {
-  options: CheckpointerOptions;
-  output: OutputFolder;
-  watcher: SaveWatcher;
-  uploads: UploadQueue;
-  commitFile: CommitFile;
-  problems: Problems;
-  dates: SaveDates;
-  script: WatchedScript;
-  signal: AbortSignal;
-}
+/** After this long, a file that holds checkpoints up without growing is named on the job. */
+const STUCK_MS = 10_000;
+const PROGRESS_PACE_MS = 5000;
 
 /** What one look at the output showed. */
 export interface Look {
@@ -44,7 +26,7 @@ export interface Look {
   spooledSaveOf?: number;
 }
 
-/** Decides, look by look, when to copy the output to the spool, and does so. */
+/** Decides, look by look, when to copy the output to the spool. */
 export class CaptureLoop {
   readonly listeners = new Set<(look: Look) => void>();
   readonly doorbell = new Doorbell();
@@ -56,10 +38,11 @@ export class CaptureLoop {
   private lastSpooled: Listing | undefined;
   /** Set while there are changes that only the mode's pacing holds back. */
   private pendingUntil: number | undefined;
-  private spools = 0;
+  private readonly spooler: Spooler;
   private ending = false;
 
-  constructor(private readonly parts: LoopParts) {
+  constructor(private readonly parts: RunningParts) {
+    this.spooler = new Spooler(parts);
     this.intervalMs = parts.options.spec.checkpoint_interval_seconds * 1000;
   }
 
@@ -99,7 +82,7 @@ export class CaptureLoop {
     const expectsNews = this.hasNewsToExpect();
     const isAtRest = !expectsNews && Date.now() - watcher.changedAt > 2 * SETTLE_MS;
     if (isAtRest && output.msSinceListed < AT_REST_LISTING_MS) return false;
-    return output.isWorthListing({ expectsNews, isAtRest }, (path) => watcher.roles.isBackground(path));
+    return output.isWorthListing({ expectsNews, isAtRest }, watcher.roles.isBackground);
   }
 
   private hasNewsToExpect(): boolean {
@@ -116,7 +99,7 @@ export class CaptureLoop {
     this.pendingUntil = undefined;
     await watcher.observe(script, signal);
     const { roles, unsettled } = watcher;
-    if (unsettled) return this.heldUp(startedAt, unsettled.why);
+    if (unsettled) return this.heldUp(startedAt, unsettled.why, unsettled.stuckSince);
 
     const { written, removed } = await changesBetween(uploads.captured, watcher.listing);
     const isEmpty = !holdsContent(watcher.listing);
@@ -131,13 +114,19 @@ export class CaptureLoop {
         this.heldUp(startedAt, 'the output has changed, but the script has not created BATON_COMMIT_FILE');
       return { startedAt, saving: false };
     }
-    const unfinished = written.some(({ path }) => !roles.isLog(path))
-      ? await findUnfinished(watcher.listing, uploads.captured, (path) => roles.isLog(path))
-      : undefined;
+    const unfinished = await this.unfinishedFolder(written);
     if (unfinished && !unfinished.without) return this.heldUp(startedAt, unfinished.why);
 
-    const onSave = hasSave && options.spec.checkpoint_mode === 'auto';
-    const dueAt = Math.max(uploads.restsUntil, onSave ? 0 : this.capturedAt + this.intervalMs);
+    const mayHoldState = written.some((found) => roles.mayHoldState(found));
+    const paceMs =
+      options.spec.checkpoint_mode !== 'auto'
+        ? this.intervalMs
+        : hasSave
+          ? 0
+          : mayHoldState
+            ? PROGRESS_PACE_MS
+            : this.intervalMs;
+    const dueAt = Math.max(uploads.restsUntil, this.capturedAt + Math.min(paceMs, this.intervalMs));
     const isDue = (hasSave && this.eager) || (uploads.isIdle && performance.now() >= dueAt);
     if (!isDue) {
       this.pendingUntil = dueAt;
@@ -146,21 +135,34 @@ export class CaptureLoop {
     }
     const savedAt = watcher.changedAt;
     try {
-      await this.spool(unfinished?.without ?? watcher.listing, (path) => roles.isBackground(path), false);
+      this.noteSpooled(await this.spooler.spoolSettled(unfinished?.without));
     } catch (error) {
-      if (!(error instanceof OutputMoved)) throw error;
-      return this.heldUp(startedAt, 'the script writes again before its last save has been copied');
+      if (!(error instanceof NotSettled)) throw error;
+      return this.heldUp(startedAt, error.message);
     }
     if (unfinished) return { startedAt, saving: true };
     return { startedAt, saving: false, spooledSaveOf: hasSave ? savedAt : undefined };
   }
 
-  private heldUp(startedAt: number, why: string): Look {
+  private async unfinishedFolder(written: Found[]): Promise<Unfinished | undefined> {
+    const { watcher, uploads } = this.parts;
+    const { isBackground, history } = watcher.roles;
+    if (written.every(({ path }) => isBackground(path))) return undefined;
+    const isRecent = Date.now() - watcher.changedAt < watcher.patienceMs;
+    const mayBeOneSave = (path: string): boolean => isRecent && !history.isRunFolder(path);
+    const unfinished = await findUnfinished(watcher.listing, uploads.captured, {
+      isBackground,
+      mayBeOneSave,
+    });
+    if (unfinished && isRecent) this.pendingUntil = performance.now() + watcher.patienceMs;
+    return unfinished;
+  }
+
+  private heldUp(startedAt: number, why: string, stuckSince = startedAt): Look {
     if (this.heldUpSince === undefined) preloadZipWriter();
     this.heldUpSince ??= performance.now();
-    if (performance.now() - this.heldUpSince >= Math.max(this.intervalMs, 2 * SETTLE_MS)) {
-      this.parts.problems.set('capture', why);
-    }
+    const isOverdue = performance.now() - this.heldUpSince >= Math.max(this.intervalMs, 2 * SETTLE_MS);
+    if (isOverdue || startedAt - stuckSince >= STUCK_MS) this.parts.problems.set('capture', why);
     return { startedAt, saving: true };
   }
 
@@ -169,20 +171,19 @@ export class CaptureLoop {
     this.parts.problems.set('capture', remark, { quietly: true });
   }
 
+  private noteSpooled(listing: Listing | undefined): void {
+    this.capturedAt = performance.now();
+    this.lastSpooled = listing ?? this.lastSpooled;
+    this.notHeldUp();
+  }
+
   /** The commit file is removed whatever comes of it, since the script may be waiting for that. */
   private async answer(request: Found): Promise<Look> {
-    const { watcher, uploads, commitFile, problems, script, signal } = this.parts;
+    const { commitFile, problems, signal } = this.parts;
     const startedAt = Date.now();
-    const mayChange = (path: string): boolean => watcher.roles.isLog(path) || this.isBesideAutoSave(path);
     try {
       await pause(Math.min(CLOCK_TICK_MS, request.ctimeMs + CLOCK_TICK_MS - startedAt), signal);
-      await watcher.observe(script, signal, true);
-      const { listing } = watcher;
-      const later = await changedAfter(request, listing, mayChange);
-      if (later) throw new OutputMoved(later.path);
-      const { written, removed } = await changesBetween(uploads.captured, listing);
-      if (holdsContent(listing) && written.length + removed.length > 0)
-        await this.spool(listing, mayChange, true);
+      this.noteSpooled(await this.spooler.spoolCommitted(request));
       return { startedAt, saving: false, spooledSaveOf: startedAt };
     } catch (error) {
       if (!(error instanceof OutputMoved)) throw error;
@@ -192,55 +193,5 @@ export class CaptureLoop {
     } finally {
       await commitFile.answer(request);
     }
-  }
-
-  /** auto_resume pauses the training, but not the threads that rewrite a tracker's small files. */
-  private isBesideAutoSave(path: string): boolean {
-    const { options, watcher } = this.parts;
-    const size = watcher.listing.get(path)?.size ?? 0;
-    return Boolean(options.spec.auto_resume) && !isAutoSave(path) && size < MIB;
-  }
-
-  /** Throws OutputMoved unless a second listing shows that only what `mayChange` has. */
-  private async spool(
-    listing: Listing,
-    mayChange: (path: string) => boolean,
-    vouchedFor: boolean,
-  ): Promise<void> {
-    const { options, output, watcher, uploads, dates, script, signal } = this.parts;
-    const startedAt = performance.now();
-    const first = watcher.listing;
-    const { written } = await changesBetween(uploads.committed, listing);
-    const saved = written.filter((found) => isContent(found) && !watcher.roles.isLog(found.path));
-    const save = await dates.saveAmong(saved, vouchedFor);
-    await uploads.replaceWaiting(listing, async (plan) => {
-      const spool = join(options.spoolDir, String(++this.spools));
-      try {
-        const sources = await spoolSources(output.path, plan, spool, signal);
-        await watcher.observe(script, signal, true);
-        const changes = await changesBetween(first, watcher.listing);
-        const moved = [changes.written, changes.removed].flat().find(({ path }) => !mayChange(path));
-        const unsafe = moved ?? (vouchedFor ? undefined : watcher.beingSaved);
-        if (unsafe) throw new OutputMoved(unsafe.path);
-        const warnings = vouchedFor ? [] : watcher.roles.warnings();
-        return {
-          listing,
-          sources,
-          spool,
-          resumable: true,
-          newSave: saved.length > 0,
-          save,
-          warnings,
-          spoolMs: performance.now() - startedAt,
-        };
-      } catch (error) {
-        await removeSpool(spool);
-        throw error;
-      }
-    });
-    if (save) options.onSave?.(save, 'copied');
-    this.capturedAt = performance.now();
-    this.lastSpooled = listing;
-    this.notHeldUp();
   }
 }

@@ -4,35 +4,36 @@ import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.j
 import { messageOf } from '../../shared/runtime/errors.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { JobFailure } from '../attempt/failures.js';
-import { isAutoSave, leftOutOf } from './auto-saves.js';
+import { leftOutOf } from './auto-saves.js';
 import { CaptureLoop, type Look } from './capture-loop.js';
-import { changesBetween, holdsContent, isContent } from './changes.js';
-import { CommitFile, changedAfter } from './commit-file.js';
-import { findUnfinished } from './numbered-folders.js';
+import type { CaptureParts } from './capture-parts.js';
+import { holdsContent } from './changes.js';
+import { CommitFile } from './commit-file.js';
+import { finalCapture, type ScriptEnding } from './final-checkpoint.js';
 import type { CheckpointerOptions } from './options.js';
 import { OutputFolder } from './output-folder.js';
-import { sourcesInPlace } from './pack-sources.js';
 import { Problems } from './problems.js';
 import { SaveDates } from './save-dates.js';
 import { SaveWatcher, type WatchedScript } from './save-watcher.js';
+import { StopWitness } from './stop-witness.js';
 import { straySavesWarning } from './stray-saves.js';
+import type { Persist } from './upload.js';
 import { UploadQueue } from './upload-queue.js';
 
-/**
- * How the script ended: with success; by itself after a drain's SIGTERM; killed while auto_resume had it paused
- * after a save; by any other SIGKILL of a drain; or in any other way.
- */
-export type Ending = 'completed' | 'stopped' | 'parked' | 'killed' | 'crashed';
+export interface FinishOptions {
+  /** The time that a drain has left for uploads. */
+  leftMs?: number;
+  /** By default, only an outage of the store is waited out. */
+  persist?: Persist;
+}
 
 /** Takes the checkpoints of one attempt. */
 export class Checkpointer {
   private readonly output: OutputFolder;
-  private readonly commitFile: CommitFile;
   private readonly problems: Problems;
   private readonly uploads: UploadQueue;
-  private readonly dates = new SaveDates();
   private readonly finishing = new AbortController();
-  private watcher: SaveWatcher | undefined;
+  private parts: CaptureParts | undefined;
   private loop: CaptureLoop | undefined;
   private watching: Promise<void> = Promise.resolve();
   private startedAt = 0;
@@ -47,7 +48,6 @@ export class Checkpointer {
       ownPaths: [spoolDir, commitFile],
       maxFiles: settings.maxCheckpointFiles,
     });
-    this.commitFile = new CommitFile(commitFile);
     this.problems = new Problems(options);
     this.uploads = new UploadQueue(options, this.problems);
   }
@@ -68,34 +68,39 @@ export class Checkpointer {
   }
 
   /** Call it just before the script starts: what the folder holds now is not a save. */
-  async prepare(): Promise<void> {
-    const { signal, spec, restored, onWritten } = this.options;
+  async prepare(): Promise<CaptureParts> {
+    const { options, output, uploads, problems } = this;
+    const { signal, spec, restored, onWritten } = options;
     // A folder that cannot be listed is reported by the first look at it.
-    const listing = await this.output.list(signal).catch((): Listing => new Map());
+    const listing = await output.list(signal).catch((): Listing => new Map());
     signal.throwIfAborted();
-    this.uploads.committed = listing;
-    this.watcher = new SaveWatcher(this.output, listing, spec.checkpoint_interval_seconds * 1000, onWritten);
-    await this.dates.saveAmong(restored?.written ?? []);
+    uploads.committed = listing;
+    const watcher = new SaveWatcher(output, listing, spec.checkpoint_interval_seconds * 1000, onWritten);
+    const [dates, commitFile, witness] = [
+      new SaveDates(),
+      new CommitFile(options.commitFile),
+      new StopWitness(output, watcher),
+    ];
+    await dates.saveAmong(restored?.written ?? []);
+    await watcher.roles.noteRestored(restored?.written ?? []);
     this.startedAt = Date.now() + 1;
+    this.parts = { options, output, watcher, uploads, commitFile, problems, dates, witness };
+    return this.parts;
   }
 
   watch(script: WatchedScript): void {
-    const { options, output, watcher, uploads, commitFile, problems, dates } = this;
-    if (!watcher) throw new Error('prepare() must come before watch()');
+    const { options, parts } = this;
+    if (!parts) throw new Error('prepare() must come before watch()');
     const signal = AbortSignal.any([options.signal, this.finishing.signal]);
-    this.loop = new CaptureLoop({
-      options,
-      output,
-      watcher,
-      uploads,
-      commitFile,
-      problems,
-      dates,
-      script,
-      signal,
-    });
+    this.loop = new CaptureLoop({ ...parts, script, signal });
     this.watching = this.loop.run();
-    void this.watchForStraySaves(watcher, signal);
+    void this.watchForStraySaves(parts.watcher, signal);
+  }
+
+  /** Call it just before SIGTERM, with the script held still. */
+  async noteSignal(script: WatchedScript): Promise<void> {
+    // An output that cannot be listed yields no checkpoint either.
+    await this.parts?.witness.lookBeforeSignal(script, this.options.signal).catch(() => {});
   }
 
   /** Resolves at a moment when no save is under way, or when the signal aborts. */
@@ -108,76 +113,52 @@ export class Checkpointer {
   captureNextSave(signal: AbortSignal): Promise<void> {
     if (this.loop) this.loop.eager = true;
     // A save that is still settling is as fresh as the next one will be once that has settled.
-    const freshFrom = Date.now() - (this.watcher?.settleMs ?? 0);
+    const freshFrom = Date.now() - (this.parts?.watcher.settleMs ?? 0);
     return this.untilLook(({ spooledSaveOf = 0 }) => spooledSaveOf >= freshFrom, signal);
   }
 
-  /** Call it once every process is gone. What it returns is in the store, and is the caller's to commit. */
-  async finish(how: Ending): Promise<UploadedCheckpoint | null> {
-    const { signal, log } = this.options;
-    this.loop?.end();
-    // The final checkpoint replaces a copy that is under way. In any other case that copy may be the last good one.
-    if (how !== 'completed') await this.watching;
-    this.finishing.abort();
-    await this.watching;
+  /** Resolves once every save that was copied while the script ran has been committed, or has failed. */
+  async commitCopiedSaves(): Promise<void> {
+    await this.stopWatching(true);
+    await this.uploads.untilIdle();
+  }
+
+  /**
+   * Call it once every process is gone. What it returns is in the store, and is the caller's to commit.
+   * Throws a JobFailure if there is something to store, and that fails.
+   */
+  async finish(
+    how: ScriptEnding,
+    { leftMs = Number.POSITIVE_INFINITY, persist }: FinishOptions = {},
+  ): Promise<UploadedCheckpoint | null> {
+    const startedAt = performance.now();
+    await this.stopWatching(how !== 'completed');
     try {
-      if (how === 'completed' && !this.watcher) await this.prepare();
-      return how === 'killed' || !this.watcher ? null : await this.takeFinal(how, this.watcher);
+      if (how === 'killed') return null;
+      const parts = this.parts ?? (await this.prepare());
+      const capture = await finalCapture(parts, how, leftMs - (performance.now() - startedAt));
+      if (!holdsContent(capture?.listing ?? parts.watcher.listing)) {
+        await this.warnOfStraySaves();
+        if (this.strayWarning) capture?.warnings.push(this.strayWarning);
+      }
+      return capture ? await this.uploads.uploadFinal(capture, persist) : null;
     } catch (error) {
-      signal.throwIfAborted();
-      const why = `The final checkpoint could not be stored: ${messageOf(error)}`;
-      if (how === 'completed') throw new JobFailure('checkpoint_failed', why);
-      log(why);
-      return null;
+      this.options.signal.throwIfAborted();
+      throw new JobFailure(
+        'checkpoint_failed',
+        `The final checkpoint could not be stored: ${messageOf(error)}`,
+      );
     } finally {
       await this.uploads.untilIdle();
     }
   }
 
-  private async takeFinal(
-    how: Exclude<Ending, 'killed'>,
-    watcher: SaveWatcher,
-  ): Promise<UploadedCheckpoint | null> {
-    const { uploads } = this;
-    await watcher.observe(null, this.options.signal);
-    const listing = await this.finalListing(how, watcher);
-    if (!listing) return null;
-    const isEmpty = !holdsContent(listing);
-    if (isEmpty) await this.warnOfStraySaves();
-    if (isEmpty && how !== 'completed') return null;
-    if (how !== 'crashed') await uploads.dropSupersededBy(listing);
-    await uploads.untilIdle();
-
-    const { written, removed } = await changesBetween(uploads.committed, listing);
-    if (written.length + removed.length === 0 && how !== 'completed') return null;
-    const saved = written.filter((found) => isContent(found) && !watcher.roles.isLog(found.path));
-    return uploads.uploadFinal({
-      listing,
-      sources: sourcesInPlace(this.output.path, await uploads.plan(listing)),
-      resumable: how !== 'crashed',
-      newSave: how !== 'crashed' && saved.length > 0,
-      save: await this.dates.saveAmong(saved, how === 'completed'),
-      warnings: isEmpty && this.strayWarning ? [this.strayWarning] : [],
-      spoolMs: 0,
-    });
-  }
-
-  private async finalListing(how: Ending, watcher: SaveWatcher): Promise<Listing | undefined> {
-    if (how === 'stopped') return this.wholeSave(watcher);
-    if (how !== 'completed' || !this.options.spec.auto_resume) return watcher.listing;
-    return new Map([...watcher.listing].filter(([path]) => !isAutoSave(path)));
-  }
-
-  /** What a stopped script left, as far as it can be resumed from. */
-  private async wholeSave({ listing, roles }: SaveWatcher): Promise<Listing | undefined> {
-    const isLog = (path: string): boolean => roles.isLog(path);
-    const request = await this.commitFile.find();
-    if (request && !(await changedAfter(request, listing, isLog))) return listing;
-    if (this.options.spec.checkpoint_mode === 'explicit') return undefined;
-    const unfinished = await findUnfinished(listing, this.uploads.captured, isLog);
-    if (!unfinished) return listing;
-    this.options.log(`The script's last save is not kept: ${unfinished.why}`);
-    return unfinished.without;
+  /** A copy that is under way may be the last good one, unless a completed script's output replaces it. */
+  private async stopWatching(finishesCopy: boolean): Promise<void> {
+    this.loop?.end();
+    if (finishesCopy) await this.watching;
+    this.finishing.abort();
+    await this.watching;
   }
 
   private async untilLook(isAwaited: (look: Look) => boolean, signal: AbortSignal): Promise<void> {

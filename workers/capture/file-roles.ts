@@ -1,163 +1,175 @@
-import { descriptors, readAt } from '../../shared/checkpoint/descriptors.js';
 import type { Found, Listing } from '../../shared/checkpoint/listing.js';
-import { baseNameOf, quoted } from '../../shared/checkpoint/names.js';
 import { forEachSliced } from '../../shared/runtime/loops.js';
-import { KIB } from '../../shared/runtime/units.js';
 import type { OpenFile } from '../process/script-process.js';
-import { openListed } from './pack-sources.js';
-import { SETTLE_MS } from './save-rhythm.js';
+import type { Changes } from './changes.js';
+import { type Format, inspect } from './file-formats.js';
+import { FileHistory } from './file-history.js';
+import { LogFiles } from './log-files.js';
+import { ProgressFiles } from './progress-files.js';
+import { likelihoodOfSave, UNLIKELY } from './save-names.js';
+import { type UnfinishedFile, UnfinishedFiles } from './unfinished-files.js';
 
-const SURELY_A_LOG = /\.(log(\.\d+)?|out|err|wandb)$|\.tfevents\.|^(log|stdout|stderr)(\.txt)?$/i;
-const PERHAPS_A_LOG = /\.(txt|csv|tsv|jsonl|ndjson)$/i;
-const TAIL_BYTES = 128;
-const NEWLINE = 0x0a;
-/** Bounds the reads of one look at a folder with very many new text files. */
-const TAILS_PER_LOOK = 64;
-/** However short the interval, a save may take this long. */
-const LEAST_PATIENCE_MS = 5000;
-const LONGEST_OPEN_MS = 15_000;
-const FAST_BYTES_PER_MS = (256 * KIB) / 1000;
+/** Bounds the reads of one look. A save that was interrupted shows it in the files that were written last. */
+const INSPECTED_PER_LOOK = 64;
+export const BESIDE_A_DATABASE = ['-journal', '-wal', '-shm'];
+/** SQLite writes nothing, not even its first bytes, until there is a table. */
+const DATABASE_NAME = /\.(db|sqlite3?)$/i;
 
-interface TextHistory {
-  rewrites: number;
-  /** Its last bytes, which an append leaves in place. */
-  tail: Buffer | undefined;
+/** Only the files of a `save` hold a checkpoint up. One that is `passed over` is unfinished, and the script has gone on. */
+export type Role = 'save' | 'log' | 'progress' | 'database' | 'passed over';
+
+export function newestFiles(files: Found[]): Found[] {
+  return files
+    .filter(({ type }) => type === 'file')
+    .sort((a, b) => b.mtimeUs - a.mtimeUs)
+    .slice(0, INSPECTED_PER_LOOK);
 }
 
-interface Opening {
-  since: number;
-  first: Found;
-  lastSize: number;
+/** The listed files that are open or mapped, by path, each with whether it is only ever appended to. */
+export async function openAmong(listing: Listing, openFiles: OpenFile[]): Promise<Map<string, boolean>> {
+  const open = new Map<string, boolean>();
+  const inodes = new Set(openFiles.map(({ ino }) => ino));
+  await forEachSliced(inodes.size > 0 ? listing.values() : [], ({ type, path, dev, ino }) => {
+    if (type !== 'file' || !inodes.has(ino)) return;
+    const uses = openFiles.filter((file) => file.ino === ino && (file.dev ?? dev) === dev);
+    if (uses.length > 0)
+      open.set(
+        path,
+        uses.every(({ append }) => append),
+      );
+  });
+  return open;
 }
 
-/** Tells the files of a save from those that neither block nor trigger a capture: logs, and files held open. */
+/** Tells the files of a save from those beside it, and knows which of them are unfinished. */
 export class FileRoles {
-  private readonly logs = new Set<string>();
-  private readonly heldOpen = new Set<string>();
-  private readonly texts = new Map<string, TextHistory>();
-  /** When each file that has lost all its content was first seen so. */
-  private readonly emptied = new Map<string, number>();
-  private openings = new Map<string, Opening>();
-  private readonly patienceMs: number;
+  readonly history = new FileHistory();
+  readonly progress = new ProgressFiles();
+  /** As of the last time that the script was asked. */
+  open = new Map<string, boolean>();
+  private readonly unfinished: UnfinishedFiles;
+  private readonly logs: LogFiles;
+  private readonly databases = new Set<string>();
+  private listing: Listing;
 
   constructor(
     private readonly folder: string,
-    intervalMs: number,
+    initial: Listing,
+    patienceMs: number,
   ) {
-    this.patienceMs = Math.max(intervalMs, LEAST_PATIENCE_MS);
+    this.listing = initial;
+    this.logs = new LogFiles(folder);
+    this.unfinished = new UnfinishedFiles(patienceMs);
   }
 
-  isLog(path: string): boolean {
-    return this.logs.has(path);
+  roleOf(path: string): Role {
+    if (this.isDatabase(path) || this.isBesideDatabase(path)) return 'database';
+    if (this.logs.has(path, this.open.has(path))) return 'log';
+    if (this.progress.has(path)) return 'progress';
+    return this.unfinished.files.get(path)?.isPassedOver ? 'passed over' : 'save';
   }
 
-  isBackground(path: string): boolean {
-    return this.logs.has(path) || this.heldOpen.has(path);
+  readonly isBackground = (path: string): boolean => this.roleOf(path) !== 'save';
+
+  /** Whether it may change at any moment without saying anything about a save. */
+  readonly isIncidental = (path: string): boolean => !['save', 'passed over'].includes(this.roleOf(path));
+
+  /** Progress may be the script's state all the same, unless its name says otherwise. */
+  mayHoldState({ path, type }: Found): boolean {
+    return type === 'file' && this.progress.has(path) && likelihoodOfSave(path) > UNLIKELY;
   }
 
-  warnings(): string[] {
-    return [...this.heldOpen]
-      .slice(0, 5)
-      .map(
-        (path) =>
-          `${quoted(path)} stays open for writing, so it was copied as it was and may be inconsistent.`,
-      );
+  /** One that is opened only to be saved is a file like any other. */
+  isDatabase(path: string): boolean {
+    if (!this.databases.has(path)) return false;
+    return (
+      this.open.has(path) ||
+      this.progress.has(path) ||
+      BESIDE_A_DATABASE.some((end) => this.listing.has(path + end))
+    );
   }
 
-  forget(path: string): void {
-    this.logs.delete(path);
-    this.texts.delete(path);
-    this.emptied.delete(path);
+  private isBesideDatabase(path: string): boolean {
+    return BESIDE_A_DATABASE.some(
+      (end) => path.endsWith(end) && this.databases.has(path.slice(0, -end.length)),
+    );
   }
 
-  async noteChanges(changed: Found[], before: Listing): Promise<void> {
-    const candidates: Found[] = [];
-    await forEachSliced(changed, (found) => {
-      const emptiedAt = this.emptied.get(found.path);
-      if (found.type === 'file' && (this.logs.has(found.path) || this.hasLogName(found.path)))
-        candidates.push(found);
-      else this.forget(found.path);
-      const wasEmptied =
-        found.type === 'file' && found.size === 0 && (emptiedAt || before.get(found.path)?.size);
-      if (wasEmptied) this.emptied.set(found.path, emptiedAt ?? Date.now());
-      else this.emptied.delete(found.path);
-    });
-    const withTails = candidates.length <= TAILS_PER_LOOK;
-    for (const found of candidates) await this.noteChange(found, before.get(found.path), withTails);
+  unfinishedWith(role: Role): UnfinishedFile[] {
+    return [...this.unfinished.files.values()].filter(({ found }) => this.roleOf(found.path) === role);
   }
 
-  /** Returns a file that is being saved, if there is one. */
-  async noteOpenFiles(openFiles: OpenFile[], listing: Listing, now: number): Promise<Found | undefined> {
-    const openings = new Map<string, Opening>();
-    const byInode = new Map(openFiles.map((file) => [file.ino, file]));
-    let beingSaved: Found | undefined;
-    await forEachSliced(byInode.size > 0 ? listing.values() : [], (found) => {
-      const open = byInode.get(found.ino);
-      if (open?.dev !== found.dev) return;
-      const known = this.openings.get(found.path);
-      const continues = known?.first.ino === found.ino && found.size >= known.lastSize;
-      const opening = continues ? known : { since: now, first: found, lastSize: 0 };
-      opening.lastSize = found.size;
-      openings.set(found.path, opening);
-
-      const openMs = now - opening.since;
-      if (open.append || (openMs >= SETTLE_MS && this.mayBeLog(found.path))) this.logs.add(found.path);
-      if (this.logs.has(found.path)) return void this.heldOpen.delete(found.path);
-      const growsFast = found.size - opening.first.size > FAST_BYTES_PER_MS * openMs;
-      if (openMs >= this.patienceMs && !growsFast) this.heldOpen.add(found.path);
-      if (!this.heldOpen.has(found.path)) beingSaved = found;
-    });
-    this.openings = openings;
-    for (const path of this.heldOpen) if (!openings.has(path)) this.heldOpen.delete(path);
-    return beingSaved ?? this.beingOpened(listing, now);
-  }
-
-  /** Opening a file to rewrite it empties it at once, but on a busy disk no descriptor shows until much later. */
-  private beingOpened(listing: Listing, now: number): Found | undefined {
-    for (const [path, since] of this.emptied) {
-      if (now - since < LONGEST_OPEN_MS && !this.isBackground(path)) return listing.get(path);
-      this.emptied.delete(path);
+  /** The saves of earlier attempts are the first versions of this one's. */
+  async noteRestored(restored: Found[]): Promise<void> {
+    const whole: [Found, Format][] = [];
+    for (const found of newestFiles(restored).reverse()) {
+      const inspection = await inspect(this.folder, found);
+      if (inspection && this.history.add(found, inspection)) whole.push([found, inspection.format]);
     }
-    return undefined;
+    this.progress.noteLook(whole, []);
   }
 
-  private hasLogName(path: string): boolean {
-    return SURELY_A_LOG.test(baseNameOf(path)) || PERHAPS_A_LOG.test(path);
-  }
+  /** `isThorough` asks for the open files even if no change calls for it. */
+  async noteLook(
+    listing: Listing,
+    { written, removed }: Changes,
+    askOpenFiles: () => Promise<OpenFile[]>,
+    isThorough: boolean,
+  ): Promise<void> {
+    const before = this.listing;
+    this.listing = listing;
+    await forEachSliced(removed, ({ path }) => this.forget(path));
+    await this.logs.noteChanges(written, before);
+    const isOfInterest = ({ path }: Found): boolean =>
+      !this.logs.has(path, false) && !this.progress.has(path);
+    const changed = written.filter(isOfInterest);
+    // Reading the process tree costs more than listing a small folder, so a growing log alone does not cause it.
+    if (isThorough || changed.length > 0 || this.unfinishedWith('save').length > 0)
+      this.open = await openAmong(listing, await askOpenFiles());
 
-  /** A resumed script often starts its logs afresh, once. Plain text is as often a save, so it is not forgiven that. */
-  private mayBeLog(path: string): boolean {
-    const forgiven = path.endsWith('.txt') && !/log/i.test(baseNameOf(path)) ? 0 : 1;
-    return this.hasLogName(path) && (this.texts.get(path)?.rewrites ?? 0) <= forgiven;
-  }
-
-  private async noteChange(found: Found, before: Found | undefined, withTail: boolean): Promise<void> {
-    const { path } = found;
-    const history = this.texts.get(path) ?? { rewrites: 0, tail: undefined };
-    this.texts.set(path, history);
-    let appended = false;
-    if (before && before.size > 0) {
-      // A write moves the mtime a moment before the size, so a log may be seen changed and no longer than it was.
-      const leastSize = this.logs.has(path) ? before.size : before.size + 1;
-      const isLongEnough = before.ino === found.ino && found.size >= leastSize;
-      const oldTail = isLongEnough && withTail ? history.tail : undefined;
-      const tailNow = oldTail && (await this.tailOf(found, before.size));
-      const tailStayed = Boolean(oldTail && tailNow?.equals(oldTail));
-      // Only after a whole line: a counter that goes from 1 to 10 has not been appended to.
-      appended = tailStayed && oldTail?.at(-1) === NEWLINE;
-      if (!isLongEnough || (tailNow && !tailStayed)) {
-        history.rewrites += 1;
-        this.logs.delete(path);
-      }
+    const suspects = [...this.open.keys(), ...this.unfinished.files.keys()].flatMap(
+      (path) => listing.get(path) ?? [],
+    );
+    const begun: [Found, Format][] = [];
+    const finished: [Found, Format][] = [];
+    for (const found of new Set([...newestFiles(changed).reverse(), ...suspects])) {
+      const wasUnfinished = this.unfinished.files.has(found.path);
+      const format = isOfInterest(found)
+        ? await this.judge(found)
+        : void this.unfinished.files.delete(found.path);
+      if (!format) continue;
+      if (!this.unfinished.files.has(found.path)) finished.push([found, format]);
+      else if (!wasUnfinished) begun.push([found, format]);
     }
-    history.tail = withTail ? await this.tailOf(found, found.size) : undefined;
-    if (this.mayBeLog(path) && (appended || SURELY_A_LOG.test(baseNameOf(path)))) this.logs.add(path);
+    this.progress.noteLook(begun, finished);
+    const saved = finished.map(([found]) => found).filter(({ path }) => this.progress.isSurelyNot(path));
+    this.unfinished.passOver(saved, Date.now());
   }
 
-  private async tailOf(found: Found, end: number): Promise<Buffer | undefined> {
-    const fd = await openListed(this.folder, found).catch(() => undefined);
-    if (fd === undefined) return undefined;
-    const length = Math.min(end, TAIL_BYTES);
-    return readAt(fd, end - length, length).finally(() => descriptors.close(fd));
+  /** Files it as unfinished or not. Returns its format if it is unfinished, or is a new version. */
+  private async judge(found: Found): Promise<Format | undefined> {
+    const { path, size } = found;
+    const isOpen = this.open.has(path);
+    const known = this.unfinished.files.get(path);
+    if (known?.found === found && known.isOpen === isOpen) return undefined;
+    const inspection = await inspect(this.folder, found);
+    if (!inspection) return undefined;
+    if (inspection.format === 'sqlite' || (size === 0 && DATABASE_NAME.test(path))) this.databases.add(path);
+    else this.databases.delete(path);
+    const isCutShort = this.history.isCutShort(found, inspection, isOpen);
+    if (this.open.get(path) && !isCutShort) this.logs.add(path);
+    const isEmptied = size === 0 && this.history.sizeOf(path) > 0;
+    if (!this.isIncidental(path) && (isOpen || isCutShort || isEmptied)) {
+      this.unfinished.note({ found, isOpen, isCutShort }, Date.now());
+      return inspection.format;
+    }
+    this.unfinished.files.delete(path);
+    return !this.isIncidental(path) && this.history.add(found, inspection) ? inspection.format : undefined;
+  }
+
+  private forget(path: string): void {
+    this.logs.forget(path);
+    this.databases.delete(path);
+    this.unfinished.files.delete(path);
   }
 }

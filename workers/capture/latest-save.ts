@@ -4,6 +4,7 @@ import { baseNameOf, parentOf } from '../../shared/checkpoint/names.js';
 import { forEachSliced } from '../../shared/runtime/loops.js';
 import { isAutoSave } from './auto-saves.js';
 import { NUMBERED_SAVE } from './numbered-folders.js';
+import { compareNumbers, numbersIn, withoutNumbers } from './series.js';
 
 const COUNTS_STEPS = /^\D*(checkpoint|ckpt|chkpt|step|epoch|iter)\D*\d+\D*$/i;
 
@@ -12,16 +13,6 @@ interface Candidate {
   numbers: number[];
   /** When the newest file in it was written. */
   mtimeUs: number;
-}
-
-/** Whole numbers only: one with a decimal point is a loss or a learning rate. */
-export function numbersIn(text: string): number[] {
-  return [...text.matchAll(/\d+(\.\d+)?/g)].flatMap(([digits, decimals]) => (decimals ? [] : Number(digits)));
-}
-
-export function compareNumbers(a: number[], b: number[]): number {
-  const at = a.findIndex((number, index) => number !== b[index]);
-  return at < 0 ? a.length - b.length : (a[at] as number) - (b[at] ?? -1);
 }
 
 function newest(candidates: Candidate[]): Candidate | undefined {
@@ -59,7 +50,7 @@ export async function latestCheckpointFolder(listing: Listing, written: Found[])
   await forEachSliced(listing.values(), ({ type, path }) => {
     if (type !== 'folder' || isAutoSave(path)) return;
     if (/^checkpoint-\d+$/.test(baseNameOf(path))) add('', path);
-    else if (times.has(path) && saveFolderOf(`${path}/file`) === path) add(path.replace(/\d+/g, '#'), path);
+    else if (times.has(path) && saveFolderOf(`${path}/file`) === path) add(withoutNumbers(path), path);
   });
   const highest = (series.has('') ? [series.get('') ?? []] : [...series.values()]).flatMap(
     (each) => newest(each) ?? [],

@@ -1,10 +1,20 @@
 import type { Found, Listing } from '../../shared/checkpoint/listing.js';
 import { baseNameOf, parentOf, quoted } from '../../shared/checkpoint/names.js';
 import { forEachSliced } from '../../shared/runtime/loops.js';
+import { LIKELY, likelihoodOfSave } from './save-names.js';
+import { compareNumbers, numbersIn, withoutNumbers } from './series.js';
 
-// Folders such as `fold-2` and `version_1` are numbered too, but they fill up over hours.
+/** Folders whose names say that each is one save. */
 export const NUMBERED_SAVE =
-  /^((?:.*(?:checkpoint|ckpt|chkpt|step|epoch|iter|save|snapshot|model)\D*)?)(\d+)(\D*)$/i;
+  /^\d+\D*$|(checkpoint|ckpt|chkpt|step|epoch|iter)\D*\d|(save|snapshot|model)\D*\d+\D*$/i;
+/** These fill up over hours. */
+const NUMBERED_RUN = /fold|version|seed|trial/i;
+
+export interface SeriesRules {
+  isBackground: (path: string) => boolean;
+  /** For a folder whose name does not say what it is. */
+  mayBeOneSave: (path: string) => boolean;
+}
 
 /** The newest folder of a series, which lacks something that the one before it has. */
 export interface Unfinished {
@@ -15,7 +25,7 @@ export interface Unfinished {
 
 interface Numbered {
   path: string;
-  number: number;
+  numbers: number[];
 }
 
 /** The two highest of each series, highest first. */
@@ -23,31 +33,32 @@ async function newestPairs(listings: Listing[]): Promise<Numbered[][]> {
   const series = new Map<string, Numbered[]>();
   for (const listing of listings) {
     await forEachSliced(listing.values(), ({ path, type }) => {
-      const [, prefix, digits, suffix] = (type === 'folder' && NUMBERED_SAVE.exec(baseNameOf(path))) || [];
-      if (!digits) return;
-      const key = `${parentOf(path)}/${prefix}#${suffix}`;
+      const numbers = type === 'folder' ? numbersIn(baseNameOf(path)) : [];
+      if (numbers.length === 0) return;
+      const key = `${parentOf(path)}/${withoutNumbers(baseNameOf(path))}`;
       const others = (series.get(key) ?? []).filter((other) => other.path !== path);
       series.set(
         key,
-        [...others, { path, number: Number(digits) }].sort((a, b) => b.number - a.number).slice(0, 2),
+        [...others, { path, numbers }].sort((a, b) => compareNumbers(b.numbers, a.numbers)).slice(0, 2),
       );
     });
   }
   return [...series.values()];
 }
 
-async function filesIn(listing: Listing, folder: string, isLog: (path: string) => boolean): Promise<Found[]> {
+async function filesIn(listing: Listing, folder: string, { isBackground }: SeriesRules): Promise<Found[]> {
   const files: Found[] = [];
   const prefix = `${folder}/`;
   await forEachSliced(listing.values(), (found) => {
-    if (found.type !== 'folder' && found.path.startsWith(prefix) && !isLog(found.path)) files.push(found);
+    if (found.type !== 'folder' && found.path.startsWith(prefix) && !isBackground(found.path))
+      files.push(found);
   });
   return files;
 }
 
 /** Names are compared without their numbers, which may hold the step. */
 async function firstLacking(wanted: Found[], present: Found[]): Promise<Found | undefined> {
-  const shapeOf = ({ path }: Found): string => path.replace(/\d+(\.\d+)?/g, '#');
+  const shapeOf = ({ path }: Found): string => withoutNumbers(path);
   const counts = new Map<string, number>();
   await forEachSliced(present, (file) => counts.set(shapeOf(file), (counts.get(shapeOf(file)) ?? 0) + 1));
   let lacking: Found | undefined;
@@ -64,14 +75,14 @@ async function listingWithout(
   listing: Listing,
   folder: string,
   filesBefore: Found[],
-  isLog: (path: string) => boolean,
+  { isBackground }: SeriesRules,
 ): Promise<Listing | undefined> {
   const savedAt = filesBefore.reduce((latest, { ctimeMs }) => Math.max(latest, ctimeMs), 0);
   const rest = new Map<string, Found>();
   let mixed = false;
   await forEachSliced(listing.values(), (found) => {
     if (`${found.path}/`.startsWith(`${folder}/`)) return;
-    mixed ||= found.type !== 'folder' && found.ctimeMs > savedAt && !isLog(found.path);
+    mixed ||= found.type !== 'folder' && found.ctimeMs > savedAt && !isBackground(found.path);
     rest.set(found.path, found);
   });
   return mixed ? undefined : rest;
@@ -81,19 +92,24 @@ async function listingWithout(
 export async function findUnfinished(
   listing: Listing,
   captured: Listing,
-  isLog: (path: string) => boolean,
+  rules: SeriesRules,
 ): Promise<Unfinished | undefined> {
   for (const [newest, before] of await newestPairs([listing, captured])) {
     if (!newest || !before || captured.has(newest.path)) continue;
+    const name = baseNameOf(newest.path);
+    const isNamedSo = NUMBERED_SAVE.test(name);
+    if (!isNamedSo && (NUMBERED_RUN.test(name) || ![newest.path, before.path].every(rules.mayBeOneSave)))
+      continue;
     const wasCaptured = captured.has(before.path);
-    const onDisk = await filesIn(listing, before.path, isLog);
-    const remembered = await filesIn(captured, before.path, isLog);
+    const onDisk = await filesIn(listing, before.path, rules);
+    const remembered = await filesIn(captured, before.path, rules);
     const wanted = onDisk.length >= remembered.length ? onDisk : remembered;
-    const lacking = await firstLacking(wanted, await filesIn(listing, newest.path, isLog));
+    if (!isNamedSo && !wanted.some(({ path }) => likelihoodOfSave(path) >= LIKELY)) continue;
+    const lacking = await firstLacking(wanted, await filesIn(listing, newest.path, rules));
     if (!lacking) continue;
     return {
       why: `${quoted(newest.path)} looks unfinished: it has nothing like ${quoted(lacking.path)}`,
-      without: wasCaptured ? undefined : await listingWithout(listing, newest.path, wanted, isLog),
+      without: wasCaptured ? undefined : await listingWithout(listing, newest.path, wanted, rules),
     };
   }
   return undefined;

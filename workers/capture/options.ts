@@ -22,6 +22,9 @@ export interface CheckpointerOptions {
   spoolDir: string;
   commitFile: string;
   restored: Restored | null;
+  restoredDoubt?: number | undefined;
+  /** Copies an SQLite database of the output that is in use. Null if it stays locked, or is damaged. */
+  backUpDatabase: (path: string) => Promise<string | null>;
   /** Ends everything at once. */
   signal: AbortSignal;
   log: (line: string) => void;

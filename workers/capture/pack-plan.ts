@@ -87,11 +87,12 @@ async function holdersAfter(
   };
 }
 
-/** The packs that a checkpoint of `listing` adds to those that are stored, or on their way. */
+/** The packs that a checkpoint of `listing` adds to those that are stored, or on their way. Only what `staysPut` is read again. */
 export async function planPacks(
   listing: Listing,
   stored: StoredFiles,
   uploading?: Uploading,
+  staysPut: (found: Found) => boolean = () => true,
 ): Promise<PlannedPack[]> {
   const holderOf = await holdersAfter(stored, uploading);
   const changed: Found[] = [];
@@ -112,5 +113,9 @@ export async function planPacks(
       uses.set(pack, use);
     }
   });
-  return grouped(changed.concat(worthMoving(uses, changedBytes, totalBytes)));
+  return grouped(changed.concat(worthMoving(uses, changedBytes, totalBytes).filter(staysPut)));
+}
+
+export function bytesOf(packs: PlannedPack[]): number {
+  return packs.reduce((total, { files }) => files.reduce((sum, { size }) => sum + size, total), 0);
 }

@@ -8,7 +8,7 @@ import { codeOf } from '../../shared/runtime/errors.js';
 import { noteShortLived } from '../../shared/runtime/heap.js';
 import { inParallel } from '../../shared/runtime/loops.js';
 import { formatBytes, MIB } from '../../shared/runtime/units.js';
-import type { PlannedPack } from './pack-plan.js';
+import { bytesOf, type PlannedPack } from './pack-plan.js';
 
 const READ_BYTES = 2 * MIB;
 /** Left free for the script's own next save. */
@@ -27,6 +27,9 @@ export class OutputMoved extends Error {
 export type PackSource =
   | { kind: 'shared'; files: Found[]; read(): Promise<Buffer[]> }
   | { kind: 'single'; files: Found[]; read(): AsyncIterable<Buffer> };
+
+/** Opens the content of a listed file. */
+export type Opener = (found: Found) => Promise<number>;
 
 /** Access times tell whether the script has read a restored file, so Baton's own reads must leave them alone. */
 function openUnnoticed(path: string | Buffer): Promise<number> {
@@ -68,26 +71,26 @@ export async function* contentOf(open: () => Promise<number>, { path, size }: Fo
   }
 }
 
-async function readSmallFiles(folder: string, files: Found[]): Promise<Buffer[]> {
+async function readSmallFiles(open: Opener, files: Found[]): Promise<Buffer[]> {
   const contents = files.map((): Buffer => Buffer.alloc(0));
   await inParallel(files.entries(), 8, undefined, async ([index, file]) => {
     if (file.size === 0) return;
-    for await (const whole of contentOf(() => openListed(folder, file), file)) contents[index] = whole;
+    for await (const whole of contentOf(() => open(file), file)) contents[index] = whole;
   });
   return contents;
 }
 
 /** Reads the output folder itself, for when no process is left to change it. */
-export function sourcesInPlace(folder: string, plan: PlannedPack[]): PackSource[] {
+export function sourcesInPlace(open: Opener, plan: PlannedPack[]): PackSource[] {
   return plan.map(({ kind, files }) => {
-    if (kind === 'shared') return { kind, files, read: () => readSmallFiles(folder, files) };
+    if (kind === 'shared') return { kind, files, read: () => readSmallFiles(open, files) };
     const file = files[0] as Found;
-    return { kind, files, read: () => contentOf(() => openListed(folder, file), file) };
+    return { kind, files, read: () => contentOf(() => open(file), file) };
   });
 }
 
-async function spoolSmallFiles(folder: string, files: Found[], copy: string): Promise<PackSource> {
-  await writeFile(copy, Buffer.concat(await readSmallFiles(folder, files)));
+async function spoolSmallFiles(open: Opener, files: Found[], copy: string): Promise<PackSource> {
+  await writeFile(copy, Buffer.concat(await readSmallFiles(open, files)));
   const read = async (): Promise<Buffer[]> => {
     const all = await readFile(copy);
     let end = 0;
@@ -99,18 +102,17 @@ async function spoolSmallFiles(folder: string, files: Found[], copy: string): Pr
   return { kind: 'shared', files, read };
 }
 
-async function spoolLargeFile(folder: string, file: Found, copy: string): Promise<PackSource> {
-  const fd = await openListed(folder, file);
+async function spoolLargeFile(open: Opener, file: Found, copy: string): Promise<PackSource> {
+  const fd = await open(file);
   try {
-    const original = process.platform === 'linux' ? `/proc/self/fd/${fd}` : pathOnDisk(folder, file.path);
     const { atimeMs, mtimeMs } = await descriptors.stat(fd);
-    // A restored file that nobody has read yet. copyFile would open it anew, and be noticed.
-    if (atimeMs === mtimeMs)
+    // copyFile opens it anew: only Linux can do that by descriptor, and a restored file would count as read.
+    if (atimeMs === mtimeMs || process.platform !== 'linux')
       await writeFile(
         copy,
-        contentOf(() => openListed(folder, file), file),
+        contentOf(() => open(file), file),
       );
-    else await copyFile(original, copy, constants.COPYFILE_FICLONE);
+    else await copyFile(`/proc/self/fd/${fd}`, copy, constants.COPYFILE_FICLONE);
     if ((await stat(copy)).size < file.size) throw new OutputMoved(file.path);
   } finally {
     await descriptors.close(fd);
@@ -129,8 +131,6 @@ async function canClone(spool: string): Promise<boolean> {
 }
 
 async function checkRoom(spool: string, plan: PlannedPack[]): Promise<void> {
-  const bytesOf = (packs: PlannedPack[]): number =>
-    packs.reduce((total, { files }) => files.reduce((sum, { size }) => sum + size, total), 0);
   const { bavail, bsize } = await statfs(spool);
   const fits = (bytes: number): boolean => bytes + Math.min(bytes, SPARE_DISK_BYTES) <= bavail * bsize;
   if (fits(bytesOf(plan))) return;
@@ -143,7 +143,7 @@ async function checkRoom(spool: string, plan: PlannedPack[]): Promise<void> {
 
 /** Copies the planned files, each as far as it was listed, into the new folder `spool`. */
 export async function spoolSources(
-  folder: string,
+  open: Opener,
   plan: PlannedPack[],
   spool: string,
   signal: AbortSignal,
@@ -155,8 +155,8 @@ export async function spoolSources(
   await inParallel(plan.entries(), 2, signal, async ([index, { kind, files }]) => {
     const copy = join(spool, String(index));
     sources[index] = await (kind === 'shared'
-      ? spoolSmallFiles(folder, files, copy)
-      : spoolLargeFile(folder, files[0] as Found, copy));
+      ? spoolSmallFiles(open, files, copy)
+      : spoolLargeFile(open, files[0] as Found, copy));
   });
   return sources;
 }

@@ -8,6 +8,7 @@ const NOT_A_SAVE_EXTENSION =
   /\.(log(\.\d+)?|out|err|wandb|csv|tsv|jsonl|ndjson|ya?ml|toml|ini|cfg|md|html?|py[cio]?|ipynb|sh|so|o|c|cpp|cu|lock|pid|png|jpe?g|gif|svg|pdf|mp4|wav|arrow|parquet)$|\.tfevents\./i;
 const NOT_A_SAVE_WORD =
   /(^|[^a-z])(args|arguments|config|settings|options|h(yper)?params|meta(data)?|metrics?|history|results?|scores?|stats|logs?|stdout|stderr|vocab|tokenizer|cached?|pretrained|init(ial)?)([^a-z]|$)/i;
+const PROGRESS_NAME = /^[a-z_-]*(progress|status|heartbeat|loss(es)?)(\.[a-z]+)?$/i;
 const INPUT_FOLDER = /(^|\/)(\.?cache|__pycache__|site-packages|node_modules|pretrained)\//i;
 const TRACKER_FOLDER = /(^|\/)wandb\//;
 const LOG = /\.(log(\.\d+)?|out|err)$|\.tfevents\./i;
@@ -41,6 +42,7 @@ export function likelihoodOfSave(path: string): number {
   const name = baseNameOf(path);
   const isNamedLikeSave = MODEL_WORD.test(name) || STATE_WORD.test(name);
   if (INPUT_FOLDER.test(path) || (DATA_FOLDER.test(path) && !isNamedLikeSave)) return UNLIKELY;
+  if (PROGRESS_NAME.test(name) && !isNamedLikeSave) return UNLIKELY;
   if (MODEL_EXTENSION.test(name)) {
     const isAuxiliary =
       /pretrained|tokenizer|spiece/i.test(name) || (NOT_A_SAVE_WORD.test(name) && !isNamedLikeSave);

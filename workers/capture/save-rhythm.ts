@@ -1,23 +1,15 @@
-import { baseNameOf, parentOf } from '../../shared/checkpoint/names.js';
+import { partPlayedBy } from './series.js';
 
 export const SETTLE_MS = 2000;
 /** File times advance in ticks of up to 10 ms, and a second write within a tick leaves no trace. */
 export const CLOCK_TICK_MS = 12;
 const PAUSES_REMEMBERED = 32;
 const STEADY_SAVES = 8;
-const PIECE_OF_A_SAVE = /\d-?of-?\d|shard|rank|part|chunk|layer|\.distcp$/i;
 
 interface Pause {
   after: string;
   ms: number;
   endedAt: number;
-}
-
-/** `step-10.pt` and `step-20.pt` play the same role in successive saves. Shards 1 and 2 of one save do not. */
-function roleOf(path: string): string {
-  const name = baseNameOf(path);
-  const anyNumber = (text: string): string => text.replace(/\d+(\.\d+)?/g, '#');
-  return `${anyNumber(parentOf(path))}/${PIECE_OF_A_SAVE.test(name) ? name : anyNumber(name)}`;
 }
 
 /**
@@ -30,12 +22,12 @@ export class SaveRhythm {
 
   recordPause(lastWritten: string, ms: number, now: number): void {
     this.firstPauseAt ??= now - ms;
-    this.pauses.push({ after: roleOf(lastWritten), ms, endedAt: now });
+    this.pauses.push({ after: partPlayedBy(lastWritten), ms, endedAt: now });
     if (this.pauses.length > PAUSES_REMEMBERED) this.pauses.shift();
   }
 
   settleMsAfter(lastWritten: string, now: number): number {
-    const role = roleOf(lastWritten);
+    const role = partPlayedBy(lastWritten);
     const own = this.pausesAfter(role);
     const twoSavesAgo = own.at(-2);
     if (!twoSavesAgo || now - (this.firstPauseAt ?? now) < SETTLE_MS) return SETTLE_MS;

@@ -1,34 +1,42 @@
 import type { Found, Listing } from '../../shared/checkpoint/listing.js';
 import { quoted } from '../../shared/checkpoint/names.js';
 import { forEachSliced } from '../../shared/runtime/loops.js';
-import type { ScriptProcess } from '../process/script-process.js';
+import type { OpenFile, ScriptProcess } from '../process/script-process.js';
 import { changesBetween, isContent } from './changes.js';
 import { FileRoles } from './file-roles.js';
 import type { OutputFolder } from './output-folder.js';
 import { CLOCK_TICK_MS, SaveRhythm, SETTLE_MS } from './save-rhythm.js';
+import { describe, type UnfinishedFile } from './unfinished-files.js';
 
-export type WatchedScript = Pick<ScriptProcess, 'filesOpenForWriting'>;
+export type WatchedScript = Pick<ScriptProcess, 'filesOpenForWriting' | 'phase'>;
+
+/** However short the interval, a save may stall this long. */
+const LEAST_PATIENCE_MS = 5000;
 
 /** Why a save seems to be under way. */
 export interface Unsettled {
   why: string;
   /** The soonest that it could be over. */
   forMs: number;
+  /** Since when an unfinished file has been as it is. */
+  stuckSince?: number;
 }
 
 /** Follows what the script does to its output, and says whether a save is under way. */
 export class SaveWatcher {
   readonly roles: FileRoles;
+  /** How long something that only may be part of a save holds checkpoints up. */
+  readonly patienceMs: number;
   listing: Listing;
-  /** When something other than a log last changed. */
+  /** When a file of a save last changed, or was last seen unfinished. */
   changedAt = 0;
-  /** A file of a save that is open for writing. */
-  beingSaved: Found | undefined;
+  /** A file of a save that is open, emptied or cut short. */
+  beingSaved: UnfinishedFile | undefined;
   private listedAt = Date.now();
   private lastWritten = '';
   /** The longest that the output has been seen to rest since it last changed. */
   private restedMs = 0;
-  private readonly rhythm = new SaveRhythm();
+  private rhythm = new SaveRhythm();
 
   constructor(
     private readonly output: OutputFolder,
@@ -37,7 +45,8 @@ export class SaveWatcher {
     private readonly onWritten?: (written: Found[]) => Promise<void>,
   ) {
     this.listing = initial;
-    this.roles = new FileRoles(output.path, intervalMs);
+    this.patienceMs = Math.max(intervalMs, LEAST_PATIENCE_MS);
+    this.roles = new FileRoles(output.path, initial, this.patienceMs);
   }
 
   get settleMs(): number {
@@ -46,8 +55,8 @@ export class SaveWatcher {
 
   /** As of the last listing. */
   get unsettled(): Unsettled | undefined {
-    if (this.beingSaved)
-      return { why: `${quoted(this.beingSaved.path)} is open for writing`, forMs: this.settleMs };
+    const { beingSaved } = this;
+    if (beingSaved) return { why: describe(beingSaved), forMs: this.settleMs, stuckSince: beingSaved.since };
     const settlesAt = this.changedAt + this.settleMs;
     if (this.listedAt >= settlesAt) return undefined;
     const why = `the output never rests long enough to be copied whole (${quoted(this.lastWritten)} changed last)`;
@@ -55,25 +64,23 @@ export class SaveWatcher {
   }
 
   /** Lists the output again. `script` is null once it has ended. */
-  async observe(script: WatchedScript | null, signal: AbortSignal, checkOpenFiles = false): Promise<void> {
+  async observe(script: WatchedScript | null, signal: AbortSignal, isThorough = false): Promise<void> {
+    const { roles } = this;
     const startedAt = Date.now();
     const listing = await this.output.list(signal);
     const { written, removed } = await changesBetween(this.listing, listing);
     await this.onWritten?.(written);
-    await this.roles.noteChanges(written, this.listing);
-    // Reading the process tree costs more than listing a small folder, so a growing log alone does not cause it.
-    if (checkOpenFiles || this.beingSaved || written.some(({ path }) => !this.roles.isLog(path))) {
-      const openFiles = (await script?.filesOpenForWriting()) ?? [];
-      this.beingSaved = await this.roles.noteOpenFiles(openFiles, listing, Date.now());
-    }
+    const lostSomething = removed.some(({ path }) => !roles.isBackground(path));
+    const progressBefore = roles.progress.count;
+    const askOpenFiles = async (): Promise<OpenFile[]> => (await script?.filesOpenForWriting()) ?? [];
+    await roles.noteLook(listing, { written, removed }, askOpenFiles, isThorough || !script);
+    // Its pauses were taken for those of the saves.
+    if (roles.progress.count > progressBefore) [this.rhythm, this.restedMs] = [new SaveRhythm(), 0];
 
     let newest: Found | undefined;
     await forEachSliced(written, (found) => {
-      if (this.roles.isBackground(found.path)) return;
-      if (!newest || isLater(found, newest)) newest = found;
+      if (!roles.isBackground(found.path) && (!newest || isLater(found, newest))) newest = found;
     });
-    const lostSomething = removed.some(({ path }) => !this.roles.isBackground(path));
-    await forEachSliced(removed, ({ path }) => this.roles.forget(path));
     const now = Date.now();
     if (newest) {
       if (this.restedMs > 0) this.rhythm.recordPause(this.lastWritten, this.restedMs, now);
@@ -85,6 +92,10 @@ export class SaveWatcher {
       this.restedMs = 0;
       this.changedAt = now;
     }
+    // The rest begins when a file is closed, however long ago it was written.
+    const wasOpen = this.beingSaved?.isOpen && !roles.isBackground(this.beingSaved.found.path);
+    if (wasOpen) [this.changedAt, this.restedMs] = [Math.max(this.changedAt, startedAt), 0];
+    [this.beingSaved] = roles.unfinishedWith('save');
     if (!this.beingSaved && this.lastWritten) {
       this.restedMs = Math.min(2 * SETTLE_MS, Math.max(this.restedMs, startedAt - this.changedAt));
     }

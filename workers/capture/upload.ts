@@ -12,9 +12,7 @@ import {
 import { quoted } from '../../shared/checkpoint/names.js';
 import { indexOf, packKeeping } from '../../shared/checkpoint/pack-index.js';
 import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
-import type { Outage } from '../../shared/runtime/errors.js';
 import { forEachSliced, inParallel } from '../../shared/runtime/loops.js';
-import { outlastOutage } from '../../shared/runtime/waiting.js';
 import type { Store } from '../../shared/storage/store.js';
 import type { PackSource } from './pack-sources.js';
 import { writePack } from './pack-writer.js';
@@ -31,10 +29,15 @@ export interface Capture {
   resumable: boolean;
   newSave: boolean;
   save?: DatedSave | undefined;
+  /** Set if the save may not be whole, to the epoch that made it. */
+  doubt?: number | undefined;
   warnings: string[];
   /** How long it took to copy. */
   spoolMs: number;
 }
+
+/** Repeats one write to the store for as long as its failures are worth waiting out. */
+export type Persist = <T>(write: () => Promise<T>, signal: AbortSignal) => Promise<T>;
 
 export interface UploadOptions {
   store: Store;
@@ -43,7 +46,7 @@ export interface UploadOptions {
   outputPath: string;
   parent: StoredFiles;
   signal: AbortSignal;
-  onOutage: (outage: Outage) => void;
+  persist: Persist;
 }
 
 export interface Upload {
@@ -70,15 +73,15 @@ async function putManifest(store: Store, manifest: Manifest, signal: AbortSignal
   return bytes;
 }
 
-/** Stores a capture's packs and then its manifest, waiting for the store if it is away. */
+/** Stores a capture's packs and then its manifest. */
 export async function uploadCapture(capture: Capture, options: UploadOptions): Promise<Upload> {
-  const { store, jobId, id, outputPath, parent, signal, onOutage } = options;
+  const { store, jobId, id, outputPath, parent, signal, persist } = options;
   const startedAt = performance.now();
   const stored = new Map<string, StoredFile>();
   let uploadedBytes = 0;
   await inParallel(capture.sources.entries(), PACKS_AT_ONCE, signal, async ([index, source], signal) => {
     const target = { store, jobId, key: `${id}/pack-${index + 1}.zip`, signal };
-    const files = await outlastOutage(() => writePack(target, source), signal, onOutage);
+    const files = await persist(() => writePack(target, source), signal);
     for (const file of files) stored.set(file.found.path, file);
     const { pack } = files[0] as StoredFile;
     uploadedBytes += pack.bytes + (indexOf(pack)?.bytes ?? 0);
@@ -115,7 +118,7 @@ export async function uploadCapture(capture: Capture, options: UploadOptions): P
     packs,
     entries,
   };
-  uploadedBytes += await outlastOutage(() => putManifest(store, manifest, signal), signal, onOutage);
+  uploadedBytes += await persist(() => putManifest(store, manifest, signal), signal);
 
   const leftOut = special
     .slice(0, 3)
@@ -126,6 +129,7 @@ export async function uploadCapture(capture: Capture, options: UploadOptions): P
     bytes,
     uploaded_bytes: uploadedBytes,
     resumable: capture.resumable,
+    doubt: capture.doubt,
     warnings: [...capture.warnings, ...leftOut],
     new_save: capture.newSave,
     saved_at: capture.save?.at,

@@ -8,11 +8,17 @@ export interface ScriptExit {
   stoppedByBaton: boolean;
   /** Something sent SIGTERM to every process while it ran, as a machine does when it shuts down. */
   signalledFromOutside: boolean;
+  /** Some of its processes outlived the leader, and were killed. */
+  leftProcesses: boolean;
 }
+
+/** It is `stopping` from when anyone has sent it SIGTERM, and `gone` from when its leader begins to exit. */
+export type ScriptPhase = 'running' | 'stopping' | 'gone';
 
 /** A regular file that some process of the script can write to. Paths differ in a sandbox; inodes do not. */
 export interface OpenFile {
-  dev: bigint;
+  /** Null for a memory mapping. */
+  dev: bigint | null;
   ino: bigint;
   append: boolean;
 }
@@ -23,11 +29,14 @@ export type OutputListener = (source: 'stdout' | 'stderr', chunk: Buffer) => voi
 export interface ScriptProcess {
   /** Resolves once every descendant is gone and all output has been delivered. Never rejects. */
   readonly exited: Promise<ScriptExit>;
-  /** Whether the leader has a handler for SIGTERM. */
+  /** Whether the leader has a handler for SIGTERM; or, if it is a launcher such as torchrun, any of its ranks. */
   handlesTermination(): Promise<boolean>;
-  /** SIGTERM to the leader only. */
+  /** SIGTERM to those that have such a handler, or else to the leader. Never to their children. */
   terminate(): void;
   /** SIGKILL to every descendant. */
   kill(): void;
   filesOpenForWriting(): Promise<OpenFile[]>;
+  phase(): Promise<ScriptPhase>;
+  /** Holds all of its processes still until `work` is done. A signal sent meanwhile arrives then. */
+  whilePaused(work: () => Promise<void>): Promise<void>;
 }

@@ -18,6 +18,7 @@ LINUX = sys.platform == "linux"
 SANDBOXED = os.getpid() == 1
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 PF_EXITING = 0x4
+NOT_ON_DISK = (b"/dev/zero", b"/dev/nvidia", b"/memfd:", b"/SYSV", b"anon_inode:")
 # Helpers such as `tee` and multiprocessing's resource tracker finish just after the leader.
 LINGER_SECONDS = 0.5
 
@@ -63,7 +64,7 @@ def stat_fields(pid: int | str) -> list[bytes]:
     return read_proc(f"{pid}/stat").rpartition(b")")[2].split()
 
 
-def descendants() -> list[int]:
+def descendants(stop_at=lambda pid: False) -> list[int]:
     children: dict[int, list[int]] = {}
     for name in list_proc(""):
         fields = stat_fields(name)
@@ -71,8 +72,27 @@ def descendants() -> list[int]:
             children.setdefault(int(fields[1]), []).append(int(name))
     found = children.pop(os.getpid(), [])
     for pid in found:
-        found.extend(children.pop(pid, []))
+        if not stop_at(pid):
+            found.extend(children.pop(pid, []))
     return found
+
+
+def local_rank(pid: int) -> bytes:
+    return (b"\0" + read_proc(f"{pid}/environ")).partition(b"\0LOCAL_RANK=")[2].partition(b"\0")[0]
+
+
+def launched_ranks() -> list[int]:
+    """The processes that a launcher such as torchrun started, without their data loaders."""
+    ranks = {pid: rank for pid in descendants(stop_at=local_rank) if (rank := local_rank(pid))}
+    # Lightning starts the other ranks from its first, and that one passes signals on.
+    return list(ranks) if b"0" in ranks.values() else []
+
+
+def inodes_mapped_for_writing(pid: int) -> list[bytes]:
+    """A mapping outlives its descriptor. Its device is left out, since btrfs and overlayfs show another than stat."""
+    maps = read_proc(f"{pid}/maps")
+    rows = [line.split() for line in maps.splitlines() if b"w-s " in line]
+    return [row[4] for row in rows if row[5:] and not row[5].startswith(NOT_ON_DISK)]
 
 
 def files_open_for_writing() -> bytes:
@@ -88,6 +108,7 @@ def files_open_for_writing() -> bytes:
                         lines.append(b"%d %d %d" % (file.st_dev, file.st_ino, bool(flags & os.O_APPEND)))
             except (OSError, ValueError):
                 pass  # Closed meanwhile.
+        lines.extend(b"- %s 0" % inode for inode in set(inodes_mapped_for_writing(pid)))
     return b"\n".join(lines)
 
 
@@ -131,7 +152,7 @@ class Script:
         self.outputs = {out: b"o", err: b"e"}
         self.status: int | None = None
         self.deadline: float | None = None
-        self.terminated = self.killed = self.signalled_from_outside = False
+        self.terminated = self.killed = self.signalled_from_outside = self.outlived = False
         self.leader = os.fork()
         if self.leader == 0:
             try:
@@ -183,15 +204,27 @@ class Script:
         if order == b"T" and self.is_running():
             self.terminated = True
             if not self.signalled_from_outside:  # A second signal would interrupt the save.
-                os.kill(self.leader, signal.SIGTERM)
+                for pid in self.handlers() or [self.leader]:
+                    kill(pid, signal.SIGTERM)
         elif order == b"K":
             self.killed = self.is_running()
             self.kill_all()
             self.deadline = time.monotonic()
         elif order == b"H":
-            send(b"a", b"1" if self.is_running() and catches_sigterm(self.leader) else b"")
+            send(b"a", b"1" if self.is_running() and self.handlers() else b"")
         elif order == b"F":
             send(b"a", files_open_for_writing())
+        elif order == b"S":
+            signalled = self.terminated or self.signalled_from_outside
+            send(b"a", b"" if not self.is_running() else b"stopping" if signalled else b"running")
+        elif order in (b"P", b"C"):
+            for pid in descendants():
+                kill(pid, signal.SIGSTOP if order == b"P" else signal.SIGCONT)
+            send(b"a")
+
+    def handlers(self) -> list[int]:
+        """Not a launcher: torchrun would pass the signal on to the ranks' loaders too, and kill them all after 30 s."""
+        return [pid for pid in launched_ranks() or [self.leader] if catches_sigterm(pid)]
 
     def kill_all(self) -> None:
         kill(-self.leader)  # All that can be done where there is no /proc.
@@ -208,6 +241,7 @@ class Script:
             if self.status is not None:
                 self.deadline = self.deadline or time.monotonic() + LINGER_SECONDS
             if self.deadline and time.monotonic() >= self.deadline:
+                self.outlived = True
                 return
             for fd in select.select([*self.outputs, child_exits, 0], [], [], self.deadline and 0.05)[0]:
                 if fd == 0:
@@ -225,13 +259,13 @@ class Script:
         number = os.WTERMSIG(status) if os.WIFSIGNALED(status) else 0
         stopped = self.terminated or (self.killed and number == signal.SIGKILL)
         code = 128 + number if number else os.WEXITSTATUS(status)
-        send(b"x", b"%d %d %d %d" % (code, number, stopped, self.signalled_from_outside))
+        send(b"x", b"%d %d %d %d %d" % (code, number, stopped, self.signalled_from_outside, self.outlived))
 
 
-def kill(pid: int) -> bool:
+def kill(pid: int, number: int = signal.SIGKILL) -> bool:
     """Returns whether we are allowed to."""
     try:
-        os.kill(pid, signal.SIGKILL)
+        os.kill(pid, number)
     except OSError as error:
         return not isinstance(error, PermissionError)
     return True

@@ -4,7 +4,7 @@ import { messageOf } from '../../shared/runtime/errors.js';
 import { WorkerFault } from '../attempt/failures.js';
 import { StderrTail } from './exit-report.js';
 import type { OomKills } from './oom-kills.js';
-import type { OpenFile, OutputListener, ScriptExit, ScriptProcess } from './script-process.js';
+import type { OpenFile, OutputListener, ScriptExit, ScriptPhase, ScriptProcess } from './script-process.js';
 
 export interface Command {
   argv: string[];
@@ -25,7 +25,16 @@ export class CannotRun extends Error {
   }
 }
 
-const ORDER = { run: 'R', terminate: 'T', kill: 'K', askHandler: 'H', askOpenFiles: 'F' } as const;
+const ORDER = {
+  run: 'R',
+  terminate: 'T',
+  kill: 'K',
+  askHandler: 'H',
+  askOpenFiles: 'F',
+  askPhase: 'S',
+  pause: 'P',
+  resume: 'C',
+} as const;
 const NEWS = {
   ready: 'r',
   started: 's',
@@ -41,19 +50,20 @@ const FLOOD_BYTES = 32_768;
 type Ending = Omit<ScriptExit, 'outOfMemory'>;
 
 function parseEnding(text: string): Ending {
-  const [code = 0, number, stopped, outside] = text.split(' ').map(Number);
+  const [code = 0, number, stopped, outside, outlived] = text.split(' ').map(Number);
   const name = Object.entries(constants.signals).find(([, value]) => value === number)?.[0];
   return {
     code,
     signal: (name as NodeJS.Signals | undefined) ?? null,
     stoppedByBaton: stopped === 1,
     signalledFromOutside: outside === 1,
+    leftProcesses: outlived === 1,
   };
 }
 
 function parseOpenFile(line: string): OpenFile {
   const [dev = '', ino = '', append] = line.split(' ');
-  return { dev: BigInt(dev), ino: BigInt(ino), append: append === '1' };
+  return { dev: dev === '-' ? null : BigInt(dev), ino: BigInt(ino), append: append === '1' };
 }
 
 /** The worker's end of supervisor.py. It starts ahead of the one command that it will run. */
@@ -116,6 +126,11 @@ export class Supervisor {
       handlesTermination: async () => (await this.ask(ORDER.askHandler)) === '1',
       terminate: () => this.send(ORDER.terminate),
       kill: () => this.send(ORDER.kill),
+      phase: async () => ((await this.ask(ORDER.askPhase)) || 'gone') as ScriptPhase,
+      whilePaused: async (work) => {
+        await this.ask(ORDER.pause);
+        await work().finally(() => this.ask(ORDER.resume));
+      },
       filesOpenForWriting: async () =>
         (await this.ask(ORDER.askOpenFiles)).split('\n').filter(Boolean).map(parseOpenFile),
     };
@@ -150,7 +165,13 @@ export class Supervisor {
     } catch {
       // Already gone.
     }
-    return { code: 137, signal: 'SIGKILL', stoppedByBaton: false, signalledFromOutside: false };
+    return {
+      code: 137,
+      signal: 'SIGKILL',
+      stoppedByBaton: false,
+      signalledFromOutside: false,
+      leftProcesses: true,
+    };
   }
 
   private whyGone(): string {

@@ -1,12 +1,14 @@
-import type { JobSnapshot } from '../../shared/contracts/job-state.js';
+import type { CheckpointState, JobSnapshot } from '../../shared/contracts/job-state.js';
 
-/** The checkpoint to resume from, and then the older ones to fall back on. */
-export function resumeCandidates({ checkpoints }: JobSnapshot): string[] {
-  const resumable = checkpoints.filter((checkpoint) => checkpoint.resumable);
-  // A retry from a chosen checkpoint puts that one first, and the newer ones are not wanted.
-  const newest = resumable[0]?.created_at ?? 0;
-  return resumable
-    .filter((checkpoint) => checkpoint.created_at <= newest)
-    .sort((a, b) => b.created_at - a.created_at)
-    .map((checkpoint) => checkpoint.id);
+/**
+ * The checkpoint to resume from, and then the older ones to fall back on. Going back to an older one puts it first in
+ * the job's list, so those that were rejected then come after one that is older than they are.
+ */
+export function resumeCandidates({ checkpoints }: Pick<JobSnapshot, 'checkpoints'>): CheckpointState[] {
+  const candidates: CheckpointState[] = [];
+  for (const checkpoint of checkpoints) {
+    const isOlder = checkpoint.created_at <= (candidates.at(-1)?.created_at ?? Number.POSITIVE_INFINITY);
+    if (checkpoint.resumable && isOlder) candidates.push(checkpoint);
+  }
+  return candidates;
 }

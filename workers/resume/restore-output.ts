@@ -54,7 +54,7 @@ export async function restoreOutput(
   signal: AbortSignal,
 ): Promise<Restored | null> {
   const { host, claimed, log, facts } = context;
-  const candidates = resumeCandidates(claimed.job);
+  const candidates = resumeCandidates(claimed.job).map(({ id }) => id);
   const source = candidates.length === 0 ? spec.resume_from : null;
   const willRestore = candidates.length > 0 || source;
   const options = {

@@ -1,9 +1,10 @@
 import type { Found } from '../../shared/checkpoint/listing.js';
 import { baseNameOf } from '../../shared/checkpoint/names.js';
 import { isAutoSave } from '../capture/auto-saves.js';
-import { compareNumbers, numbersIn, saveFolderOf } from '../capture/latest-save.js';
+import { saveFolderOf } from '../capture/latest-save.js';
 import { likelihoodOfSave, POSSIBLE, WEIGHTS } from '../capture/save-names.js';
 import { SETTLE_MS } from '../capture/save-rhythm.js';
+import { compareNumbers, numbersIn } from '../capture/series.js';
 
 const MOST_WATCHED = 128;
 /** Beside its weights, a save has small files such as a scheduler's state. Reading only those is no resume. */

@@ -9,9 +9,9 @@ import type { StoredStrays } from '../../shared/contracts/job-state.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
 import type { Store } from '../../shared/storage/store.js';
 import { planPacks } from '../capture/pack-plan.js';
-import { sourcesInPlace } from '../capture/pack-sources.js';
+import { openListed, sourcesInPlace } from '../capture/pack-sources.js';
 import { storedFilesOf } from '../capture/stored-state.js';
-import { uploadCapture } from '../capture/upload.js';
+import { type Persist, uploadCapture } from '../capture/upload.js';
 import type { Stray } from './find-strays.js';
 
 /** Beyond the number of any checkpoint of the attempt. */
@@ -27,6 +27,7 @@ export interface StoreStraysOptions {
   earlier: StoredStrays | undefined;
   maxBytes: number;
   signal: AbortSignal;
+  persist: Persist;
 }
 
 /** An entry of a manifest, as if it had been listed on disk. */
@@ -39,7 +40,7 @@ function asFound(entry: Entry): Found {
 /** Stores as many of the strays as the limit allows, in their order, and then of the earlier ones. No script may be running. */
 export async function storeStrays(
   strays: Stray[],
-  { store, attempt, attemptDir, stagingDir, earlier, maxBytes, signal }: StoreStraysOptions,
+  { store, attempt, attemptDir, stagingDir, earlier, maxBytes, signal, persist }: StoreStraysOptions,
 ): Promise<{ stored: StoredStrays | undefined; leftOut: string[] }> {
   const leftOut: string[] = [];
   let room = maxBytes;
@@ -66,7 +67,10 @@ export async function storeStrays(
     listing.set(found.path, found);
     kept.set(found.path, found);
   }
-  const sources = sourcesInPlace(stagingDir, await planPacks(staged, new Map()));
+  const sources = sourcesInPlace(
+    (found) => openListed(stagingDir, found),
+    await planPacks(staged, new Map()),
+  );
   const { checkpoint } = await uploadCapture(
     { listing, sources, resumable: false, newSave: false, warnings: [], spoolMs: 0 },
     {
@@ -76,7 +80,7 @@ export async function storeStrays(
         id: checkpointIdOf(attempt.fence, STRAYS_NUMBER),
         outputPath: stagingDir,
       },
-      ...{ parent: manifest ? await storedFilesOf(manifest, kept) : new Map(), signal, onOutage: () => {} },
+      ...{ parent: manifest ? await storedFilesOf(manifest, kept) : new Map(), signal, persist },
     },
   );
   return { stored: { id: checkpoint.id, files: checkpoint.files, bytes: checkpoint.bytes }, leftOut };

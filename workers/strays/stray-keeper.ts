@@ -4,8 +4,10 @@ import { quoted } from '../../shared/checkpoint/names.js';
 import { straysOf } from '../../shared/contracts/job-state.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { formatBytes, plural } from '../../shared/runtime/units.js';
-import { pause } from '../../shared/runtime/waiting.js';
+import { outlastOutage, pause } from '../../shared/runtime/waiting.js';
 import { type AttemptContext, warn } from '../attempt/attempt-context.js';
+import { waitingForStore } from '../attempt/store-patience.js';
+import type { Persist } from '../capture/upload.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { findStrays, type Stray } from './find-strays.js';
 import { storeStrays } from './store-strays.js';
@@ -16,6 +18,8 @@ const RESTS_PER_LOOK = 100;
 
 /** Warns of models that a script saves outside its output folder, and stores them when it has ended. */
 export class StrayKeeper {
+  /** Models of a script that completed are on this worker alone. */
+  hasUnstored = false;
   private readonly attemptDir: string;
   private hasWarned = false;
   /** When the script started, on the clock that the disk keeps. */
@@ -55,15 +59,17 @@ export class StrayKeeper {
   }
 
   /** A failure here is a warning: the attempt's outcome and checkpoint stand. */
-  async keep(strays: [Stray, ...Stray[]]): Promise<void> {
+  async keep(strays: [Stray, ...Stray[]], hasCompleted: boolean): Promise<void> {
     const { context, attemptDir } = this;
     const { host, claimed, writer, facts, log, uploads } = context;
     const maxBytes = host.settings.maxStrayBytes;
+    const stagingDir = join(this.workspace.spoolDir, 'strays');
+    const persist: Persist = hasCompleted ? waitingForStore(context) : outlastOutage;
     this.warnOf(strays[0]);
     try {
       const { stored, leftOut } = await storeStrays(strays, {
         ...{ store: host.store, attempt: writer.attempt, attemptDir, maxBytes, signal: uploads },
-        ...{ stagingDir: join(this.workspace.spoolDir, 'strays'), earlier: straysOf(claimed.job) },
+        ...{ stagingDir, persist, earlier: straysOf(claimed.job) },
       });
       facts.strays = stored;
       if (stored)
@@ -78,7 +84,12 @@ export class StrayKeeper {
       );
     } catch (error) {
       writer.signal.throwIfAborted();
-      warn(context, `The models outside the output folder could not be kept: ${messageOf(error)}`);
+      this.hasUnstored = hasCompleted;
+      const where = ` They stay on ${host.workerId}, in ${this.workspace.onlyCopy.keptPathOf(stagingDir)}.`;
+      warn(
+        context,
+        `The models outside the output folder could not be stored: ${messageOf(error)}.${hasCompleted ? where : ''}`,
+      );
     }
   }
 

@@ -1,6 +1,7 @@
 import { constants } from 'node:os';
 import { join } from 'node:path';
 import type { ErrorCode } from '../../shared/contracts/states.js';
+import { unlessAborted } from '../../shared/runtime/waiting.js';
 import { JobFailure } from '../attempt/failures.js';
 import { describeExit, StderrTail } from '../process/exit-report.js';
 import type { Share } from '../process/sandbox.js';
@@ -87,6 +88,19 @@ export class AttemptProcesses {
       throw new JobFailure(code, message.trim(), error.errno === constants.errno.ENOENT ? 127 : 126);
     } finally {
       this.launcher.prepareSpare();
+    }
+  }
+
+  /** Runs a program of Baton's own beside the script, in silence. Returns whether it succeeded. */
+  async runBeside(argv: string[]): Promise<boolean> {
+    const { launcher } = this;
+    const supervisor = await launcher.startSupervisor(this.folder, []);
+    try {
+      const command = { argv, cwd: '/', variables: launcher.interpreterVariables(), onOutput: () => {} };
+      const running = await launcher.run(supervisor, command);
+      return (await unlessAborted(running.exited, this.job.signal)).code === 0;
+    } finally {
+      await launcher.dismiss(supervisor);
     }
   }
 

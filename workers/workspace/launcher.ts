@@ -36,6 +36,7 @@ const FRAMEWORKS = new URL('../frameworks/', import.meta.url);
 const PROGRAMS = {
   'supervisor.py': readFileSync(new URL('../process/supervisor.py', import.meta.url), 'utf8'),
   'make_environment.py': readFileSync(new URL('./make_environment.py', import.meta.url), 'utf8'),
+  'back_up_database.py': readFileSync(new URL('./back_up_database.py', import.meta.url), 'utf8'),
   ...Object.fromEntries(
     readdirSync(FRAMEWORKS, { recursive: true, encoding: 'utf8' })
       .filter((name) => name.endsWith('.py'))
@@ -114,13 +115,18 @@ export class Launcher {
       : [];
     if (this.closed) throw new Error('the worker is shutting down');
     const program = this.pathSeen(folder, extra, join(this.toolsDir, 'supervisor.py'));
-    const { LD_LIBRARY_PATH } = variables;
     const supervisor = new Supervisor(
       [...prefix, this.python.executable, '-I', '-S', program],
-      LD_LIBRARY_PATH ? { LD_LIBRARY_PATH } : {},
+      this.interpreterVariables(purpose),
     );
     this.supervisors.add(supervisor);
     return supervisor;
+  }
+
+  /** The least that Python needs to start. */
+  interpreterVariables(purpose: keyof WorkerVariables = 'forScripts'): Variables {
+    const { LD_LIBRARY_PATH } = this.options.variables[purpose];
+    return LD_LIBRARY_PATH ? { LD_LIBRARY_PATH } : {};
   }
 
   run(supervisor: Supervisor, command: Command): Promise<ScriptProcess> {

@@ -87,6 +87,7 @@ export class NodeRuntime {
       ...{ settings, store, mounts, env, cache, variables, hiddenPaths },
       sandboxed: this.bwrap !== null,
       attemptsDir: this.work.attemptsDir,
+      keptDir: this.work.keptDir,
       launcher: () => this.launchers.at(-1) ?? null,
       check: () => this.check(),
       lendGpus: (gpus: number[]) => this.monitor.lend(gpus),

@@ -7,6 +7,7 @@ import { formatBytes } from '../../shared/runtime/units.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { freeBytes, RESERVED_DISK_BYTES } from '../hardware/disk.js';
 import { namesIn, removeTree } from '../inputs/folders.js';
+import { rescueUnstored } from './kept-output.js';
 import { namedProcessLives, nameWithProcess, RunLock } from './run-lock.js';
 
 const SWEEP_EVERY_MS = 5000;
@@ -30,6 +31,8 @@ export class WorkFolder {
   readonly runDir: string;
   readonly scratchDir: string;
   readonly attemptsDir: string;
+  /** Output that never reached the store. Baton deletes nothing there. */
+  readonly keptDir: string;
   private readonly runsDir: string;
   private readonly locksDir: string;
   private readonly runName = nameWithProcess();
@@ -39,6 +42,7 @@ export class WorkFolder {
 
   constructor(readonly root: string) {
     this.cacheDir = join(root, 'cache');
+    this.keptDir = join(root, 'kept');
     this.runsDir = join(root, 'runs');
     this.locksDir = join(root, 'locks');
     this.runDir = join(this.runsDir, this.runName);
@@ -128,6 +132,6 @@ export class WorkFolder {
   /** The one place where a run's folder is deleted. What cannot be deleted is left to a later sweep. */
   private async removeRun(runDir: string): Promise<void> {
     await removeTree(join(runDir, PINS));
-    await removeTree(runDir);
+    if (await rescueUnstored(join(runDir, 'attempts'), this.keptDir)) await removeTree(runDir);
   }
 }

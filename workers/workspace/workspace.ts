@@ -10,14 +10,16 @@ import { JobFailure, WorkerFault } from '../attempt/failures.js';
 import { freeBytes, RESERVED_DISK_BYTES } from '../hardware/disk.js';
 import type { CacheLease } from '../inputs/cache.js';
 import { type Dependency, fetchDependencies } from '../inputs/dependencies.js';
-import { isWithin, removeTree } from '../inputs/folders.js';
+import { isWithin } from '../inputs/folders.js';
 import { type InputContext, InputFetcher } from '../inputs/input-fetcher.js';
 import type { OutputListener, ScriptProcess } from '../process/script-process.js';
 import { attemptShares, pathInside } from './attempt-folder.js';
 import { AttemptProcesses } from './attempt-processes.js';
 import { addAutoResumeTo, withAutoResume } from './auto-resume-loading.js';
 import { checkVariableSizes, expand } from './command-line.js';
+import { backUpDatabase } from './database-backup.js';
 import { Environment } from './environment.js';
+import { OnlyCopy } from './kept-output.js';
 import type { Launcher } from './launcher.js';
 import { reservePort } from './ports.js';
 import { resumeArguments } from './resume-arguments.js';
@@ -54,6 +56,7 @@ export interface Resume {
 /** What a workspace needs of the node that it is on. */
 export interface WorkspaceHost extends Omit<InputContext, 'signal' | 'log' | 'keep'> {
   attemptsDir: string;
+  keptDir: string;
   env: NodeJS.ProcessEnv;
   variables: WorkerVariables;
   /** Null while the worker has no Python. */
@@ -72,6 +75,7 @@ export class Workspace {
   readonly commitFile: string;
   readonly saveFile: string;
   readonly outputDirSeenByScript: string;
+  readonly onlyCopy: OnlyCopy;
   private readonly folder: string;
   private readonly scriptFile: string;
   private readonly releases: (() => void)[] = [];
@@ -84,6 +88,7 @@ export class Workspace {
     private readonly job: WorkspaceJob,
   ) {
     this.folder = join(host.attemptsDir, `${job.jobId}-${job.fence}`);
+    this.onlyCopy = new OnlyCopy(this.folder, host.keptDir);
     this.jobDir = join(this.folder, 'job');
     this.outputDir = resolve(this.jobDir, job.spec.output_dir);
     this.spoolDir = join(this.folder, 'spool');
@@ -165,11 +170,20 @@ export class Workspace {
     });
   }
 
+  get python(): string {
+    const { version, executable } = this.prepared.processes.launcher.python;
+    return `Python ${version.split(' ')[0]} at ${executable}`;
+  }
+
+  backUpDatabase(pathInOutput: string): Promise<string | null> {
+    return backUpDatabase(this.prepared.processes, join(this.outputDir, pathInOutput));
+  }
+
   /** Never throws. */
   async remove(): Promise<void> {
     await this.opened?.processes.close();
     for (const release of this.releases.splice(0)) release();
-    await removeTree(this.folder);
+    await this.onlyCopy.dispose();
   }
 
   private get inputs(): InputContext {

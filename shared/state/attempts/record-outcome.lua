@@ -2,6 +2,7 @@
 -- args: job_id, fence, outcome, facts, checkpoint?, number?
 -- results: done {snapshot} | fenced | unknown
 --@include attempt-facts
+--@include checkpoint-order
 
 if not reached('history') then return reply('rebuilding') end
 
@@ -26,6 +27,7 @@ if closing then
 else
   -- A worker can know of a stop that Redis has since forgotten.
   if outcome.kind == 'stopped' then outcome = { kind = 'released', reason = 'its script was stopped' } end
+  if outcome.fall_back_to then resumeNextFrom(job, outcome.fall_back_to) end
   changes.outcome, changes.run_deadline = cjson.encode(outcome), false
   updateJob(job, changes)
   -- If the result event is lost, the sweep settles the outcome.

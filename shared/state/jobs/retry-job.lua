@@ -2,6 +2,7 @@
 -- args: job_id, round, operation, checkpoint_id?
 -- results: done | wrong_state {state} | dependency_failed {error} | no_checkpoint | not_resumable | gone
 --@include graph
+--@include checkpoint-order
 
 if not reached('ready') then return reply('rebuilding') end
 
@@ -15,16 +16,8 @@ end
 local inherited = surveyDependencies(job)
 if inherited then return reply('dependency_failed', { error = inherited }) end
 
-if args.checkpoint_id then
-  local list, chosen = key('job', job.job_id, 'checkpoints'), nil
-  for _, checkpoint in ipairs(call('LRANGE', list, 0, -1)) do
-    if cjson.decode(checkpoint).id == args.checkpoint_id then chosen = checkpoint end
-  end
-  if not chosen then return reply('no_checkpoint') end
-  if not cjson.decode(chosen).resumable then return reply('not_resumable') end
-  call('LREM', list, 1, chosen)
-  call('LPUSH', list, chosen)
-end
+local refusal = args.checkpoint_id and resumeNextFrom(job, args.checkpoint_id)
+if refusal then return reply(refusal) end
 
 updateJob(job, {
   state = 'QUEUED', round = args.round + 1, operation = args.operation, queued_at = now, blocked = isBlocked(job),

@@ -1,7 +1,7 @@
 --@include attempts
 -- What a worker records about its own attempt.
 
-local COPIED_FACTS = { 'resumed_from', 'resumed_saved_at', 'resume', 'resume_warning', 'checkpoint_problem' }
+local COPIED_FACTS = { 'python', 'resumed_from', 'resumed_saved_at', 'resume', 'resume_warning', 'checkpoint_problem' }
 
 local function markIgnored(job, attempt)
   local list = key('job', job.job_id, 'checkpoints')
@@ -51,15 +51,22 @@ local function dateSave(attempt, checkpoint)
   end
 end
 
--- The `room` newest resumable checkpoints; and beside them, any that a script ignored or may be ignoring.
-local function checkpointsToKeep(job, attempt, room)
-  local kept = {}
+-- The newest resumable checkpoints that there is room for beside `latest`. Also any that a script ignored or may be
+-- ignoring, and the one to fall back on from a save that is in doubt.
+local function checkpointsToKeep(job, attempt, latest)
+  local kept, room = {}, tonumber(job.keep_checkpoints) - (latest.resumable and 1 or 0)
+  local current, doubt = latest.resumable, latest.doubt
   for _, json in ipairs(call('LRANGE', key('job', job.job_id, 'checkpoints'), 0, -1)) do
     local earlier = cjson.decode(json)
-    local inDoubt = earlier.id == attempt.resumed_from and attempt.resume ~= 'loaded'
-    if earlier.resumable and (room > 0 or earlier.ignored_by or inDoubt) then
-      table.insert(kept, json)
-      room = room - 1
+    if earlier.resumable then
+      if not current then current, doubt = true, earlier.doubt end
+      local mayBeIgnored = earlier.id == attempt.resumed_from and attempt.resume ~= 'loaded'
+      local isFallback = doubt and earlier.doubt ~= doubt
+      if isFallback then doubt = nil end
+      if room > 0 or earlier.ignored_by or mayBeIgnored or isFallback then
+        table.insert(kept, json)
+        room = room - 1
+      end
     end
   end
   return kept
@@ -74,8 +81,7 @@ local function addCheckpoint(job, attempt, checkpoint, number, completes)
   checkpoint.created_at = nextRevision(job)
   dateSave(attempt, checkpoint)
 
-  local room = tonumber(job.keep_checkpoints) - (checkpoint.resumable and 1 or 0)
-  local kept = completes and {} or checkpointsToKeep(job, attempt, room)
+  local kept = completes and {} or checkpointsToKeep(job, attempt, checkpoint)
   call('DEL', list)
   call('RPUSH', list, cjson.encode(checkpoint), unpack(kept))
   scheduleCleanUp(job.job_id)
