@@ -12,13 +12,14 @@ import { frameworksPython } from './python.js';
 
 const PATIENCE_MS = 600_000;
 
-/** The first attempt trains until it is told to stop; the second goes on from its save for five steps. */
+/** The first attempt trains until it is told to stop, and needs its loaders to save. The second goes on for five steps. */
 const TRAIN = `
 import os, signal, sys, time
 import torch, torch.distributed as dist
 
 stop = torch.zeros(1)
 signal.signal(signal.SIGTERM, lambda *_: stop.fill_(1))
+batches = iter(torch.utils.data.DataLoader(range(10**6), num_workers=2))
 dist.init_process_group("gloo")
 path, resumed = os.path.join(sys.argv[1], "state.pt"), "--resume" in sys.argv
 state = torch.load(path) if resumed else {"step": 0, "total": torch.zeros(1)}
@@ -33,6 +34,8 @@ while state["step"] != last:
     if both[1]:
         break
     time.sleep(0.05)
+for _ in range(10):
+    next(batches)
 if dist.get_rank() == 0:
     torch.save(state, path)
     print("saved", state["step"], int(state["total"]))

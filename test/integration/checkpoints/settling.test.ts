@@ -138,14 +138,13 @@ save('last.pt', 'new')`);
   it('stops waiting for a file that stays open, and names it', async () => {
     const rig = await run(
       `
-import sqlite3
-db = sqlite3.connect('study.db', isolation_level=None)
-db.execute('create table trials (n)')
+shelf = open('replay.h5', 'wb', buffering=0)
+shelf.write(bytes(100))
 save('model.pt', 1)`,
       { checkpoint_interval_seconds: 1 },
     );
-    await rig.untilProblem(/"study.db" is open for writing/);
-    expect((await rig.untilCommit(1)).warnings).toEqual([expect.stringContaining('"study.db" stays open')]);
+    await rig.untilProblem(/"replay.h5" is open for writing/);
+    expect((await rig.untilCommit(1)).warnings).toEqual([expect.stringContaining('"replay.h5" stays open')]);
     await rig.finish('killed');
   });
 

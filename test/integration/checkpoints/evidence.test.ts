@@ -1,0 +1,93 @@
+import { describe, expect, it, vi } from 'vitest';
+import { onLinux } from '../../support/abilities.js';
+import { directoryStore, Rig, type RigOptions } from '../../support/checkpoint-rig.js';
+
+vi.setConfig({ maxConcurrency: 12 });
+const { store } = await directoryStore();
+const run = (source: string, options?: RigOptions) => new Rig(store, options).run(source);
+
+const WHOLE = `
+import io, json, pickle, zipfile
+def zipped(step):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, 'w') as archive: archive.writestr('data', str(step) * 1000)
+    return buffer.getvalue()
+def pickled(step): return pickle.dumps(str(step) * 1000)
+def as_json(step): return json.dumps([step] * 1000).encode()
+`;
+
+describe.runIf(onLinux()).concurrent('what the files show', () => {
+  it.each(['zipped', 'pickled', 'as_json'])(
+    'a closed file that is cut short is waited for, and named (%s)',
+    async (encode) => {
+      const rig = await run(
+        `${WHOLE}
+save('state', ${encode}(1)); commit()
+save('state', ${encode}(2)[:500])
+wait_for('mend')
+save('state', ${encode}(3))`,
+        { checkpoint_interval_seconds: 1 },
+      );
+      await rig.untilProblem(/"state" is cut short/);
+      expect(rig.commits).toHaveLength(1);
+      rig.release('mend');
+      expect((await rig.untilCommit(2)).bytes).toBe(rig.commits[0]?.bytes);
+      await rig.finish('killed');
+    },
+  );
+
+  it('a file that only begins like JSON holds nothing up', async () => {
+    const rig = await run(`save('state', '[section]\\nstep = 1')`);
+    expect((await rig.untilCommit(1)).warnings).toEqual([]);
+    await rig.finish('killed');
+  });
+
+  it('a file that is left cut short gives way to later saves, and keeps its last whole copy', async () => {
+    const rig = await run(`${WHOLE}
+save('best.pt', zipped(1)); commit()
+save('best.pt', zipped(2)[:500])
+for step in range(1000): save('last.pt', zipped(step)); time.sleep(0.5)`);
+    const later = await rig.untilCommit(2);
+    const [before, after] = [await rig.filesOf(await rig.untilCommit(1)), await rig.filesOf(later)];
+    expect(after).toEqual({ 'best.pt': before['best.pt'], 'last.pt': expect.any(String) });
+    expect(later.warnings).toEqual([expect.stringMatching(/"best.pt" is cut short.*last whole copy/)]);
+    await rig.finish('killed');
+  });
+
+  it.each([0.1, 1])('metrics rewritten every %s s neither hold up nor end a save', async (every) => {
+    const rig = await run(`
+import json, threading
+def report():
+    while True:
+        with open('metrics.json', 'w') as file: json.dump({'losses': [time.time()] * 2000}, file)
+        time.sleep(${every})
+threading.Thread(target=report, daemon=True).start()
+for step in range(1000):
+    save('model.pt', step); time.sleep(1.2)
+    save('optim.pt', step); time.sleep(3)`);
+    await rig.untilCommit(2);
+    await rig.finish('killed');
+    for (const commit of rig.commits) {
+      const files = await rig.filesOf(commit);
+      expect(Object.keys(files).sort()).toEqual(['metrics.json', 'model.pt', 'optim.pt']);
+      expect(files['optim.pt']).toBe(files['model.pt']);
+      expect(JSON.parse(files['metrics.json'] ?? '').losses).toHaveLength(2000);
+    }
+  });
+
+  it.each(['epoch=#-step=#00.ckpt', 'round-#'])('a folder named %s must have all its files', async (name) => {
+    const rig = await run(
+      `
+def part(step, file): save('${name}'.replace('#', str(step)) + '/' + file, step)
+part(1, 'model.pt'); part(1, 'optim.pt'); commit()
+part(2, 'model.pt')
+wait_for('rest')
+part(2, 'optim.pt')`,
+      { checkpoint_interval_seconds: 1 },
+    );
+    await rig.untilProblem(/looks unfinished/);
+    rig.release('rest');
+    expect((await rig.untilCommit(2)).files).toBe(4);
+    await rig.finish('killed');
+  });
+});
