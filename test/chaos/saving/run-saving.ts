@@ -78,8 +78,15 @@ async function runGeneration(
   const begun = new Map(jobs.map((job) => [job, job.entries().length]));
   const stuck = () => jobs.filter((job) => !job.hasAdvancedPast(begun.get(job) ?? 0));
   const haveAdvanced = () => tend(cluster, stuck()).then(() => stuck().length === 0);
-  await until(haveAdvanced, 'new checkpoints', PATIENCE_MS).catch((error) => {
-    for (const job of stuck()) job.complain(`its checkpoints do not advance: ${error}`);
+  await until(haveAdvanced, 'new checkpoints', PATIENCE_MS).catch(async (error) => {
+    for (const job of stuck()) {
+      const [{ checkpoint_problem }, [newest]] = [
+        await cluster.job(job.id),
+        await cluster.checkpoints(job.id),
+      ];
+      const seen = JSON.stringify({ checkpoint_problem, newest });
+      job.complain(`its checkpoints do not advance: ${error}\n${seen}`);
+    }
   });
   await tend(cluster, jobs);
   writeFileSync(join(folder, 'finish'), '');
