@@ -26,11 +26,16 @@ function isLeftOver(job: JobSnapshot, { key }: PartialUpload): boolean {
   return isLate || isGarbage(job, key, new Set());
 }
 
+/** The next attempt may begin before the clean-up of the last. Its first checkpoint ends the search. */
+function mayHaveBeenCutOff({ state, hold, attempts, checkpoints, epoch }: JobSnapshot): boolean {
+  if (hold === 'active') return attempts.length > 1 && checkpoints[0]?.epoch !== epoch;
+  return state !== 'COMPLETED' || attempts.length > 1;
+}
+
 /** Aborts the uploads that a job's attempts will never finish. `job` is undefined if it was purged. */
 export function abortUploadsOf(deps: Deps, jobId: string, job: JobSnapshot | undefined): Promise<void> {
   const { redis, store } = deps;
-  const ranUndisturbed = job?.state === 'COMPLETED' && job.attempts.length === 1;
-  const mayScanBucket = job?.hold !== 'active' && !ranUndisturbed;
+  const mayScanBucket = !job || mayHaveBeenCutOff(job);
   return unlessRefused(deps, async () => {
     for await (const upload of store.listPartial(layout.dataOf(jobId), { mayScanBucket })) {
       // Read after the listing, so that the state accounts for the upload.
