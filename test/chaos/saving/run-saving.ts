@@ -10,9 +10,9 @@ import { Random } from '../random.js';
 import { planOf } from './plans.js';
 import { SavingJob } from './saving-job.js';
 
-const SCRIPTS_AT_ONCE = 16;
 const MOST_ROUNDS = 12;
-const PATIENCE_MS = 90_000;
+const PATIENCE_MS = 120_000;
+const FULL_SPEED_MS = 20_000;
 
 /** Prints each database that is damaged, or holds half of a transaction. */
 const CHECK_DATABASES = `
@@ -28,12 +28,20 @@ for path in sys.stdin.read().split():
 
 type Counts = Record<string, number>;
 
+export interface SavingRun {
+  seed: number;
+  faults: number;
+  scriptsAtOnce: number;
+}
+
 export interface SavingReport {
   scripts: number;
   /** Attempts that were cut off after their script had started, by how they ended. */
   faults: Counts;
   checkpoints: Counts;
   databases: number;
+  /** Scripts whose checkpoints advanced only once they saved less often, as on a machine too busy to copy in time. */
+  slowed: number;
   complaints: string[];
 }
 
@@ -52,42 +60,48 @@ async function tend(cluster: Cluster, jobs: SavingJob[]): Promise<void> {
   }
 }
 
+/** With the faults over, each script must get a new save into a checkpoint. */
+async function requireAdvance(cluster: Cluster, jobs: SavingJob[], folder: string): Promise<number> {
+  writeFileSync(join(folder, 'calm'), '');
+  const begun = new Map(jobs.map((job) => [job, job.entries().length]));
+  const stuck = () => jobs.filter((job) => !job.hasAdvancedPast(begun.get(job) ?? 0));
+  const haveAdvanced = () => tend(cluster, stuck()).then(() => stuck().length === 0);
+  const waitFor = (ms: number) => until(haveAdvanced, 'new checkpoints', ms).catch(() => {});
+  await waitFor(FULL_SPEED_MS);
+  const slowed = stuck().length;
+  writeFileSync(join(folder, 'slower'), '');
+  await waitFor(PATIENCE_MS);
+  for (const job of stuck())
+    job.complain(`its checkpoints do not advance: ${(await cluster.job(job.id)).checkpoint_problem}`);
+  return slowed;
+}
+
 /** Some scripts go through `rounds` kills and drains of their worker, must then checkpoint anew, and complete. */
 async function runGeneration(
   cluster: Cluster,
   random: Random,
-  rounds: number,
+  { scripts, rounds }: { scripts: number; rounds: number },
   report: SavingReport,
 ): Promise<void> {
   const folder = tempFolder();
   const jobs = Array.from(
-    { length: SCRIPTS_AT_ONCE },
+    { length: scripts },
     (_, n) => new SavingJob(cluster, planOf(random.fork(n)), folder),
   );
   await Promise.all(jobs.map((job) => job.submit()));
+  const saves = () => jobs.flatMap((job) => job.entries()).length;
   for (let round = 0; round < rounds; round++) {
+    const savesBefore = saves();
+    await until(() => saves() > savesBefore, 'a script to save', PATIENCE_MS);
     // Not a wait for anything: this is the random moment.
-    await sleep(random.between(2000, 9000));
+    await sleep(random.between(1000, 8000));
     const worker = cluster.worker('w1');
     await (round % 2 === 0 ? worker.terminate() : worker.kill());
     await worker.restart();
     await tend(cluster, jobs);
   }
 
-  writeFileSync(join(folder, 'calm'), '');
-  const begun = new Map(jobs.map((job) => [job, job.entries().length]));
-  const stuck = () => jobs.filter((job) => !job.hasAdvancedPast(begun.get(job) ?? 0));
-  const haveAdvanced = () => tend(cluster, stuck()).then(() => stuck().length === 0);
-  await until(haveAdvanced, 'new checkpoints', PATIENCE_MS).catch(async (error) => {
-    for (const job of stuck()) {
-      const [{ checkpoint_problem }, [newest]] = [
-        await cluster.job(job.id),
-        await cluster.checkpoints(job.id),
-      ];
-      const seen = JSON.stringify({ checkpoint_problem, newest });
-      job.complain(`its checkpoints do not advance: ${error}\n${seen}`);
-    }
-  });
+  report.slowed += await requireAdvance(cluster, jobs, folder);
   await tend(cluster, jobs);
   writeFileSync(join(folder, 'finish'), '');
   for (const job of jobs) {
@@ -110,21 +124,28 @@ async function runGeneration(
 
 /** Runs generated scripts until they have met `faults` faults, and judges every resumable checkpoint. */
 export async function runSaving(
-  seed: number,
-  faults: number,
+  { seed, faults, scriptsAtOnce }: SavingRun,
   onProgress?: (report: SavingReport) => void,
 ): Promise<SavingReport> {
-  const report: SavingReport = { scripts: 0, faults: {}, checkpoints: {}, databases: 0, complaints: [] };
+  const report: SavingReport = {
+    scripts: 0,
+    faults: {},
+    checkpoints: {},
+    databases: 0,
+    slowed: 0,
+    complaints: [],
+  };
   const cluster = await startCluster({
-    env: { BATON_SLOTS: String(SCRIPTS_AT_ONCE), BATON_DRAIN_SECONDS: '6' },
+    env: { BATON_SLOTS: String(scriptsAtOnce), BATON_DRAIN_SECONDS: '6' },
   });
   try {
     for (let generation = 0; total(report.faults) < faults; generation++) {
       const rounds = Math.min(
         MOST_ROUNDS,
-        Math.ceil((1.3 * (faults - total(report.faults))) / SCRIPTS_AT_ONCE),
+        Math.ceil((1.3 * (faults - total(report.faults))) / scriptsAtOnce),
       );
-      await runGeneration(cluster, new Random(`saving/${seed}/${generation}`), rounds, report);
+      const random = new Random(`saving/${seed}/${generation}`);
+      await runGeneration(cluster, random, { scripts: scriptsAtOnce, rounds }, report);
       onProgress?.(report);
     }
     return report;

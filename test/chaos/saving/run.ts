@@ -16,7 +16,7 @@ const { seed, faults } = new Command('npm run chaos:saving --')
 
 console.log(`seed ${seed}`);
 let shown = 0;
-const { complaints } = await runSaving(seed, faults, ({ complaints, ...counts }) => {
+const { complaints } = await runSaving({ seed, faults, scriptsAtOnce: 16 }, ({ complaints, ...counts }) => {
   for (const complaint of complaints.slice(shown)) console.log(complaint);
   shown = complaints.length;
   console.log(JSON.stringify(counts));

@@ -30,6 +30,10 @@ def note(**entry):
         ledger.write(json.dumps({"epoch": epoch, **entry}) + "\n")
 
 
+def is_told(order):
+    return os.path.exists(os.path.join(plan["orders"], order))
+
+
 def sha256(data):
     return hashlib.sha256(data).hexdigest()
 
@@ -197,20 +201,23 @@ def main():
     threads = [threading.Thread(target=chore, daemon=True) for name, chore in chores.items() if plan[name]]
     for thread in threads:
         thread.start()
-    is_stormy = not os.path.exists(plan["calm"])
+    is_stormy = not is_told("calm")
     if is_stormy and chance.random() < 0.3:
-        killer = threading.Timer(chance.uniform(0, 8), lambda: os.path.exists(plan["calm"]) or os.killpg(0, 9))
+        killer = threading.Timer(chance.uniform(0, 8), lambda: is_told("calm") or os.killpg(0, 9))
         killer.daemon = True
         killer.start()
     train(chance.uniform(0, plan["gap"]))
-    while not os.path.exists(plan["finish"]):
+    while not is_told("finish"):
         step += 1
         is_last = asked_to_stop
-        crashes = not os.path.exists(plan["calm"]) and chance.random() < 0.03
+        crashes = not is_told("calm") and chance.random() < 0.03
         save(step, fails=crashes or (is_last and plan["handler"] == "fails"))
         if is_last:
             sys.exit(143 if plan["handler"] == "saves, then exits with 143" else 0)
         train(plan["gap"])
+        for _ in range(100):
+            if is_told("slower") and not is_told("finish"):
+                train(0.1)
     finished.set()
     for thread in threads:
         thread.join()

@@ -60,9 +60,9 @@ export class SavingJob {
     const { plan, ledger, folder } = this;
     this.id = await this.api.submit({
       training_script: SAVER,
-      training_config_json: { ...plan, ledger, calm: join(folder, 'calm'), finish: join(folder, 'finish') },
+      training_config_json: { ...plan, ledger, orders: folder },
       checkpoint_mode: plan.commits ? 'explicit' : 'auto',
-      checkpoint_interval_seconds: plan.mapping ? 10 : 300,
+      checkpoint_interval_seconds: plan.mapping ? 10 : 60,
       checkpoint_exclude: ['*.skip'],
       keep_checkpoints: 100,
       max_worker_losses: 50,

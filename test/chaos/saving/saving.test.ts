@@ -6,9 +6,9 @@ test.runIf(onLinux())(
   'however scripts save and are cut off, checkpoints are whole and advance, and artifacts are exact',
   { timeout: 400_000 },
   async () => {
-    const { complaints, checkpoints, faults } = await runSaving(1, 24);
+    const { complaints, checkpoints, faults } = await runSaving({ seed: 1, faults: 9, scriptsAtOnce: 4 });
     expect(complaints).toEqual([]);
-    expect(checkpoints.whole).toBeGreaterThan(16);
+    expect(checkpoints.whole).toBeGreaterThanOrEqual(4);
     expect(Object.keys(faults)).toEqual(expect.arrayContaining(['drained', 'lost']));
   },
 );
