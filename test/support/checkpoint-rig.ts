@@ -12,6 +12,7 @@ import type { Store } from '../../shared/storage/store.js';
 import { Checkpointer } from '../../workers/capture/checkpointer.js';
 import type { CheckpointerOptions } from '../../workers/capture/options.js';
 import { type Restored, restoreNewestIntact } from '../../workers/capture/resume.js';
+import type { UploadQueue } from '../../workers/capture/upload-queue.js';
 import type { OpenFile } from '../../workers/process/script-process.js';
 import { tempFolder } from './temp-folder.js';
 import { TestProcess } from './test-process.js';
@@ -99,6 +100,7 @@ export class Rig {
   problem: string | null = null;
   restored: Restored | null = null;
   checkpointer!: Checkpointer;
+  uploads!: UploadQueue;
   script!: TestProcess;
 
   constructor(
@@ -133,7 +135,7 @@ export class Rig {
       },
       warn: (text) => this.warnings.push(text),
     });
-    await this.checkpointer.prepare();
+    this.uploads = (await this.checkpointer.prepare()).uploads;
     return this;
   }
 

@@ -1,10 +1,12 @@
 import { existsSync, readdirSync, rmdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, vi } from 'vitest';
+import { pause } from '../../../shared/runtime/waiting.js';
 import { type Store, StoreAway, StoreRefused } from '../../../shared/storage/store.js';
 import { onLinux } from '../../support/abilities.js';
 import { directoryStore, Rig, type RigOptions, wrapStore } from '../../support/checkpoint-rig.js';
 import { tempFolder } from '../../support/temp-folder.js';
+import { until } from '../../support/until.js';
 
 vi.setConfig({ maxConcurrency: 10 });
 const { store } = await directoryStore();
@@ -92,6 +94,30 @@ print('saved')`);
     expect(await rig.finish('killed')).toBeNull();
     expect(await rig.filesOf(await rig.untilCommit(2))).toEqual({ 'model.pt': '2' });
     expect(readdirSync(rig.spoolDir)).toEqual([]);
+  });
+
+  it.each([
+    [1, 1],
+    [Number.POSITIVE_INFINITY, 0],
+  ])('with %s ms left for a newer save, lets %i nearly finished upload commit', async (leftMs, commits) => {
+    const [sent, answered] = [new AbortController(), new AbortController()];
+    const put: Store['put'] = async (key, body, options) => {
+      const stored = await store.put(key, body, options);
+      sent.abort();
+      await pause(60_000, AbortSignal.any([answered.signal, options?.signal ?? never]));
+      options?.signal?.throwIfAborted();
+      return stored;
+    };
+    const rig = await ranToEnd(`save('model.pt', bytes(2 ** 21)); commit()`, {}, wrapStore(store, { put }));
+    await until(() => sent.signal.aborted, 'the bytes to be sent');
+    await rig.script.kill();
+    writeFileSync(join(rig.outputDir, 'model.pt'), Buffer.alloc(2 ** 22));
+    const makeWayFor = vi.spyOn(rig.uploads, 'makeWayFor');
+    const final = rig.checkpointer.finish('stopped', { leftMs });
+    await until(() => makeWayFor.mock.settledResults[0]?.type === 'fulfilled', 'the choice');
+    answered.abort();
+    expect((await final)?.bytes).toBe(2 ** 22);
+    expect(rig.commits).toHaveLength(commits);
   });
 
   it('lets a script commit on while the store is away, and then catches up', async () => {
