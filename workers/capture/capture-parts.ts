@@ -60,7 +60,7 @@ export async function describeSave(
     doubt: save ? own : (uploads.doubt ?? own),
     warnings: doubt
       ? [
-          `Its save may not be whole, since ${doubt}. The checkpoint before is kept to fall back on.`,
+          `Its save may not be whole, since ${doubt}. Any checkpoint before it is kept to fall back on.`,
           ...warnings,
         ]
       : warnings,
