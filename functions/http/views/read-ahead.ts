@@ -1,7 +1,7 @@
 import { KIB, MIB } from '../../../shared/runtime/units.js';
 
 const SHARED_BYTES = 32 * MIB;
-const READ_BYTES = { least: 32 * KIB, first: 128 * KIB, most: MIB };
+const READ_BYTES = { least: 32 * KIB, most: MIB };
 const NOTHING = Buffer.alloc(0);
 
 /**
@@ -14,7 +14,7 @@ export class ReadAhead {
   private static heldBytes = 0;
 
   /** How much to fetch next. It grows while the client takes all that is fetched, and shrinks when some is lost. */
-  wanted = READ_BYTES.first;
+  wanted = READ_BYTES.least;
   /** What is left. It may be emptied at any `await`, and must then be fetched again. */
   bytes: Buffer = NOTHING;
 
