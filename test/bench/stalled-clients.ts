@@ -73,10 +73,14 @@ export function stalledFollowers() {
     const redis = connectRedis(cluster.redis.url, settings, createLogger('bench', settings));
     await untilConnected(redis);
     const [notices, store] = [new Notices(redis), await openStore(cluster.storeUrl, settings)];
+    let workers = 0;
     for (const [place, chunks] of Object.entries(CHUNKS_IN)) {
       for (const [kind, chunk] of Object.entries(CHUNKS)) {
+        const worker = await new SimulatedWorker(redis, `w${++workers}`).join(notices);
         const id = await cluster.submit('pass');
-        const append = await startLog(redis, await new SimulatedWorker(redis, `for-${id}`).join(notices));
+        const append = await startLog(redis, worker);
+        // Its lease then outlasts the benchmark.
+        await worker.beat();
         for (let count = 1; count <= chunks; count++) {
           await append(chunk);
           if (place.includes('store') && count % 4 === 0) await storeLogTail({ redis, store }, id);
