@@ -17,6 +17,7 @@ test.for([
   [413, 'jobs[1] is larger than 2 MiB', batchOf(`{},{"command":[${many('1', 1_100_000)}]}`)],
   [413, 'jobs[0] is larger than 2 MiB', batchOf(`{"env":{${many('"a":1', 800_000)}}}`)],
   [413, 'apart from its jobs, is larger', `{"jobs":{"a":[${many('1', 1_100_000)}]}}`],
+  [413, 'apart from its jobs, is larger', `{${many(`"a":[${many('1', 9000)}]`, 130)}}`],
   [400, 'apart from its jobs, has more objects', `[${many('{}', 70_000)}]`],
   [400, 'jobs[0] has more objects and lists', batchOf(configOf(70_000))],
   [400, 'nested more than', batchOf('['.repeat(100))],

@@ -47,7 +47,11 @@ export function outlineJson(
     } else if (character === '{' || character === '[') {
       if (++depth > maxDepth)
         throw badRequest(`${what} is nested more than ${maxDepth} deep (BATON_MAX_JSON_DEPTH).`);
-      if (depth === ENTRY_DEPTH - 1) [list, commas] = [character === '[' ? at : -1, 0];
+      if (depth === ENTRY_DEPTH - 1) {
+        // Only the last list is exempt, or many short ones could make up a huge body.
+        rest.leastBytes += 2 * commas;
+        [list, commas] = [character === '[' ? at : -1, 0];
+      }
       if (isInList) {
         entry = { list, start: at, end: text.length, leastBytes: 0, containers: 0 };
         if (entries.push(entry) > apart.most) throw apart.tooMany();
