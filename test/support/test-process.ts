@@ -47,8 +47,10 @@ export class TestProcess {
         this.output += error.message;
       });
       this.child.once('close', (code, signal) => resolve({ code, signal }));
-      // A descendant may keep the pipes open.
-      this.child.once('exit', (code, signal) => setTimeout(resolve, 2000, { code, signal }).unref());
+      // A descendant may keep the pipes open. After a busy spell, timers run before the pipes are read.
+      this.child.once('exit', (code, signal) =>
+        setTimeout(() => setImmediate(resolve, { code, signal }), 2000).unref(),
+      );
     }).finally(() => {
       this.running = false;
     });
