@@ -4,9 +4,11 @@ import { SlowFilesFirst } from './test/support/slow-files-first.js';
 
 export default defineConfig(({ mode }) => ({
   test: {
-    // The install check needs the package registries, so it runs on its own.
+    // These two need the package registries, so each runs on its own.
     include: [
-      mode === 'install' ? 'test/install/*.test.ts' : 'test/{unit,integration,releases,chaos}/**/*.test.ts',
+      ['install', 'releases'].includes(mode)
+        ? `test/${mode}/*.test.ts`
+        : 'test/{unit,integration,chaos}/**/*.test.ts',
     ],
     globalSetup: 'test/support/global-setup.ts',
     setupFiles: 'test/support/output-on-failure.ts',
