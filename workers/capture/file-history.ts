@@ -22,13 +22,14 @@ export class FileHistory {
   add(found: Found, { format, lacksEnd }: Inspection): boolean {
     const series = seriesOf(found.path);
     const last = this.versions.get(series)?.found;
-    if (isTemporary(found.path) || (last?.mtimeUs === found.mtimeUs && last.ino === found.ino)) return false;
-    if (last && likelihoodOfSave(found.path) >= LIKELY) this.noteRunFolders(last.path, found.path);
+    if (isTemporary(found.path)) return false;
+    const isNew = last?.mtimeUs !== found.mtimeUs || last.ino !== found.ino;
+    if (isNew && last && likelihoodOfSave(found.path) >= LIKELY) this.noteRunFolders(last.path, found.path);
     this.versions.delete(series);
     this.versions.set(series, { found, format: lacksEnd ? 'text' : format });
     const [oldest = ''] = this.versions.keys();
     if (this.versions.size > SERIES_REMEMBERED) this.versions.delete(oldest);
-    return true;
+    return isNew;
   }
 
   sizeOf(path: string): number {

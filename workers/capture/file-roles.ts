@@ -1,4 +1,4 @@
-import type { Found, Listing } from '../../shared/checkpoint/listing.js';
+import { type Found, type Listing, look } from '../../shared/checkpoint/listing.js';
 import { forEachSliced } from '../../shared/runtime/loops.js';
 import type { OpenFile } from '../process/script-process.js';
 import type { Changes } from './changes.js';
@@ -164,7 +164,10 @@ export class FileRoles {
       return inspection.format;
     }
     this.unfinished.files.delete(path);
-    return !this.isIncidental(path) && this.history.add(found, inspection) ? inspection.format : undefined;
+    if (this.isIncidental(path)) return undefined;
+    // It may have been finished since it was listed, and the next look must not take that for one more version.
+    const { mtimeUs } = (await look(this.folder, path)) ?? found;
+    return this.history.add({ ...found, mtimeUs }, inspection) ? inspection.format : undefined;
   }
 
   private forget(path: string): void {

@@ -3,7 +3,7 @@ import { MIB } from '../../shared/runtime/units.js';
 import type { Format } from './file-formats.js';
 import { saveFolderOf } from './latest-save.js';
 import { likelihoodOfSave, looksLikeModel, UNLIKELY, WEIGHTS } from './save-names.js';
-import { seriesOf } from './series.js';
+import { partPlayedBy, seriesOf } from './series.js';
 
 const LARGEST_PROGRESS_BYTES = 4 * MIB;
 const REPORT_FORMATS: Format[] = ['text', 'json', 'sqlite'];
@@ -18,13 +18,25 @@ function standingOf({ path, size }: Found, format: Format): number {
   return isReport ? likelihood : WEIGHTS;
 }
 
-/** Finds the small files that are written twice in a row, with no save of a file of higher standing between. */
+/** A series that may be progress, since the save last began anew. */
+interface Candidate {
+  standing: number;
+  writes: number;
+  /** What has happened meanwhile to files of higher standing. */
+  seen: Set<string>;
+  isFollowed: boolean;
+}
+
+/**
+ * Finds the small files that are written more often than the save: twice with no file of higher standing between,
+ * or three times before any such file comes again.
+ */
 export class ProgressFiles {
   /** The number of series that are progress. It never falls. */
   count = 0;
   private highest = UNLIKELY;
-  /** Series with their standing: written once since the last save, twice, and twice as the next look confirmed. */
-  private readonly once = new Map<string, number>();
+  private readonly candidates = new Map<string, Candidate>();
+  /** Series with their standing: written twice in a row, and known to be written more often. */
   private readonly twice = new Map<string, number>();
   private readonly restless = new Map<string, number>();
 
@@ -39,22 +51,36 @@ export class ProgressFiles {
 
   /** Takes what one look found: the files that were begun, and those that were finished. */
   noteLook(begun: [Found, Format][], finished: [Found, Format][]): void {
-    const all = [...begun, ...finished];
-    const standing = Math.max(UNLIKELY, ...all.map((file) => standingOf(...file)));
-    this.highest = Math.max(this.highest, standing);
+    const events = [...begun, ...finished].map(([found, format], at) => ({
+      name: `${at < begun.length ? 'began' : 'finished'} ${partPlayedBy(found.path)}`,
+      standing: standingOf(found, format),
+      mtimeUs: found.mtimeUs,
+    }));
+    const above = (standing: number): typeof events => events.filter((event) => event.standing > standing);
+    this.highest = Math.max(this.highest, ...events.map(({ standing }) => standing));
     // A listing can miss a file that was written just before another, so the look after it has the last word.
-    for (const [series, own] of this.twice) if (own >= standing) this.restless.set(series, own);
+    for (const [series, own] of this.twice) if (above(own).length === 0) this.restless.set(series, own);
     this.twice.clear();
-    for (const [series, own] of this.once)
-      if (own < standing || this.once.size > SERIES_FOLLOWED) this.once.delete(series);
-    const writtenBefore = new Set(this.once.keys());
-    for (const [found, format] of finished) {
-      const [series, own] = [seriesOf(found.path), standingOf(found, format)];
-      if (own === WEIGHTS || found.size > LARGEST_PROGRESS_BYTES) continue;
-      const wasFollowed = all.some(
-        (other) => other[0].mtimeUs >= found.mtimeUs && standingOf(...other) > own,
-      );
-      if (!wasFollowed) (writtenBefore.has(series) ? this.twice : this.once).set(series, own);
+    for (const [series, candidate] of this.candidates) {
+      const names = above(candidate.standing).map(({ name }) => name);
+      if (names.some((name) => candidate.seen.has(name)) || this.candidates.size > SERIES_FOLLOWED)
+        this.candidates.delete(series);
+      for (const name of names) candidate.seen.add(name);
+      candidate.isFollowed ||= names.length > 0;
+    }
+    for (const [series, [found, format]] of new Map(finished.map((file) => [seriesOf(file[0].path), file]))) {
+      const standing = standingOf(found, format);
+      if (standing === WEIGHTS || found.size > LARGEST_PROGRESS_BYTES) continue;
+      const before = this.candidates.get(series);
+      const writes = (before?.writes ?? 0) + 1;
+      if (writes >= 3) this.restless.set(series, standing);
+      else if (before && !before.isFollowed) this.twice.set(series, standing);
+      this.candidates.set(series, {
+        standing,
+        writes,
+        seen: before?.seen ?? new Set(above(standing).map(({ name }) => name)),
+        isFollowed: above(standing).some(({ mtimeUs }) => mtimeUs >= found.mtimeUs),
+      });
     }
     this.count = [...this.restless.values()].filter((own) => own < this.highest).length;
   }
