@@ -35,7 +35,7 @@ test.each([
   's a b s a b s a b s a b',
   'a b s a b s a b s a b s',
   'sab s a b s ab sa b sab sab',
-  'a b S  a b S  a b',
+  'a b S   a b S   a b',
 ])('a small file that every save writes once is part of it: %s', async (looks) => {
   expect(await progressAfter(looks)).toEqual([]);
 });
