@@ -10,7 +10,7 @@ import { cliStart, idle, latency, throughput } from './overhead.js';
 import { peers } from './peers.js';
 import { droppedConnection, recovery } from './recovery.js';
 import { redisRestart } from './redis-restart.js';
-import { stalledDownloads, stalledFollowers } from './stalled-clients.js';
+import { stalledFollowers } from './stalled-clients.js';
 import { largeCheckpoint, largeLog, slowdown, transfer } from './transfer.js';
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
@@ -28,7 +28,6 @@ const BENCHMARKS = {
   'large-checkpoint': largeCheckpoint,
   'large-log': largeLog,
   'stalled-followers': stalledFollowers,
-  'stalled-downloads': stalledDownloads,
   fleet,
   goodput,
   'trainer-goodput': trainerGoodput,

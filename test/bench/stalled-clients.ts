@@ -13,10 +13,9 @@ import { openStore } from '../../shared/storage/open-store.js';
 import type { Cluster } from '../support/cluster.js';
 import { SimulatedWorker } from '../support/simulated-worker.js';
 import { startLog } from '../support/written-log.js';
-import { completed, memoryMib, onCluster, report, rounded, timed } from './figures.js';
+import { memoryMib, onCluster, report, rounded, timed } from './figures.js';
 
 const FOLLOWERS = 500;
-const DOWNLOADS = 20;
 const FORMS = { text: 'follow=false', 'JSON events': 'format=json' };
 // Chunks of 256 KiB. JSON writes a control character as six bytes.
 const CHUNKS = {
@@ -102,17 +101,5 @@ export function stalledFollowers() {
     }
     notices.close();
     redis.disconnect();
-  });
-}
-
-export function stalledDownloads() {
-  return onCluster({}, async (cluster) => {
-    const script = `import os\nfor n in range(4): open(f"{os.environ['OUTPUT_DIR']}/{n}", "wb").write(os.urandom(64 << 20))`;
-    const { job_id } = await completed(cluster, await cluster.submit(script));
-    for (const format of ['tar.gz', 'zip']) {
-      const path = `/jobs/${job_id}/artifact?format=${format}`;
-      const { figure } = await stall(cluster, Array(DOWNLOADS).fill(path), path);
-      report(`${DOWNLOADS} stalled downloads of 256 MiB as ${format}`, figure);
-    }
   });
 }
