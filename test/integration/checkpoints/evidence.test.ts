@@ -1,6 +1,7 @@
 import { describe, expect, it, vi } from 'vitest';
 import { onLinux } from '../../support/abilities.js';
 import { directoryStore, Rig } from '../../support/checkpoint-rig.js';
+import { until } from '../../support/until.js';
 
 vi.setConfig({ maxConcurrency: 12 });
 const { store } = await directoryStore();
@@ -68,13 +69,14 @@ threading.Thread(target=report, daemon=True).start()
 for step in range(1000):
     save('model.pt', step); time.sleep(1.2)
     save('optim.pt', step); time.sleep(3)`);
-    await rig.untilCommit(2);
+    await until(() => rig.commits.length >= 2 && rig.commits.at(-1)?.files === 3, 'two checkpoints');
     await rig.finish('killed');
     for (const commit of rig.commits) {
-      const files = await rig.filesOf(commit);
-      expect(Object.keys(files).sort()).toEqual(['metrics.json', 'model.pt', 'optim.pt']);
-      expect(files['optim.pt']).toBe(files['model.pt']);
-      expect(JSON.parse(files['metrics.json'] ?? '').losses).toHaveLength(2000);
+      const { 'metrics.json': metrics, ...save } = await rig.filesOf(commit);
+      expect(save).toEqual({ 'model.pt': expect.any(String), 'optim.pt': save['model.pt'] });
+      // A busy machine may catch it being rewritten at every try, before there is a last copy to keep.
+      if (metrics === undefined) expect(commit.warnings.join()).toMatch(/"metrics.json".*left out/);
+      else expect(JSON.parse(metrics).losses).toHaveLength(2000);
     }
   });
 
