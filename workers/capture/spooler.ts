@@ -8,6 +8,7 @@ import { changesBetween, holdsContent } from './changes.js';
 import { changedAfter } from './commit-file.js';
 import { newestFiles } from './file-roles.js';
 import { OutputMoved, spoolSources } from './pack-sources.js';
+import { likelihoodOfSave, UNLIKELY } from './save-names.js';
 import type { WatchedScript } from './save-watcher.js';
 import { hasShrunk } from './shrunken-files.js';
 import { removeSpool } from './upload-queue.js';
@@ -26,6 +27,7 @@ interface Terms {
   mayChange: (path: string) => boolean;
   /** The script has said that its output is whole. */
   isVouchedFor: boolean;
+  halfReports?: string[];
   doubt?: string | undefined;
 }
 
@@ -60,10 +62,18 @@ export class Spooler {
     const { watcher, script, signal } = this.parts;
     await watcher.observe(script, signal, true);
     const { listing, roles } = watcher;
-    const mayChange = (path: string): boolean => roles.isIncidental(path) || this.isBesideAutoSave(path);
+    // So early in an attempt that it is not yet known as progress, a report may be caught half written.
+    const halfReports = roles
+      .unfinishedWith('save')
+      .filter(({ found, isCutShort }) => isCutShort && likelihoodOfSave(found.path) === UNLIKELY)
+      .map(({ found }) => found.path);
+    const mayChange = (path: string): boolean =>
+      roles.isIncidental(path) || halfReports.includes(path) || this.isBesideAutoSave(path);
     const later = await changedAfter(request, listing, mayChange);
     if (later) throw new OutputMoved(later.path);
-    return holdsContent(listing) ? this.spool(listing, { mayChange, isVouchedFor: true }) : undefined;
+    return holdsContent(listing)
+      ? this.spool(listing, { mayChange, isVouchedFor: true, halfReports })
+      : undefined;
   }
 
   /** auto_resume pauses the training, but not the threads that rewrite a tracker's small files. */
@@ -110,6 +120,7 @@ export class Spooler {
       if (!terms.isVouchedFor) selection.mendPassedOver();
       const isRewrittenAtWill = ({ path }: Found): boolean =>
         roles.roleOf(path) === 'progress' ||
+        terms.halfReports?.includes(path) ||
         (terms.isVouchedFor && !roles.isIncidental(path) && !roles.open.has(path) && terms.mayChange(path));
       await selection.copyProgress((await uploads.unsentAmong(listing)).filter(isRewrittenAtWill), script);
       await selection.backUpDatabases(options.backUpDatabase);

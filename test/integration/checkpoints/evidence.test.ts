@@ -58,6 +58,18 @@ for step in range(1000): save('last.pt', zipped(step)); time.sleep(0.5)`);
     await rig.finish('killed');
   });
 
+  it('a commit that catches the metrics half written takes their last whole copy', async () => {
+    const rig = await run(`
+save('metrics.json', '[1]'); save('model.pt', 1); commit(); wait_for('next')
+save('model.pt', 2)
+metrics = open('metrics.json', 'wb', buffering=0); metrics.write(b'[1,')
+commit()`);
+    await rig.untilCommit(1);
+    rig.release('next');
+    expect(await rig.filesOf(await rig.untilCommit(2))).toEqual({ 'metrics.json': '[1]', 'model.pt': '2' });
+    await rig.finish('killed');
+  });
+
   it.each([0.1, 1])('metrics rewritten every %s s neither hold up nor end a save', async (every) => {
     const rig = await run(`
 import json, threading
