@@ -1,7 +1,7 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import fc from 'fast-check';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { type Cluster, startCluster } from '../support/cluster.js';
 import { tempFolder } from '../support/temp-folder.js';
 import { TestProcess } from '../support/test-process.js';
@@ -14,6 +14,8 @@ const PATIENCE_MS = 600_000;
 const STEPS = 140 + 60 * FAULTS;
 const python = frameworksPython();
 const variables = { ...QUIET_CPU, STEPS: String(STEPS), FAULTS: String(2 * FAULTS) };
+/** Variants of other tests, for which the single fault of CI has no time. */
+const longRunTest = test.runIf(FAULTS > 1);
 
 let cluster: Cluster;
 beforeAll(async () => {
@@ -118,28 +120,29 @@ test('a Trainer that never saves, behind a shell that sets PYTHONPATH, beside a 
   expect(log).toContain("the user's sitecustomize ran");
 });
 
-test('a Trainer for each fold, which saves and resumes by itself in dated folders', async () => {
+longRunTest('a Trainer for each fold, which saves and resumes by itself in dated folders', async () => {
   const { artifact } = await expectExactResume(['python', 'folds.py']);
   expect(
     Object.keys(artifact).filter((path) => path.endsWith('/trainer_state.json')).length,
   ).toBeGreaterThanOrEqual(10);
 });
 
-test.each([
-  ['TRL', ['python', 'sft.py']],
-  ['Lightning', ['python', 'fit_lightning.py', 'lightning', '1']],
-])('%s', async (_, command) => {
-  await expectExactResume(command);
+longRunTest('TRL', async () => {
+  await expectExactResume(['python', 'sft.py']);
 });
 
-test.runIf(hasPrivateNetwork()).each([
-  ['a Trainer under torchrun', ['torchrun', '--standalone', '--nproc-per-node', '2', 'trainer.py']],
-  [
-    'pytorch_lightning, which starts a second process',
-    ['python', 'fit_lightning.py', 'pytorch_lightning', '2'],
-  ],
-])('%s', async (_, command) => {
-  await expectExactResume(command);
+test('Lightning', async () => {
+  await expectExactResume(['python', 'fit_lightning.py', 'lightning', '1']);
+});
+
+describe.runIf(hasPrivateNetwork())('in two processes', () => {
+  test('a Trainer under torchrun', async () => {
+    await expectExactResume(['torchrun', '--standalone', '--nproc-per-node', '2', 'trainer.py']);
+  });
+
+  longRunTest('pytorch_lightning, which starts the second itself', async () => {
+    await expectExactResume(['python', 'fit_lightning.py', 'pytorch_lightning', '2']);
+  });
 });
 
 test('Keras repeats at most the epoch that it was in', async () => {
