@@ -122,7 +122,11 @@ export class Spooler {
         roles.roleOf(path) === 'progress' ||
         terms.halfReports?.includes(path) ||
         (terms.isVouchedFor && !roles.isIncidental(path) && !roles.open.has(path) && terms.mayChange(path));
-      await selection.copyProgress((await uploads.unsentAmong(listing)).filter(isRewrittenAtWill), script);
+      const unsent = await uploads.unsentAmong(listing);
+      // What is copied as a part of the save must stay put, even if the next look takes it for progress.
+      const ofSave = new Set(unsent.map(({ path }) => path).filter((path) => !terms.mayChange(path)));
+      const mayChange = (path: string): boolean => !ofSave.has(path) && terms.mayChange(path);
+      await selection.copyProgress(unsent.filter(isRewrittenAtWill), script);
       await selection.backUpDatabases(options.backUpDatabase);
       await selection.compareByContent(false);
       const { written, removed } = await changesBetween(uploads.captured, selection.listing);
@@ -132,7 +136,7 @@ export class Spooler {
       await uploads.replaceWaiting(selection, async (plan) => {
         const sources = await spoolSources(selection.open, plan, spool, signal);
         await watcher.observe(script, signal, true);
-        await this.requireUnmoved(first, terms);
+        await this.requireUnmoved(first, { ...terms, mayChange });
         return { ...described, sources, spool, resumable: true, spoolMs: performance.now() - startedAt };
       });
       isQueued = true;
