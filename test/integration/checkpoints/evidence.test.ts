@@ -1,3 +1,5 @@
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, it, vi } from 'vitest';
 import { onLinux } from '../../support/abilities.js';
 import { directoryStore, Rig } from '../../support/checkpoint-rig.js';
@@ -67,6 +69,27 @@ commit()`);
     await rig.untilCommit(1);
     rig.release('next');
     expect(await rig.filesOf(await rig.untilCommit(2))).toEqual({ 'metrics.json': '[1]', 'model.pt': '2' });
+    await rig.finish('killed');
+  });
+
+  it('metrics that are rewritten during the very commit that shows them to be progress are not stored cut', async () => {
+    const rig = await run(`
+save('model.pt', 1); time.sleep(0.05); save('metrics.json', '[1]'); commit()
+wait_for('next'); save('model.pt', 2); commit()`);
+    await rig.untilCommit(1);
+    const report = (text: string) => writeFileSync(join(rig.outputDir, 'metrics.json'), text);
+    const unsentAmong = rig.uploads.unsentAmong.bind(rig.uploads);
+    const betweenLookAndCopy = vi.spyOn(rig.uploads, 'unsentAmong').mockImplementationOnce((listing) => {
+      report('[1, 2, 3]');
+      return unsentAmong(listing);
+    });
+    report('[1, 2]');
+    writeFileSync(rig.commitFile, '');
+    await until(() => betweenLookAndCopy.mock.calls.length > 0 && !existsSync(rig.commitFile), 'an answer');
+    rig.release('next');
+    const filesOfAll = () => Promise.all(rig.commits.map((commit) => rig.filesOf(commit)));
+    await until(async () => (await filesOfAll()).at(-1)?.['model.pt'] === '2', 'the second save');
+    for (const files of await filesOfAll()) expect(['[1]', '[1, 2, 3]']).toContain(files['metrics.json']);
     await rig.finish('killed');
   });
 
