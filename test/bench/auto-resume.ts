@@ -63,7 +63,7 @@ async function delays(cluster: Cluster, fault: 'kill' | 'drain', minutes: number
 }
 
 export async function trainerGoodput({ minutes }: { minutes: number }) {
-  const python = frameworksPython();
+  const python = await frameworksPython();
   const startUps = await repeat(5, () => startUpSeconds(python));
   report("The Trainer script's own start-up", spread(startUps, 's'));
   await onCluster({ workers: 0, env: { BATON_PYTHON: python } }, (cluster) =>
@@ -113,8 +113,8 @@ Trainer(AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2"), args, tra
 result = {"share": sum(pauses.pauses) / (pauses.ended - pauses.began), "saves": [each for each in pauses.pauses if each > 0.3]}
 json.dump(result, open("result.json", "w"))`;
 
-export function autoResumeCost({ minutes }: { minutes: number }) {
-  return onCluster({ env: { BATON_PYTHON: frameworksPython() } }, async (cluster) => {
+export async function autoResumeCost({ minutes }: { minutes: number }) {
+  return onCluster({ env: { BATON_PYTHON: await frameworksPython() } }, async (cluster) => {
     const resultOf = async (request: object) =>
       (await completed(cluster, await cluster.submit(request))).result;
     const [plain, loaded] = await repeat(2, (round) =>

@@ -12,7 +12,7 @@ import { FAULTS, SEED, stepsIn, weightDifference } from './weights.js';
 
 const PATIENCE_MS = 600_000;
 const STEPS = 140 + 60 * FAULTS;
-const python = frameworksPython();
+const python = await frameworksPython();
 const variables = { ...QUIET_CPU, STEPS: String(STEPS), FAULTS: String(2 * FAULTS) };
 /** Variants of other tests, for which the single fault of CI has no time. */
 const longRunTest = test.runIf(FAULTS > 1);

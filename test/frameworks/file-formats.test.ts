@@ -26,7 +26,7 @@ with h5py.File("binary.hdf5", "w") as file: file["weight"] = array
 
 test("the frameworks' own files pass when whole, and show it when cut short if their format can", async () => {
   const folder = tempFolder();
-  execFileSync(frameworksPython(), ['-c', SAVE_EVERY_WAY], {
+  execFileSync(await frameworksPython(), ['-c', SAVE_EVERY_WAY], {
     cwd: folder,
     env: { ...process.env, ...QUIET_CPU },
   });

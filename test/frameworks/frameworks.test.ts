@@ -11,7 +11,7 @@ import { FAULTS as KILLS, SEED, stepsIn, weightDifference } from './weights.js';
 let python: string;
 let cluster: Cluster;
 beforeAll(async () => {
-  python = frameworksPython();
+  python = await frameworksPython();
   // The sandbox is used where it works, as it is by default.
   cluster = await startCluster({
     store: 's3',

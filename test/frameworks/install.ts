@@ -4,4 +4,4 @@ import { MINIO, toolPath } from '../support/tools.js';
 import { frameworksPython } from './python.js';
 
 await Promise.all([REDIS, MINIO].map(toolPath));
-frameworksPython();
+await frameworksPython();

@@ -3,6 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { cacheFolder } from '../../shared/runtime/user-folders.js';
+import { toolPath, UV } from '../support/tools.js';
 
 const CPU_INDEX = 'https://download.pytorch.org/whl/cpu';
 const USED_MODULES =
@@ -20,27 +21,25 @@ export const QUIET_CPU = {
 };
 
 /** FRAMEWORKS_PYTHON, or else an interpreter with the frameworks, installed once into Baton's cache folder. */
-export function frameworksPython(): string {
+export async function frameworksPython(): Promise<string> {
   if (process.env.FRAMEWORKS_PYTHON) return process.env.FRAMEWORKS_PYTHON;
   const venv = join(cacheFolder(), 'frameworks-venv');
   const [python, stamp] = [join(venv, 'bin/python'), join(venv, 'installed.txt')];
   const wanted = readFileSync(REQUIREMENTS, 'utf8');
   if (existsSync(stamp) && readFileSync(stamp, 'utf8') === wanted) return python;
-  const pip = ['-m', 'pip', 'install', '--quiet', '--no-compile', '--disable-pip-version-check'];
+  const uv = await toolPath(UV);
+  const install = ['pip', 'install', '--quiet', '--no-cache', '--python', python];
   execFileSync('python3', ['-m', 'venv', venv], { stdio: 'inherit' });
   // Where this index cannot be reached, the next command takes the far larger default build.
-  const fromCpuIndex = [
-    '--retries',
-    '0',
-    '--timeout',
-    '10',
-    '--index-url',
-    CPU_INDEX,
-    '--constraint',
-    REQUIREMENTS,
-  ];
-  spawnSync(python, [...pip, ...fromCpuIndex, 'torch'], { stdio: 'ignore' });
-  execFileSync(python, [...pip, '--requirement', REQUIREMENTS], { stdio: 'inherit' });
+  spawnSync(uv, [...install, '--index-url', CPU_INDEX, '--constraint', REQUIREMENTS, 'torch'], {
+    stdio: 'ignore',
+    env: { ...process.env, UV_HTTP_RETRIES: '0', UV_HTTP_TIMEOUT: '10' },
+  });
+  execFileSync(uv, [...install, '--requirement', REQUIREMENTS], {
+    stdio: 'inherit',
+    // A mirror may fetch a large wheel whole before it sends the first byte.
+    env: { UV_HTTP_TIMEOUT: '180', ...process.env },
+  });
   // Compiling only what is used saves minutes, and a sandbox cannot store what it compiles.
   execFileSync(python, ['-c', `import ${USED_MODULES}`], {
     env: { ...process.env, ...QUIET_CPU, PYTHONDONTWRITEBYTECODE: '' },

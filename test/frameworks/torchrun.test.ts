@@ -45,7 +45,11 @@ dist.destroy_process_group()
 test.runIf(hasPrivateNetwork()).each(SANDBOXES)(
   'two torchrun jobs share a worker, and survive its drain (sandbox %s)',
   async (sandbox) => {
-    const env = { BATON_PYTHON: frameworksPython(), BATON_SANDBOX: sandbox, BATON_DRAIN_SECONDS: '120' };
+    const env = {
+      BATON_PYTHON: await frameworksPython(),
+      BATON_SANDBOX: sandbox,
+      BATON_DRAIN_SECONDS: '120',
+    };
     const cluster = await startCluster({ workers: 0, env });
     onTestFinished(() => cluster.stop());
     const startWorker = () => cluster.startWorker({ env: fakeGpus([{}, {}, {}, {}]).env });

@@ -207,10 +207,14 @@ while True: save('model.pt', 'half')`,
   });
 
   it('notices a save in a large folder between full listings', async () => {
-    const rig = await run(`
+    // The interval bounds the rest that the first upload earns on a slow disk.
+    const rig = await run(
+      `
 for n in range(3000): save(f'data/{n % 30}/{n}', n)
 wait_for('save')
-save('model.pt', 1)`);
+save('model.pt', 1)`,
+      { checkpoint_interval_seconds: 10 },
+    );
     await rig.untilCommit(1);
     rig.release('save');
     expect((await rig.untilCommit(2)).files).toBe(3001);
