@@ -206,21 +206,6 @@ while True: save('model.pt', 'half')`,
     expect(rig.commits).toEqual([]);
   });
 
-  it('notices a save in a large folder between full listings', async () => {
-    // The interval bounds the rest that the first upload earns on a slow disk.
-    const rig = await run(
-      `
-for n in range(3000): save(f'data/{n % 30}/{n}', n)
-wait_for('save')
-save('model.pt', 1)`,
-      { checkpoint_interval_seconds: 10 },
-    );
-    await rig.untilCommit(1);
-    rig.release('save');
-    expect((await rig.untilCommit(2)).files).toBe(3001);
-    await rig.finish('killed');
-  });
-
   it('says when there are too many files, and fails a final checkpoint for it', async () => {
     const rig = await run(`for n in range(5): save(f'file{n}', n)`, { maxCheckpointFiles: 4 });
     await rig.untilProblem(/more than 4 files.*checkpoint_exclude/);
@@ -240,4 +225,20 @@ save('sparse.pt', 'small')`,
     expect((await rig.untilCommit(1)).bytes).toBe(5);
     await rig.finish('killed');
   });
+});
+
+// On its own: its files would take up the threads that the others need to copy a save between two.
+it.runIf(onLinux())('notices a save in a large folder between full listings', async () => {
+  // The interval bounds the rest that the first upload earns on a slow disk.
+  const rig = await run(
+    `
+for n in range(3000): save(f'data/{n % 30}/{n}', n)
+wait_for('save')
+save('model.pt', 1)`,
+    { checkpoint_interval_seconds: 10 },
+  );
+  await rig.untilCommit(1);
+  rig.release('save');
+  expect((await rig.untilCommit(2)).files).toBe(3001);
+  await rig.finish('killed');
 });
