@@ -164,6 +164,17 @@ def keep_database():
             database.commit()
 
 
+def hashes_at_rest():
+    """A backup may outlast the script's own connection. The last one to close folds the -wal file into the database."""
+    while True:
+        with contextlib.suppress(FileNotFoundError):
+            hashes = hashes_on_disk()
+            if not hashes.keys() & {"tracker.db-wal", "tracker.db-shm"}:
+                return hashes
+        with contextlib.closing(sqlite3.connect("tracker.db")) as database:
+            database.execute("select count(*) from entries")
+
+
 def keep_log():
     with open("history.csv", "a") as log:
         while not finished.wait(0.1):
@@ -222,7 +233,7 @@ def main():
     for thread in threads:
         thread.join()
     open("scratch.skip", "w").close()
-    note(completed=hashes_on_disk())
+    note(completed=hashes_at_rest())
 
 
 main()
