@@ -86,7 +86,7 @@ export async function onCluster<T>(
     store: 's3',
     redisArgs: ['--appendfsync', 'always'],
     ...options,
-    env: { ...defaults, ...options.env },
+    env: { ...defaults, BATON_PYTHON: PYTHON, ...options.env },
   });
   try {
     return await measure(cluster);
