@@ -67,6 +67,11 @@ async function jsonLacksEnd(bytes: Bytes): Promise<boolean> {
   return !isJson(text) && !(/^[{[]/.test(lastLine) && isJson(lastLine));
 }
 
+/** Below a tab, or the mark of a byte that is not UTF-8. The head may end inside a character. */
+function isBinary(head: string): boolean {
+  return [...head].some((character) => character < '\t') || head.slice(0, -1).includes('\ufffd');
+}
+
 async function inspectBytes(bytes: Bytes): Promise<Inspection> {
   const head = bytes.head.toString('latin1');
   if (head.startsWith('PK\x03\x04'))
@@ -78,11 +83,11 @@ async function inspectBytes(bytes: Bytes): Promise<Inspection> {
   const protocol = head[0] === '\x80' ? head.charCodeAt(1) : 0;
   if (protocol >= 2 && protocol <= 5 && !head.startsWith(OLD_TORCH_MAGIC, 2))
     return { format: 'pickle', lacksEnd: (await tailOf(bytes, 1)).toString() !== '.' };
-  if (/^\s*[{[]/.test(head)) return { format: 'json', lacksEnd: await jsonLacksEnd(bytes) };
-  // Below a tab, or the mark of a byte that is not UTF-8. The head may end inside a character.
-  const isBinary =
-    bytes.head.some((byte) => byte < 9) || bytes.head.toString().slice(0, -1).includes('\ufffd');
-  return { format: isBinary ? 'binary' : 'text', lacksEnd: false };
+  // Raw weights begin with a bracket once in 128 saves. Zeros at the end are room that a writer has yet to fill.
+  const text = bytes.head.toString();
+  if (/^\s*[{[]/.test(text) && !isBinary(text.replace(/\0+$/, '')))
+    return { format: 'json', lacksEnd: await jsonLacksEnd(bytes) };
+  return { format: isBinary(text) ? 'binary' : 'text', lacksEnd: false };
 }
 
 /** Goes by a file's first bytes, not by its name. Undefined if it is no longer what was listed. */
