@@ -1,8 +1,8 @@
 import { TOKEN_REVOKED } from '../../shared/contracts/access.js';
-import { isSameSecret, isTokenOf, type TokenRecord, tokenIdOf } from '../../shared/records/tokens.js';
+import { ApiError } from '../api-error.js';
 import type { Deps } from '../deps.js';
-import { ApiError } from '../http/api-error.js';
-import type { Caller } from '../http/route.js';
+import type { Caller } from '../route.js';
+import { isSameSecret, isTokenOf, type TokenRecord, tokenIdOf } from '../state/records/tokens.js';
 import { knownTokens } from './known-tokens.js';
 
 export const ADMIN: Caller = { role: 'admin', name: null, tokenId: null };

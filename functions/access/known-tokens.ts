@@ -1,8 +1,8 @@
-import type { Backends } from '../../shared/records/job-records.js';
-import { hasRevocation, readToken, type TokenRecord } from '../../shared/records/tokens.js';
+import type { Redis } from '../../shared/queues/redis.js';
 import { Outage } from '../../shared/runtime/errors.js';
-import type { Redis } from '../../shared/state/redis.js';
-import { readRevocation } from '../../shared/state/tokens/read-revocation.js';
+import type { Backends } from '../state/records/job-records.js';
+import { hasRevocation, readToken, type TokenRecord } from '../state/records/tokens.js';
+import { readRevocation } from '../state/tokens/read-revocation.js';
 
 interface KnownToken {
   record: TokenRecord;

@@ -1,6 +1,6 @@
-import type { Backends } from '../../shared/records/job-records.js';
-import { listTokenIds, storeRevocation } from '../../shared/records/tokens.js';
-import { noteRevoked } from '../../shared/state/tokens/note-revoked.js';
+import type { Backends } from '../state/records/job-records.js';
+import { listTokenIds, storeRevocation } from '../state/records/tokens.js';
+import { noteRevoked } from '../state/tokens/note-revoked.js';
 
 const IDS_PER_SCRIPT = 500;
 

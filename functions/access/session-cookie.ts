@@ -1,8 +1,8 @@
 import { createHmac } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
-import { isSameSecret, type TokenRecord } from '../../shared/records/tokens.js';
 import type { Deps } from '../deps.js';
-import type { Caller } from '../http/route.js';
+import type { Caller } from '../route.js';
+import { isSameSecret, type TokenRecord } from '../state/records/tokens.js';
 import { ADMIN, callerOf, unauthorized } from './identify.js';
 import { knownTokens } from './known-tokens.js';
 

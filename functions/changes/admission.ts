@@ -3,12 +3,12 @@ import { initialSnapshot } from '../../shared/contracts/job-state.js';
 import type { JobState } from '../../shared/contracts/states.js';
 import { SUBMISSION_FORMAT, type Submission } from '../../shared/contracts/submission.js';
 import { Outage } from '../../shared/runtime/errors.js';
-import { advanceBatch } from '../../shared/state/submissions/advance-batch.js';
-import { insertJobs } from '../../shared/state/submissions/insert-jobs.js';
-import type { Repeated } from '../../shared/state/submissions/reserve-request.js';
 import { layout } from '../../shared/storage/layout.js';
 import { putJson } from '../../shared/storage/objects.js';
 import type { Deps } from '../deps.js';
+import { advanceBatch } from '../state/submissions/advance-batch.js';
+import { insertJobs } from '../state/submissions/insert-jobs.js';
+import type { Repeated } from '../state/submissions/reserve-request.js';
 
 export interface NewJob {
   submission: Submission;

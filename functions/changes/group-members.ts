@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
-import { listJobIds } from '../../shared/state/jobs/list-job-ids.js';
-import { type LiveJob, readJobs } from '../../shared/state/jobs/read-jobs.js';
 import type { Deps } from '../deps.js';
+import { listJobIds } from '../state/jobs/list-job-ids.js';
+import { type LiveJob, readJobs } from '../state/jobs/read-jobs.js';
 
 /** Visits one owner's group, newest first: so dependents come before the jobs that they need. */
 export async function forEachInGroup(

@@ -1,10 +1,10 @@
 import { randomToken } from '../../shared/contracts/ids.js';
 import type { JobSnapshot } from '../../shared/contracts/job-state.js';
-import { ifThereIsRoom, recordJob } from '../../shared/records/job-records.js';
-import { cancelJob } from '../../shared/state/jobs/cancel-job.js';
-import { purgeJob } from '../../shared/state/jobs/purge-job.js';
-import { propagateGraph } from '../../shared/state/upkeep/propagate-graph.js';
 import type { Deps } from '../deps.js';
+import { cancelJob } from '../state/jobs/cancel-job.js';
+import { purgeJob } from '../state/jobs/purge-job.js';
+import { ifThereIsRoom, recordJob } from '../state/records/job-records.js';
+import { propagateGraph } from '../state/upkeep/propagate-graph.js';
 
 /**
  * Runs a transition and returns once the store knows of it. Redis may lose its data between the two, and then

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
-import { ApiError, quoted } from '../http/api-error.js';
-import { type HttpResult, route } from '../http/route.js';
+import { ApiError, quoted } from '../api-error.js';
+import { type HttpResult, route } from '../route.js';
 
 // The page shows users' text. Should any of it ever pass for markup, it could still run and fetch nothing.
 const CONTENT_POLICY = [

@@ -1,11 +1,11 @@
 import { randomToken } from '../../shared/contracts/ids.js';
-import { assignJob } from '../../shared/state/attempts/assign-job.js';
-import { type Line, readLines } from '../../shared/state/fleet/read-lines.js';
-import { type LiveWorker, readWorkers } from '../../shared/state/fleet/read-workers.js';
-import { saveHolds } from '../../shared/state/fleet/save-holds.js';
 import type { Deps } from '../deps.js';
 import { fits } from '../scheduling/fit.js';
 import { type Placement, planDispatch } from '../scheduling/plan.js';
+import { assignJob } from '../state/attempts/assign-job.js';
+import { type Line, readLines } from '../state/fleet/read-lines.js';
+import { type LiveWorker, readWorkers } from '../state/fleet/read-workers.js';
+import { saveHolds } from '../state/fleet/save-holds.js';
 
 const JOBS_PER_LINE = 100;
 const LINES_READ_FURTHER = 20;

@@ -1,8 +1,8 @@
 import type { AttemptId } from '../../shared/contracts/attempt-report.js';
-import { recordJob } from '../../shared/records/job-records.js';
-import { settleAttempt } from '../../shared/state/attempts/settle-attempt.js';
+import { followUp } from '../changes/follow-up.js';
 import type { Deps } from '../deps.js';
-import { followUp } from './follow-up.js';
+import { settleAttempt } from '../state/attempts/settle-attempt.js';
+import { recordJob } from '../state/records/job-records.js';
 
 /** Turns the outcome that a worker recorded into the job's state. */
 export async function result({ job_id, fence }: AttemptId, deps: Deps): Promise<{ settled: boolean }> {

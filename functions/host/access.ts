@@ -3,9 +3,9 @@ import type { Writable } from 'node:stream';
 import { ADMIN, identify, unauthorized } from '../access/identify.js';
 import { knownTokens } from '../access/known-tokens.js';
 import { identifyByCookie } from '../access/session-cookie.js';
+import { ApiError } from '../api-error.js';
 import type { Deps } from '../deps.js';
-import { ApiError } from '../http/api-error.js';
-import type { Caller, Route } from '../http/route.js';
+import type { Caller, Route } from '../route.js';
 
 const STRANGER: Caller = { role: 'user', name: '', tokenId: null };
 

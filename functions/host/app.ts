@@ -6,11 +6,11 @@ import express, {
   type Response,
 } from 'express';
 import type { QueueEvents } from '../../shared/queues/events.js';
+import { ApiError, quoted } from '../api-error.js';
 import type { Deps } from '../deps.js';
-import { ApiError, quoted } from '../http/api-error.js';
 import { validate } from '../http/requests/validate.js';
-import type { Route } from '../http/route.js';
 import { ROUTES } from '../http/routes.js';
+import type { Route } from '../route.js';
 import { authorize, closeOnRevocation } from './access.js';
 import { refuseForged } from './browser-guard.js';
 import { BOARD_PATH, bullBoard } from './bull-board.js';

@@ -1,8 +1,8 @@
 import type { RequestHandler } from 'express';
 import type { QueueEvents } from '../../shared/queues/events.js';
 import { CONTROL_QUEUES, workerQueueName } from '../../shared/queues/names.js';
-import { readWorkers } from '../../shared/state/fleet/read-workers.js';
 import type { Deps } from '../deps.js';
+import { readWorkers } from '../state/fleet/read-workers.js';
 import { authorize } from './access.js';
 
 export const BOARD_PATH = '/admin/queues';

@@ -1,6 +1,6 @@
-import { adjustToClock, type ClockStep } from '../../shared/state/upkeep/adjust-to-clock.js';
-import type { ClockReading } from '../../shared/state/upkeep/tick.js';
 import type { Deps } from '../deps.js';
+import { adjustToClock, type ClockStep } from '../state/upkeep/adjust-to-clock.js';
+import type { ClockReading } from '../state/upkeep/tick.js';
 
 // A smaller step delays nothing by more than a tick.
 const LEAST_STEP_MS = 1000;

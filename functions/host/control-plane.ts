@@ -1,12 +1,12 @@
 import { requireSetting, type Settings } from '../../shared/config/settings.js';
 import { QueueEvents } from '../../shared/queues/events.js';
-import { announceStore } from '../../shared/records/store-identity.js';
+import { connectRedis, untilConnected } from '../../shared/queues/redis.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { pause } from '../../shared/runtime/waiting.js';
-import { Notices } from '../../shared/state/notices.js';
-import { connectRedis, untilConnected } from '../../shared/state/redis.js';
 import { openStore } from '../../shared/storage/open-store.js';
 import type { Deps } from '../deps.js';
+import { Notices } from '../state/notices.js';
+import { announceStore } from '../state/records/store-identity.js';
 import { createApp } from './app.js';
 import { startConsumers } from './consumers.js';
 import { checkMayListen, type Listening, listen } from './http-server.js';

@@ -4,8 +4,8 @@ import { BadFormat, NewerFormat } from '../../shared/contracts/stored-format.js'
 import { messageOf, Outage } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { ObjectMissing, StoreRefused } from '../../shared/storage/store.js';
-import { ApiError, badRequest } from '../http/api-error.js';
-import type { HttpResult } from '../http/route.js';
+import { ApiError, badRequest } from '../api-error.js';
+import type { HttpResult } from '../route.js';
 
 // Long enough for a client that is still sending to read the refusal.
 const LINGER_MS = 2000;

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import type { ErrorRequestHandler } from 'express';
-import { ApiError } from '../http/api-error.js';
+import { ApiError } from '../api-error.js';
 
 const PAGE = readFileSync(new URL('sign-in.html', import.meta.url), 'utf8');
 

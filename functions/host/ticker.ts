@@ -1,10 +1,10 @@
 import type { QueueEvents } from '../../shared/queues/events.js';
 import { messageOf, Outage } from '../../shared/runtime/errors.js';
 import { Doorbell } from '../../shared/runtime/waiting.js';
-import { redisFaults } from '../../shared/state/redis-health.js';
-import { type Parts, tick, tickPeriodMs } from '../../shared/state/upkeep/tick.js';
 import type { Deps } from '../deps.js';
-import { rebuild } from '../sweeps/rebuild.js';
+import { rebuild } from '../rebuild/rebuild.js';
+import { redisFaults } from '../state/redis-health.js';
+import { type Parts, tick, tickPeriodMs } from '../state/upkeep/tick.js';
 import { ClockWatch } from './clock-watch.js';
 
 // However close together the deadlines fall.

@@ -2,10 +2,10 @@ import { type IncomingMessage, STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { TUNNEL_PROTOCOL } from '../../shared/contracts/access.js';
 import { messageOf } from '../../shared/runtime/errors.js';
-import { openRedisSocket } from '../../shared/state/redis-socket.js';
+import { ApiError } from '../api-error.js';
 import type { Deps } from '../deps.js';
-import { ApiError } from '../http/api-error.js';
 import { redisTunnel } from '../http/join/redis-tunnel.js';
+import { openRedisSocket } from '../state/redis-socket.js';
 import { authorize, closeOnRevocation } from './access.js';
 import { refuseForged } from './browser-guard.js';
 

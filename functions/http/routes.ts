@@ -1,4 +1,5 @@
 import { dashboardAsset, dashboardPage } from '../dashboard/routes.js';
+import type { Route } from '../route.js';
 import { headBlob } from './blobs/head-blob.js';
 import { putBlob } from './blobs/put-blob.js';
 import { commandWorker } from './fleet/command-worker.js';
@@ -28,7 +29,6 @@ import { join } from './join/join.js';
 import { listObjects } from './join/list-objects.js';
 import { putObject } from './join/put-object.js';
 import { redisTunnel } from './join/redis-tunnel.js';
-import type { Route } from './route.js';
 import { health } from './service/health.js';
 import { metrics } from './service/metrics.js';
 import { openApi } from './service/openapi.js';

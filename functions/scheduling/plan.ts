@@ -1,5 +1,5 @@
 import type { Slot } from '../../shared/contracts/attempt-report.js';
-import type { Line } from '../../shared/state/fleet/read-lines.js';
+import type { Line } from '../state/fleet/read-lines.js';
 import { type Candidate, fits, fitsWhenEmpty, freeGpus, slotFor } from './fit.js';
 
 type Waiting = Line['jobs'][number];

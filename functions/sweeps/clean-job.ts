@@ -1,17 +1,12 @@
 import { CheckpointDamaged, objectsOf, readBareManifest } from '../../shared/checkpoint/manifest.js';
 import { straysOf } from '../../shared/contracts/job-state.js';
-import {
-  ifThereIsRoom,
-  parseRecordKey,
-  recordPurge,
-  recordSnapshot,
-} from '../../shared/records/job-records.js';
-import { segmentsAmong } from '../../shared/records/log-segments.js';
-import { readCleanUpFacts } from '../../shared/state/upkeep/read-clean-up-facts.js';
 import { layout } from '../../shared/storage/layout.js';
 import { listSorted } from '../../shared/storage/objects.js';
 import type { Store } from '../../shared/storage/store.js';
 import type { Deps } from '../deps.js';
+import { ifThereIsRoom, parseRecordKey, recordPurge, recordSnapshot } from '../state/records/job-records.js';
+import { segmentsAmong } from '../state/records/log-segments.js';
+import { readCleanUpFacts } from '../state/upkeep/read-clean-up-facts.js';
 import { isGarbage, isGarbageOfPurged, segmentsToDrop } from './garbage.js';
 import { surveyHeirs } from './heirs.js';
 import { abortUploadsOf } from './partial-uploads.js';

@@ -1,10 +1,10 @@
-import { announceStore } from '../../shared/records/store-identity.js';
-import { readJobs } from '../../shared/state/jobs/read-jobs.js';
-import { finishCleanUp } from '../../shared/state/upkeep/finish-clean-up.js';
-import { listEndedBefore } from '../../shared/state/upkeep/list-ended-before.js';
-import { takeDue } from '../../shared/state/upkeep/take-due.js';
 import { purgeAndRecord } from '../changes/job-changes.js';
 import type { Deps } from '../deps.js';
+import { readJobs } from '../state/jobs/read-jobs.js';
+import { announceStore } from '../state/records/store-identity.js';
+import { finishCleanUp } from '../state/upkeep/finish-clean-up.js';
+import { listEndedBefore } from '../state/upkeep/list-ended-before.js';
+import { takeDue } from '../state/upkeep/take-due.js';
 import { cleanJob } from './clean-job.js';
 import { forEachJob } from './each-job.js';
 import { resolveOverdueBatches } from './overdue-batches.js';

@@ -1,7 +1,7 @@
-import { recordJob } from '../../shared/records/job-records.js';
-import { type DeadlineKind, expireDeadlines } from '../../shared/state/upkeep/expire-deadlines.js';
+import { followUp } from '../changes/follow-up.js';
 import type { Deps } from '../deps.js';
-import { followUp } from '../events/follow-up.js';
+import { recordJob } from '../state/records/job-records.js';
+import { type DeadlineKind, expireDeadlines } from '../state/upkeep/expire-deadlines.js';
 import { forEachJob } from './each-job.js';
 
 /** Acts on every deadline of one kind that has passed. Returns the jobs that changed. */

@@ -1,5 +1,5 @@
-import { propagateGraph } from '../../shared/state/upkeep/propagate-graph.js';
 import type { Deps } from '../deps.js';
+import { propagateGraph } from '../state/upkeep/propagate-graph.js';
 
 /** Carries a job's end or retry to all that depends on it, in steps that are each short for Redis. */
 export async function followGraph({ redis, events }: Deps): Promise<Record<string, number>> {

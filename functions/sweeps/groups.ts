@@ -1,11 +1,11 @@
 import { submittedAt } from '../../shared/contracts/job-state.js';
-import { advanceRelease } from '../../shared/state/groups/advance-release.js';
-import { type ReleasedGroup, takeReleasedGroup } from '../../shared/state/groups/take-released-group.js';
-import type { LiveJob } from '../../shared/state/jobs/read-jobs.js';
+import { followUp } from '../changes/follow-up.js';
 import { forEachInGroup } from '../changes/group-members.js';
 import { cancelAndRecord, purgeAndRecord } from '../changes/job-changes.js';
 import type { Deps } from '../deps.js';
-import { followUp } from '../events/follow-up.js';
+import { advanceRelease } from '../state/groups/advance-release.js';
+import { type ReleasedGroup, takeReleasedGroup } from '../state/groups/take-released-group.js';
+import type { LiveJob } from '../state/jobs/read-jobs.js';
 
 /** Jobs submitted under the same name afterwards are not the departed driver's. */
 function forEachOrphan(

@@ -1,6 +1,6 @@
-import { type Heir, listHeirs } from '../../shared/records/heirs.js';
-import { readCleanUpFacts } from '../../shared/state/upkeep/read-clean-up-facts.js';
 import type { Deps } from '../deps.js';
+import { type Heir, listHeirs } from '../state/records/heirs.js';
+import { readCleanUpFacts } from '../state/upkeep/read-clean-up-facts.js';
 
 // An heir is recorded just before it is accepted. One that is still unknown after this long never was.
 const NEVER_ACCEPTED_MS = 86_400_000;

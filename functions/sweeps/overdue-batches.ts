@@ -1,12 +1,12 @@
 import pLimit from 'p-limit';
 import { jobIdOf } from '../../shared/contracts/ids.js';
-import { readSubmission } from '../../shared/records/job-records.js';
-import { advanceBatch } from '../../shared/state/submissions/advance-batch.js';
-import { takeOverdueBatch } from '../../shared/state/submissions/take-overdue-batch.js';
 import { layout } from '../../shared/storage/layout.js';
 import { ObjectMissing, StoreRefused } from '../../shared/storage/store.js';
 import { finishBatch, type NewJob } from '../changes/admission.js';
 import type { Deps } from '../deps.js';
+import { readSubmission } from '../state/records/job-records.js';
+import { advanceBatch } from '../state/submissions/advance-batch.js';
+import { takeOverdueBatch } from '../state/submissions/take-overdue-batch.js';
 
 async function readBatch({ store }: Deps, jobIds: string[]): Promise<NewJob[]> {
   const jobs = await pLimit(16).map(jobIds, async (jobId) => {

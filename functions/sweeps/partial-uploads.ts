@@ -1,9 +1,9 @@
 import type { JobSnapshot } from '../../shared/contracts/job-state.js';
 import { hasEnded } from '../../shared/contracts/states.js';
-import { readCleanUpFacts } from '../../shared/state/upkeep/read-clean-up-facts.js';
 import { layout } from '../../shared/storage/layout.js';
 import { type PartialUpload, StoreRefused } from '../../shared/storage/store.js';
 import type { Deps } from '../deps.js';
+import { readCleanUpFacts } from '../state/upkeep/read-clean-up-facts.js';
 import { isGarbage } from './garbage.js';
 
 // No record says that a blob's upload was given up, so only one far older than any live upload counts as such.

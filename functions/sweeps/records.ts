@@ -1,7 +1,7 @@
-import { recordJob } from '../../shared/records/job-records.js';
-import { storeLogTail } from '../../shared/records/log-segments.js';
-import { takeDue } from '../../shared/state/upkeep/take-due.js';
 import type { Deps } from '../deps.js';
+import { recordJob } from '../state/records/job-records.js';
+import { storeLogTail } from '../state/records/log-segments.js';
+import { takeDue } from '../state/upkeep/take-due.js';
 import { forEachJob } from './each-job.js';
 
 const RETRY_AFTER_MS = 5000;

@@ -1,7 +1,7 @@
-import { forgetDeparted } from '../../shared/state/fleet/forget-departed.js';
-import { checkSilentWorkers } from '../../shared/state/upkeep/check-silent-workers.js';
-import { failWithoutWorkers } from '../../shared/state/upkeep/fail-without-workers.js';
 import type { Deps } from '../deps.js';
+import { forgetDeparted } from '../state/fleet/forget-departed.js';
+import { checkSilentWorkers } from '../state/upkeep/check-silent-workers.js';
+import { failWithoutWorkers } from '../state/upkeep/fail-without-workers.js';
 import { expireAll, followUpAndRecord } from './deadlines.js';
 
 async function failStranded({ redis, settings }: Deps): Promise<string[]> {

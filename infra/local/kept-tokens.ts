@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { isTokenOf, listLiveTokens, storeNewToken } from '../../functions/state/records/tokens.js';
 import { bearerToken } from '../../shared/config/value-kinds.js';
-import { isTokenOf, listLiveTokens, storeNewToken } from '../../shared/records/tokens.js';
 import { codeOf, messageOf, UserError } from '../../shared/runtime/errors.js';
 import { decodeTypedText } from '../../shared/runtime/typed-text.js';
 import { DirectoryStore } from '../../shared/storage/directory-store.js';

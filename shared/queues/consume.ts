@@ -5,8 +5,8 @@ import { decodeVersioned } from '../contracts/stored-format.js';
 import { messageOf, Outage } from '../runtime/errors.js';
 import type { Logger } from '../runtime/logger.js';
 import { jittered } from '../runtime/waiting.js';
-import { duplicateForConsuming, type Redis } from '../state/redis.js';
 import { QUEUE_PREFIX } from './names.js';
+import { duplicateForConsuming, type Redis } from './redis.js';
 
 export interface Consumer {
   close(): Promise<void>;

@@ -3,8 +3,8 @@ import type { AttemptId } from '../contracts/attempt-report.js';
 import { MESSAGE_FORMAT, type SweepTask } from '../contracts/queue-messages.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Logger } from '../runtime/logger.js';
-import type { Redis } from '../state/redis.js';
 import { QUEUE_PREFIX, workerQueueName } from './names.js';
+import type { Redis } from './redis.js';
 
 /** Sends the messages that wake handlers and workers. Any may be lost, so a failure to send is no error. */
 export interface Events {

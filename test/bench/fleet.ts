@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Notices } from '../../functions/state/notices.js';
 import { recoverStale } from '../../functions/sweeps/stale-recovery.js';
 import { expireUploads } from '../../functions/sweeps/upload-expiry.js';
 import { loadSettings } from '../../shared/config/settings.js';
 import { QueueEvents } from '../../shared/queues/events.js';
+import { connectRedis, duplicateRedis, untilConnected } from '../../shared/queues/redis.js';
 import { createLogger } from '../../shared/runtime/logger.js';
-import { Notices } from '../../shared/state/notices.js';
-import { connectRedis, duplicateRedis, untilConnected } from '../../shared/state/redis.js';
 import type { Cluster } from '../support/cluster.js';
 import { profileWith, SimulatedWorker } from '../support/simulated-worker.js';
 import { until } from '../support/until.js';

@@ -2,8 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { look } from '../../shared/checkpoint/listing.js';
-import { inspect } from '../../workers/capture/file-formats.js';
+import { inspect } from '../../workers/checkpoint/detect/file-formats.js';
+import { look } from '../../workers/checkpoint/files/listing.js';
 import { tempFolder } from '../support/temp-folder.js';
 import { frameworksPython, QUIET_CPU } from './python.js';
 

@@ -1,3 +1,8 @@
+import { claimAttempt } from '../../functions/state/attempts/claim-attempt.js';
+import { commitCheckpoint } from '../../functions/state/attempts/commit-checkpoint.js';
+import { recordOutcome } from '../../functions/state/attempts/record-outcome.js';
+import { sendHeartbeat } from '../../functions/state/fleet/heartbeat.js';
+import type { Notices } from '../../functions/state/notices.js';
 import type {
   AttemptId,
   AttemptOutcome,
@@ -6,12 +11,7 @@ import type {
 } from '../../shared/contracts/attempt-report.js';
 import { checkpointIdOf } from '../../shared/contracts/ids.js';
 import type { WorkerProfile } from '../../shared/contracts/worker.js';
-import { claimAttempt } from '../../shared/state/attempts/claim-attempt.js';
-import { commitCheckpoint } from '../../shared/state/attempts/commit-checkpoint.js';
-import { recordOutcome } from '../../shared/state/attempts/record-outcome.js';
-import { sendHeartbeat } from '../../shared/state/fleet/heartbeat.js';
-import type { Notices } from '../../shared/state/notices.js';
-import type { Redis } from '../../shared/state/redis.js';
+import type { Redis } from '../../shared/queues/redis.js';
 
 const FACTS = { script_started: true, script_exited: false, warnings: [] };
 

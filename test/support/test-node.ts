@@ -12,7 +12,7 @@ import {
   openNodeRuntime,
   type Resume,
   type WorkspaceJob,
-} from '../../workers/workspace/node-runtime.js';
+} from '../../workers/attempt/workspace/node-runtime.js';
 import { canTest, failureOf } from './abilities.js';
 import { cleanEnv } from './baton.js';
 import { PYTHON } from './python.js';

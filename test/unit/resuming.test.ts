@@ -1,11 +1,11 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: jobs name their variables this way
 import { expect, test } from 'vitest';
-import type { Found } from '../../shared/checkpoint/listing.js';
 import type { AttemptState } from '../../shared/contracts/job-state.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
-import { adviceOnResuming } from '../../workers/resume/advice.js';
-import { RestoredSave } from '../../workers/resume/restored-save.js';
-import { msBetweenSaves } from '../../workers/resume/save-pace.js';
+import { adviceOnResuming } from '../../workers/attempt/resume/advice.js';
+import { RestoredSave } from '../../workers/attempt/resume/restored-save.js';
+import { msBetweenSaves } from '../../workers/attempt/resume/save-pace.js';
+import type { Found } from '../../workers/checkpoint/files/listing.js';
 
 const file = (path: string) => ({ path, type: 'file', size: 1000, mtimeUs: 0 }) as Found;
 

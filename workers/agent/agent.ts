@@ -1,11 +1,11 @@
+import type { Heartbeat, HeartbeatNews } from '../../functions/state/fleet/heartbeat.js';
+import { leaveFleet } from '../../functions/state/fleet/leave-fleet.js';
 import type { AttemptId, Slot } from '../../shared/contracts/attempt-report.js';
 import type { WorkerMode } from '../../shared/contracts/states.js';
 import type { WorkerProfile } from '../../shared/contracts/worker.js';
 import type { Events } from '../../shared/queues/events.js';
+import type { Redis } from '../../shared/queues/redis.js';
 import { jittered, outlastOutage, pause, unlessAborted } from '../../shared/runtime/waiting.js';
-import type { Heartbeat, HeartbeatNews } from '../../shared/state/fleet/heartbeat.js';
-import { leaveFleet } from '../../shared/state/fleet/leave-fleet.js';
-import type { Redis } from '../../shared/state/redis.js';
 import { Attempt } from '../attempt/attempt.js';
 import type { AttemptHost } from '../attempt/attempt-host.js';
 import { DRAIN } from '../attempt/interruptions.js';

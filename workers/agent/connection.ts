@@ -1,10 +1,10 @@
 import { fileURLToPath } from 'node:url';
+import type { Backends } from '../../functions/state/records/job-records.js';
 import { JoinLink } from '../../shared/client/join-link.js';
 import { requireSetting, type Settings } from '../../shared/config/settings.js';
-import type { Backends } from '../../shared/records/job-records.js';
+import { connectRedis } from '../../shared/queues/redis.js';
 import { UserError } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
-import { connectRedis } from '../../shared/state/redis.js';
 import { ApiStore } from '../../shared/storage/api-store.js';
 import { openExistingStore } from '../../shared/storage/open-store.js';
 import { hideFromProcessList, join } from './join.js';

@@ -1,9 +1,9 @@
+import { type Heartbeat, type HeartbeatNews, sendHeartbeat } from '../../functions/state/fleet/heartbeat.js';
 import type { WorkerProfile } from '../../shared/contracts/worker.js';
+import type { Redis } from '../../shared/queues/redis.js';
 import { messageOf, Outage } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { Doorbell } from '../../shared/runtime/waiting.js';
-import { type Heartbeat, type HeartbeatNews, sendHeartbeat } from '../../shared/state/fleet/heartbeat.js';
-import type { Redis } from '../../shared/state/redis.js';
 
 interface Subject {
   describe(): Omit<Heartbeat, 'sequence' | 'profile'> & { profile: WorkerProfile };

@@ -4,9 +4,9 @@ import { Socket } from 'node:net';
 import { AbstractConnector } from 'ioredis';
 import type { JoinLink } from '../../shared/client/join-link.js';
 import { TUNNEL_PROTOCOL } from '../../shared/contracts/access.js';
+import { connectRedis, type Redis } from '../../shared/queues/redis.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
-import { connectRedis, type Redis } from '../../shared/state/redis.js';
 
 const DISCONNECT_MS = 100;
 

@@ -1,7 +1,7 @@
-import { checkStoreIs } from '../../shared/records/store-identity.js';
+import { checkStoreIs } from '../../functions/state/records/store-identity.js';
+import { readStoreId } from '../../functions/state/store/read-store-id.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { Doorbell } from '../../shared/runtime/waiting.js';
-import { readStoreId } from '../../shared/state/store/read-store-id.js';
 import type { AttemptHost } from '../attempt/attempt-host.js';
 
 const WHILE_WELL_MS = 5000;

@@ -1,21 +1,21 @@
 import { hostname } from 'node:os';
+import { newIncarnation } from '../../functions/state/fleet/new-incarnation.js';
+import { Notices } from '../../functions/state/notices.js';
 import type { Settings } from '../../shared/config/settings.js';
 import { ALL_ABILITIES } from '../../shared/contracts/abilities.js';
 import { AttemptMessage } from '../../shared/contracts/queue-messages.js';
 import { consume } from '../../shared/queues/consume.js';
 import { QueueEvents } from '../../shared/queues/events.js';
 import { workerQueueName } from '../../shared/queues/names.js';
+import { duplicateRedis } from '../../shared/queues/redis.js';
 import { limitHeapGrowth } from '../../shared/runtime/heap.js';
 import type { Logger } from '../../shared/runtime/logger.js';
-import { VERSION } from '../../shared/runtime/version.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
-import { newIncarnation } from '../../shared/state/fleet/new-incarnation.js';
-import { Notices } from '../../shared/state/notices.js';
-import { duplicateRedis } from '../../shared/state/redis.js';
-import { openNodeRuntime } from '../workspace/node-runtime.js';
+import { openNodeRuntime } from '../attempt/workspace/node-runtime.js';
 import { Agent, type Departure } from './agent.js';
 import { connect } from './connection.js';
 import { chooseIdentity } from './identity.js';
+import { VERSION } from './version.js';
 
 interface WorkerOptions {
   settings: Settings;

@@ -1,5 +1,5 @@
+import type { Claimed } from '../../functions/state/attempts/claim-attempt.js';
 import type { AttemptFacts } from '../../shared/contracts/attempt-report.js';
-import type { Claimed } from '../../shared/state/attempts/claim-attempt.js';
 import type { AttemptHost } from './attempt-host.js';
 import type { FencedWriter } from './fenced-writer.js';
 import type { Interruptions } from './interruptions.js';

@@ -1,9 +1,9 @@
+import type { Backends } from '../../functions/state/records/job-records.js';
 import type { Settings } from '../../shared/config/settings.js';
 import type { Slot } from '../../shared/contracts/attempt-report.js';
 import type { Events } from '../../shared/queues/events.js';
-import type { Backends } from '../../shared/records/job-records.js';
 import type { Logger } from '../../shared/runtime/logger.js';
-import type { NodeRuntime } from '../workspace/node-runtime.js';
+import type { NodeRuntime } from './workspace/node-runtime.js';
 
 /** What an attempt needs of the worker that runs it. */
 export interface AttemptHost extends Backends {

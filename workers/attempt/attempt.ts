@@ -1,11 +1,11 @@
+import { type Claimed, claimAttempt } from '../../functions/state/attempts/claim-attempt.js';
+import { recordOutcome } from '../../functions/state/attempts/record-outcome.js';
+import type { AttemptReport, Verdict } from '../../functions/state/fleet/heartbeat.js';
 import type { AttemptFacts, AttemptId, Claim, Slot } from '../../shared/contracts/attempt-report.js';
 import { epochOf } from '../../shared/contracts/ids.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { Doorbell, outlastOutage } from '../../shared/runtime/waiting.js';
-import { type Claimed, claimAttempt } from '../../shared/state/attempts/claim-attempt.js';
-import { recordOutcome } from '../../shared/state/attempts/record-outcome.js';
-import type { AttemptReport, Verdict } from '../../shared/state/fleet/heartbeat.js';
 import type { AttemptHost } from './attempt-host.js';
 import type { Ending } from './endings.js';
 import { Execution } from './execution.js';

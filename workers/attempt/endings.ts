@@ -1,21 +1,21 @@
+import { storeResult } from '../../functions/state/records/job-result.js';
 import type { AttemptOutcome, UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import { KILLED_FOR_TEST } from '../../shared/contracts/states.js';
-import { storeResult } from '../../shared/records/job-result.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { KIB } from '../../shared/runtime/units.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { layout } from '../../shared/storage/layout.js';
-import type { ScriptEnding } from '../capture/final-checkpoint.js';
-import type { Restored } from '../capture/resume.js';
+import type { ScriptEnding } from '../checkpoint/final-checkpoint.js';
+import type { Restored } from '../checkpoint/restore/newest-intact.js';
+import { CannotStartYet, JobFailure, WorkerFault } from '../failures.js';
 import { describeExit } from '../process/exit-report.js';
 import type { ScriptExit } from '../process/script-process.js';
-import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
-import { CannotStartYet, JobFailure, WorkerFault } from './failures.js';
 import { readResultValue } from './read-result.js';
 import { fallbackFrom, interpreterHint, retryHint } from './script-failure.js';
 import type { ScriptWatchers } from './script-watchers.js';
 import { waitingForStore } from './store-patience.js';
+import type { Workspace } from './workspace/node-runtime.js';
 
 export interface Ending {
   outcome: AttemptOutcome;

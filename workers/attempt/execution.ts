@@ -1,16 +1,16 @@
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import { pause } from '../../shared/runtime/waiting.js';
+import { CannotStartYet } from '../failures.js';
 import type { ScriptExit } from '../process/script-process.js';
-import { adoptedSave } from '../resume/adopted-save.js';
-import { restoreOutput } from '../resume/restore-output.js';
-import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
 import { type Ending, endingOfExit, outcomeOfError } from './endings.js';
-import { CannotStartYet } from './failures.js';
 import { withDependencies } from './job-dependencies.js';
 import { readSpec, requireSecrets } from './job-inputs.js';
+import { adoptedSave } from './resume/adopted-save.js';
+import { restoreOutput } from './resume/restore-output.js';
 import { ScriptWatchers } from './script-watchers.js';
 import { superviseScript } from './supervise-script.js';
+import type { Workspace } from './workspace/node-runtime.js';
 
 /** Takes a claimed attempt through its stages, from an empty folder to its ending. */
 export class Execution {

@@ -1,8 +1,8 @@
+import type { FencedWrite, WrittenJob } from '../../functions/state/attempts/fenced-write.js';
+import { recordSnapshot } from '../../functions/state/records/job-records.js';
 import type { AttemptId } from '../../shared/contracts/attempt-report.js';
-import { recordSnapshot } from '../../shared/records/job-records.js';
 import type { Outage } from '../../shared/runtime/errors.js';
 import { outlastOutage, pause, unlessAborted } from '../../shared/runtime/waiting.js';
-import type { FencedWrite, WrittenJob } from '../../shared/state/attempts/fenced-write.js';
 import { StoreRefused } from '../../shared/storage/store.js';
 import type { AttemptHost } from './attempt-host.js';
 

@@ -1,14 +1,14 @@
 import pLimit from 'p-limit';
+import { readJob } from '../../functions/state/jobs/read-jobs.js';
+import { holdCheckpoint } from '../../functions/state/records/checkpoint-pin.js';
+import { type Backends, readSubmission } from '../../functions/state/records/job-records.js';
+import { readResult } from '../../functions/state/records/job-result.js';
 import { leftoverOf } from '../../shared/contracts/leftovers.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
-import { holdCheckpoint } from '../../shared/records/checkpoint-pin.js';
-import { type Backends, readSubmission } from '../../shared/records/job-records.js';
-import { readResult } from '../../shared/records/job-result.js';
 import { outlastOutage, pause } from '../../shared/runtime/waiting.js';
-import { readJob } from '../../shared/state/jobs/read-jobs.js';
+import { CannotStartYet } from '../failures.js';
 import type { Dependency } from '../inputs/dependencies.js';
 import type { AttemptHost } from './attempt-host.js';
-import { CannotStartYet } from './failures.js';
 import { blame } from './job-inputs.js';
 
 const DEPENDENCY_PAUSE_MS = 1000;

@@ -1,13 +1,13 @@
+import { readSubmission } from '../../functions/state/records/job-records.js';
+import { checkStoreIs } from '../../functions/state/records/store-identity.js';
+import { readStoreId } from '../../functions/state/store/read-store-id.js';
 import { BadFormat, NewerFormat } from '../../shared/contracts/stored-format.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
-import { readSubmission } from '../../shared/records/job-records.js';
-import { checkStoreIs } from '../../shared/records/store-identity.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
-import { readStoreId } from '../../shared/state/store/read-store-id.js';
 import { ObjectMissing, StoreRefused } from '../../shared/storage/store.js';
+import { CannotStartYet, JobFailure, WorkerFault } from '../failures.js';
 import type { AttemptHost } from './attempt-host.js';
-import { CannotStartYet, JobFailure, WorkerFault } from './failures.js';
 
 /** Whose fault it is that a record cannot be read. It is the job's only if this worker can read the right store. */
 export async function blame(

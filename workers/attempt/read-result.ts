@@ -2,9 +2,9 @@ import { constants } from 'node:fs';
 import { open, realpath } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { codeOf, messageOf } from '../../shared/runtime/errors.js';
-import { parsePythonJson } from '../../shared/runtime/python-json.js';
 import { decodeTypedText } from '../../shared/runtime/typed-text.js';
 import { KIB } from '../../shared/runtime/units.js';
+import { parsePythonJson } from '../checkpoint/files/python-json.js';
 
 const LARGEST_RESULT_BYTES = 64 * KIB;
 

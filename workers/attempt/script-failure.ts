@@ -1,6 +1,6 @@
 import type { CheckpointState, JobSnapshot } from '../../shared/contracts/job-state.js';
-import { resumeCandidates } from '../resume/candidates.js';
 import type { AttemptContext } from './attempt-context.js';
+import { resumeCandidates } from './resume/candidates.js';
 
 const IMPORT_FAILED = /\b(ModuleNotFoundError|ImportError): |: No module named /;
 

@@ -1,18 +1,18 @@
+import { commitCheckpoint } from '../../functions/state/attempts/commit-checkpoint.js';
 import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import type { Outage } from '../../shared/runtime/errors.js';
-import { commitCheckpoint } from '../../shared/state/attempts/commit-checkpoint.js';
-import { Checkpointer } from '../capture/checkpointer.js';
-import type { Restored } from '../capture/resume.js';
-import type { DatedSave } from '../capture/save-dates.js';
+import { Checkpointer } from '../checkpoint/checkpointer.js';
+import type { DatedSave } from '../checkpoint/detect/save-dates.js';
+import type { Restored } from '../checkpoint/restore/newest-intact.js';
 import type { ScriptProcess } from '../process/script-process.js';
-import { ResumeJudge } from '../resume/resume-judge.js';
-import { SaveRequests } from '../resume/save-requests.js';
-import { TestKill } from '../resume/test-kill.js';
-import { StrayKeeper } from '../strays/stray-keeper.js';
-import type { Workspace } from '../workspace/node-runtime.js';
 import { type AttemptContext, warn } from './attempt-context.js';
 import type { Ending } from './endings.js';
+import { ResumeJudge } from './resume/resume-judge.js';
+import { SaveRequests } from './resume/save-requests.js';
+import { TestKill } from './resume/test-kill.js';
+import { StrayKeeper } from './strays/stray-keeper.js';
+import type { Workspace } from './workspace/node-runtime.js';
 
 /** Everything that follows one attempt's script from outside, and what each part tells the others. */
 export class ScriptWatchers {

@@ -1,7 +1,7 @@
 import { pause } from '../../shared/runtime/waiting.js';
-import type { Checkpointer } from '../capture/checkpointer.js';
+import type { Checkpointer } from '../checkpoint/checkpointer.js';
 import type { ScriptProcess } from '../process/script-process.js';
-import type { SaveRequests } from '../resume/save-requests.js';
+import type { SaveRequests } from './resume/save-requests.js';
 
 const PARK_POLL_MS = 10;
 

@@ -1,9 +1,9 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { restoreCheckpoint } from '../../shared/checkpoint/restore.js';
 import { describeLeftover, type Leftover } from '../../shared/contracts/leftovers.js';
 import type { JobState } from '../../shared/contracts/states.js';
+import { restoreCheckpoint } from '../checkpoint/restore/restore-checkpoint.js';
 import { storeOutageNotice } from './download.js';
 import type { InputContext } from './input-fetcher.js';
 import { asInput } from './input-lost.js';

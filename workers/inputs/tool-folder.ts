@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { lstat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { randomToken } from '../../shared/contracts/ids.js';
-import type { WorkFolder } from '../workspace/work-folder.js';
+import type { WorkFolder } from '../attempt/workspace/work-folder.js';
 import { measureTree, namesIn } from './folders.js';
 
 /** Something that the cache can delete on its own. */

@@ -1,7 +1,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { constants } from 'node:os';
 import { messageOf } from '../../shared/runtime/errors.js';
-import { WorkerFault } from '../attempt/failures.js';
+import { WorkerFault } from '../failures.js';
 import { StderrTail } from './exit-report.js';
 import type { OomKills } from './oom-kills.js';
 import type { OpenFile, OutputListener, ScriptExit, ScriptPhase, ScriptProcess } from './script-process.js';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { badRequest } from '../api-error.js';
-import type { HttpInput } from '../route.js';
+import { badRequest } from '../../api-error.js';
+import type { HttpInput } from '../../route.js';
 
 const BLOB_HASH = /^(?:sha256:)?([0-9a-fA-F]{64})$/;
 

@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { ApiError } from '../api-error.js';
+import { ApiError } from '../../api-error.js';
+import { BlobPins } from '../../changes/blob-pins.js';
+import { route } from '../../route.js';
 import { filenameParameter } from '../requests/query.js';
-import { route } from '../route.js';
 import { blobHashOf, blobPath } from './blob-path.js';
-import { BlobPins } from './blob-pins.js';
 
 export const headBlob = route({
   method: 'head',

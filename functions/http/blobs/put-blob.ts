@@ -2,14 +2,14 @@ import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { z } from 'zod';
-import { nameBlob } from '../../../shared/records/blobs.js';
 import { layout } from '../../../shared/storage/layout.js';
-import { ApiError } from '../api-error.js';
+import { ApiError } from '../../api-error.js';
+import { BlobPins, deletedMeanwhile } from '../../changes/blob-pins.js';
+import { route } from '../../route.js';
+import { nameBlob } from '../../state/records/blobs.js';
 import { limitedBody } from '../requests/limited-body.js';
 import { filenameParameter } from '../requests/query.js';
-import { route } from '../route.js';
 import { blobHashOf, blobPath } from './blob-path.js';
-import { BlobPins, deletedMeanwhile } from './blob-pins.js';
 
 /** Fails in place of its end, so that the store never makes wrong bytes visible. */
 async function* verified(chunks: AsyncIterable<Buffer>, expected: string): AsyncGenerator<Buffer> {

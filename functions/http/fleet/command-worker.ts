@@ -1,9 +1,9 @@
 import { WORKER_COMMANDS, type WorkerCommand } from '../../../shared/contracts/states.js';
 import { Worker } from '../../../shared/contracts/worker.js';
-import { readWorker } from '../../../shared/state/fleet/read-workers.js';
-import { setWorkerMode } from '../../../shared/state/fleet/set-worker-mode.js';
-import { ApiError, conflict, quoted } from '../api-error.js';
-import { type Route, route } from '../route.js';
+import { ApiError, conflict, quoted } from '../../api-error.js';
+import { type Route, route } from '../../route.js';
+import { readWorker } from '../../state/fleet/read-workers.js';
+import { setWorkerMode } from '../../state/fleet/set-worker-mode.js';
 import { workerView } from '../views/worker-view.js';
 
 const SUMMARIES: Record<WorkerCommand, string> = {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Worker } from '../../../shared/contracts/worker.js';
-import { readWorkers } from '../../../shared/state/fleet/read-workers.js';
-import { route } from '../route.js';
+import { route } from '../../route.js';
+import { readWorkers } from '../../state/fleet/read-workers.js';
 import { workerView } from '../views/worker-view.js';
 
 export const listWorkers = route({

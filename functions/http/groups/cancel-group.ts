@@ -1,9 +1,9 @@
 import { Group } from '../../../shared/contracts/job.js';
 import { hasEnded } from '../../../shared/contracts/states.js';
+import { followUp } from '../../changes/follow-up.js';
 import { forEachInGroup } from '../../changes/group-members.js';
 import { cancelAndRecord } from '../../changes/job-changes.js';
-import { followUp } from '../../events/follow-up.js';
-import { route } from '../route.js';
+import { route } from '../../route.js';
 import { findGroup, groupIdOf, groupPath, ownerQuery } from './find-group.js';
 
 export const cancelGroup = route({

@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import type { Group } from '../../../shared/contracts/job.js';
 import { groupName } from '../../../shared/contracts/job-request.js';
-import { countJobs } from '../../../shared/state/jobs/count-jobs.js';
+import { ApiError, quoted } from '../../api-error.js';
 import type { Deps } from '../../deps.js';
-import { ApiError, quoted } from '../api-error.js';
+import type { HttpInput } from '../../route.js';
+import { countJobs } from '../../state/jobs/count-jobs.js';
 import { textParameter } from '../requests/query.js';
 import { validate } from '../requests/validate.js';
-import type { HttpInput } from '../route.js';
 
 export interface GroupId {
   group: string;

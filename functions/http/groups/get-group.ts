@@ -1,7 +1,7 @@
 import { Group } from '../../../shared/contracts/job.js';
+import { route } from '../../route.js';
 import { longPoll } from '../requests/long-poll.js';
 import { waitParameter } from '../requests/query.js';
-import { route } from '../route.js';
 import { findGroup, groupIdOf, groupPath, ownerQuery } from './find-group.js';
 
 export const getGroup = route({

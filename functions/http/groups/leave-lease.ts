@@ -1,6 +1,6 @@
 import { GroupLease } from '../../../shared/contracts/job.js';
-import { holdGroup } from '../../../shared/state/groups/hold-group.js';
-import { route } from '../route.js';
+import { route } from '../../route.js';
+import { holdGroup } from '../../state/groups/hold-group.js';
 import { groupIdOf, groupPath } from './find-group.js';
 
 export const leaveLease = route({

@@ -1,9 +1,9 @@
 import { GroupLease } from '../../../shared/contracts/job.js';
 import { GroupLeaseRequest } from '../../../shared/contracts/job-request.js';
-import { holdGroup } from '../../../shared/state/groups/hold-group.js';
+import { route } from '../../route.js';
+import { holdGroup } from '../../state/groups/hold-group.js';
 import { parseJson, readBodyText } from '../requests/json-body.js';
 import { validate } from '../requests/validate.js';
-import { route } from '../route.js';
 import { groupIdOf, groupPath } from './find-group.js';
 
 export const takeLease = route({

@@ -1,8 +1,8 @@
 import { Job } from '../../../shared/contracts/job.js';
 import { hasEnded } from '../../../shared/contracts/states.js';
+import { conflict } from '../../api-error.js';
 import { cancelAndRecord } from '../../changes/job-changes.js';
-import { conflict } from '../api-error.js';
-import { route } from '../route.js';
+import { route } from '../../route.js';
 import { answerWithChanged } from './changed-job.js';
 import { findJob, jobNotFound } from './find-job.js';
 

@@ -1,7 +1,7 @@
-import { readJob } from '../../../shared/state/jobs/read-jobs.js';
+import { followUp } from '../../changes/follow-up.js';
 import type { Deps } from '../../deps.js';
-import { followUp } from '../../events/follow-up.js';
-import type { HttpResult } from '../route.js';
+import type { HttpResult } from '../../route.js';
+import { readJob } from '../../state/jobs/read-jobs.js';
 import { viewJob } from '../views/job-view.js';
 import { jobNotFound } from './find-job.js';
 

@@ -1,8 +1,8 @@
 import { JOB_ID } from '../../../shared/contracts/ids.js';
-import { type LiveJob, readJob } from '../../../shared/state/jobs/read-jobs.js';
+import { ApiError, quoted } from '../../api-error.js';
 import type { Deps } from '../../deps.js';
-import { ApiError, quoted } from '../api-error.js';
-import type { HttpInput } from '../route.js';
+import type { HttpInput } from '../../route.js';
+import { type LiveJob, readJob } from '../../state/jobs/read-jobs.js';
 
 export function jobNotFound(id: string): ApiError {
   return new ApiError(

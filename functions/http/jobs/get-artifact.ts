@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { streamArtifact } from '../../../shared/checkpoint/artifact.js';
 import { CheckpointDamaged, readManifest } from '../../../shared/checkpoint/manifest.js';
 import { straysOf } from '../../../shared/contracts/job-state.js';
-import { holdCheckpoint } from '../../../shared/records/checkpoint-pin.js';
+import { ApiError, badRequest } from '../../api-error.js';
+import { streamArtifact } from '../../artifacts/artifact.js';
 import type { Deps } from '../../deps.js';
-import { ApiError, badRequest } from '../api-error.js';
+import { type HttpInput, route } from '../../route.js';
+import { holdCheckpoint } from '../../state/records/checkpoint-pin.js';
 import { textParameter, truthParameter } from '../requests/query.js';
-import { type HttpInput, route } from '../route.js';
 import { checkpointNotFound, findJob } from './find-job.js';
 
 const MEDIA_TYPES = { 'tar.gz': 'application/gzip', zip: 'application/zip' } as const;

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { StateCounts } from '../../../shared/contracts/job.js';
-import { countJobs } from '../../../shared/state/jobs/count-jobs.js';
-import { route } from '../route.js';
+import { route } from '../../route.js';
+import { countJobs } from '../../state/jobs/count-jobs.js';
 
 export const getCounts = route({
   method: 'get',

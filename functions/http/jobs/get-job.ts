@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { Job } from '../../../shared/contracts/job.js';
 import { hasEnded } from '../../../shared/contracts/states.js';
+import { route } from '../../route.js';
 import { longPoll } from '../requests/long-poll.js';
 import { waitParameter } from '../requests/query.js';
-import { route } from '../route.js';
 import { viewJob } from '../views/job-view.js';
 import { findJob } from './find-job.js';
 

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { Doorbell, outlastOutage } from '../../../shared/runtime/waiting.js';
-import type { LiveJob } from '../../../shared/state/jobs/read-jobs.js';
 import type { Deps } from '../../deps.js';
+import { route } from '../../route.js';
+import type { LiveJob } from '../../state/jobs/read-jobs.js';
 import { truthParameter, wholeParameter } from '../requests/query.js';
 import { validate } from '../requests/validate.js';
-import { route } from '../route.js';
 import { type LineFormat, LogReader } from '../views/log-reader.js';
 import { findJob } from './find-job.js';
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { JobSpec } from '../../../shared/contracts/submission.js';
-import { readSubmission } from '../../../shared/records/job-records.js';
-import { route } from '../route.js';
+import { route } from '../../route.js';
+import { readSubmission } from '../../state/records/job-records.js';
 import { findJob } from './find-job.js';
 import { requireOwnNode } from './reviewer.js';
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { ListedCheckpoint } from '../../../shared/contracts/job.js';
-import { route } from '../route.js';
+import { route } from '../../route.js';
 import { checkpointView } from '../views/job-view.js';
 import { findJob } from './find-job.js';
 

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { JobList } from '../../../shared/contracts/job.js';
 import { JOB_STATES } from '../../../shared/contracts/states.js';
-import { listJobIds } from '../../../shared/state/jobs/list-job-ids.js';
-import { readJobs } from '../../../shared/state/jobs/read-jobs.js';
+import { route } from '../../route.js';
+import { listJobIds } from '../../state/jobs/list-job-ids.js';
+import { readJobs } from '../../state/jobs/read-jobs.js';
 import { textParameter, wholeParameter } from '../requests/query.js';
-import { route } from '../route.js';
 import { viewJobs } from '../views/job-view.js';
 
 const upperCased = (text: unknown): unknown => (typeof text === 'string' ? text.toUpperCase() : text);

@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { conflict } from '../../api-error.js';
 import { purgeAndRecord } from '../../changes/job-changes.js';
-import { conflict } from '../api-error.js';
-import { route } from '../route.js';
+import { route } from '../../route.js';
 import { findJob, jobNotFound } from './find-job.js';
 
 export const purgeJob = route({

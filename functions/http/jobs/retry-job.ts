@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { randomToken } from '../../../shared/contracts/ids.js';
 import { Job } from '../../../shared/contracts/job.js';
-import { retryJob as requeue } from '../../../shared/state/jobs/retry-job.js';
+import { conflict } from '../../api-error.js';
 import { changeAndRecord } from '../../changes/job-changes.js';
-import { conflict } from '../api-error.js';
+import { route } from '../../route.js';
+import { retryJob as requeue } from '../../state/jobs/retry-job.js';
 import { textParameter } from '../requests/query.js';
-import { route } from '../route.js';
 import { answerWithChanged } from './changed-job.js';
 import { checkpointNotFound, findJob, jobNotFound } from './find-job.js';
 

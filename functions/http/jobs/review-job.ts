@@ -1,7 +1,7 @@
 import { Job } from '../../../shared/contracts/job.js';
-import { reviewJob } from '../../../shared/state/jobs/review-job.js';
-import { conflict } from '../api-error.js';
-import { type Route, route } from '../route.js';
+import { conflict } from '../../api-error.js';
+import { type Route, route } from '../../route.js';
+import { reviewJob } from '../../state/jobs/review-job.js';
 import { answerWithChanged } from './changed-job.js';
 import { findJob, jobNotFound } from './find-job.js';
 import { requireOwnNode } from './reviewer.js';

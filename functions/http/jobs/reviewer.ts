@@ -1,8 +1,8 @@
-import { readWorker } from '../../../shared/state/fleet/read-workers.js';
-import type { LiveJob } from '../../../shared/state/jobs/read-jobs.js';
+import { ApiError } from '../../api-error.js';
 import type { Deps } from '../../deps.js';
-import { ApiError } from '../api-error.js';
-import type { Caller } from '../route.js';
+import type { Caller } from '../../route.js';
+import { readWorker } from '../../state/fleet/read-workers.js';
+import type { LiveJob } from '../../state/jobs/read-jobs.js';
 
 /** A worker's token reaches only the jobs that were given to a node that joined with it. */
 export async function requireOwnNode(caller: Caller, job: LiveJob, { redis }: Deps): Promise<void> {

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { BatchRequest } from '../../../shared/contracts/job-request.js';
+import { route } from '../../route.js';
 import { parseBatch } from '../requests/job-body.js';
 import { readBodyText } from '../requests/json-body.js';
 import { idempotencyHeader, submit } from '../requests/submit.js';
-import { route } from '../route.js';
 
 export const submitBatch = route({
   method: 'post',

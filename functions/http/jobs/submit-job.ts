@@ -1,10 +1,10 @@
 import { Accepted } from '../../../shared/contracts/job.js';
 import { JobRequest } from '../../../shared/contracts/job-request.js';
-import { readJob } from '../../../shared/state/jobs/read-jobs.js';
+import { route } from '../../route.js';
+import { readJob } from '../../state/jobs/read-jobs.js';
 import { parseJob } from '../requests/job-body.js';
 import { readBodyText } from '../requests/json-body.js';
 import { idempotencyHeader, submit } from '../requests/submit.js';
-import { route } from '../route.js';
 
 export const submitJob = route({
   method: 'post',

@@ -1,5 +1,5 @@
+import { route } from '../../route.js';
 import { wholeParameter } from '../requests/query.js';
-import { route } from '../route.js';
 import { inWorkersScope, keyQuery } from './store-scope.js';
 
 const offset = wholeParameter(0, Number.MAX_SAFE_INTEGER).optional();

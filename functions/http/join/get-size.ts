@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { route } from '../route.js';
+import { route } from '../../route.js';
 import { inWorkersScope, keyQuery } from './store-scope.js';
 
 export const getSize = route({

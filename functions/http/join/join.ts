@@ -1,5 +1,5 @@
 import { JOIN_FORMAT, Joined } from '../../../shared/contracts/access.js';
-import { route } from '../route.js';
+import { route } from '../../route.js';
 
 export const join = route({
   method: 'get',

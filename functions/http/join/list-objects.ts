@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { StoredObject } from '../../../shared/storage/store.js';
+import { route } from '../../route.js';
 import { textParameter } from '../requests/query.js';
-import { route } from '../route.js';
 import { inWorkersScope } from './store-scope.js';
 
 async function* asLines(objects: AsyncIterable<StoredObject>): AsyncGenerator<string> {

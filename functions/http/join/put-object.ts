@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
+import { route } from '../../route.js';
 import { limitedBody } from '../requests/limited-body.js';
 import { wholeParameter } from '../requests/query.js';
-import { route } from '../route.js';
 import { inWorkersScope, keyQuery } from './store-scope.js';
 
 export const putObject = route({

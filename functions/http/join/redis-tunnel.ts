@@ -1,6 +1,6 @@
 import { TUNNEL_PROTOCOL } from '../../../shared/contracts/access.js';
-import { ApiError } from '../api-error.js';
-import { route } from '../route.js';
+import { ApiError } from '../../api-error.js';
+import { route } from '../../route.js';
 
 /** The upgrade itself never reaches a handler: see host/tunnels.ts. */
 export const redisTunnel = route({

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { checkKey, checkPrefix } from '../../../shared/storage/keys.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { ObjectMissing, StoreRefused } from '../../../shared/storage/store.js';
-import { ApiError, quoted } from '../api-error.js';
+import { ApiError, quoted } from '../../api-error.js';
 import { textParameter } from '../requests/query.js';
 
 const WRITABLE = [layout.jobData, layout.records];

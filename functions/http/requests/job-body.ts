@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Settings } from '../../../shared/config/settings.js';
 import { BatchRequest, JobRequest, type ParsedJobRequest } from '../../../shared/contracts/job-request.js';
 import { formatBytes, KIB } from '../../../shared/runtime/units.js';
-import { ApiError, badRequest, tooLarge } from '../api-error.js';
+import { ApiError, badRequest, tooLarge } from '../../api-error.js';
 import { checkDependencyCount, configText } from './job-spec.js';
 import { InvalidJson, parseJsonPart } from './json-body.js';
 import { type Entry, type JsonSize, outlineJson } from './json-outline.js';

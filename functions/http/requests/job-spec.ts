@@ -11,7 +11,7 @@ import type {
 } from '../../../shared/contracts/submission.js';
 import { cleanTypedText } from '../../../shared/runtime/typed-text.js';
 import { formatBytes, KIB } from '../../../shared/runtime/units.js';
-import { badRequest, quoted, tooLarge } from '../api-error.js';
+import { badRequest, quoted, tooLarge } from '../../api-error.js';
 import { parseJson } from './json-body.js';
 
 export interface SpecContext {

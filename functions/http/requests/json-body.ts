@@ -1,7 +1,7 @@
 import { messageOf } from '../../../shared/runtime/errors.js';
 import { decodeTypedText, placeIn } from '../../../shared/runtime/typed-text.js';
-import { ApiError } from '../api-error.js';
-import type { HttpInput } from '../route.js';
+import { ApiError } from '../../api-error.js';
+import type { HttpInput } from '../../route.js';
 import { outlineJson } from './json-outline.js';
 import { limitedBody, type SizeLimit } from './limited-body.js';
 

@@ -1,4 +1,4 @@
-import { badRequest } from '../api-error.js';
+import { badRequest } from '../../api-error.js';
 
 /** What is known of a piece of JSON before it is parsed. */
 export interface JsonSize {

@@ -1,6 +1,6 @@
 import { formatBytes } from '../../../shared/runtime/units.js';
-import { ApiError, tooLarge } from '../api-error.js';
-import type { HttpInput } from '../route.js';
+import { ApiError, tooLarge } from '../../api-error.js';
+import type { HttpInput } from '../../route.js';
 
 export interface SizeLimit {
   bytes: number;

@@ -2,13 +2,13 @@ import pLimit from 'p-limit';
 import { JOB_ID } from '../../../shared/contracts/ids.js';
 import type { CheckpointState } from '../../../shared/contracts/job-state.js';
 import type { JobSpec, ResumeSource } from '../../../shared/contracts/submission.js';
-import { holdCheckpoint } from '../../../shared/records/checkpoint-pin.js';
-import { recordHeir } from '../../../shared/records/heirs.js';
-import { readSubmission } from '../../../shared/records/job-records.js';
-import { readJob } from '../../../shared/state/jobs/read-jobs.js';
+import { badRequest, quoted } from '../../api-error.js';
 import type { Deps } from '../../deps.js';
-import { badRequest, quoted } from '../api-error.js';
-import type { Caller } from '../route.js';
+import type { Caller } from '../../route.js';
+import { readJob } from '../../state/jobs/read-jobs.js';
+import { holdCheckpoint } from '../../state/records/checkpoint-pin.js';
+import { recordHeir } from '../../state/records/heirs.js';
+import { readSubmission } from '../../state/records/job-records.js';
 
 const RECORDS_AT_ONCE = 32;
 

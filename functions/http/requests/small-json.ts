@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import type { Deps } from '../../deps.js';
-import type { HttpInput } from '../route.js';
+import type { HttpInput } from '../../route.js';
 import { parseJson, readBodyText } from './json-body.js';
 import { validate } from './validate.js';
 

@@ -4,13 +4,13 @@ import { JOB_ID, jobIdOf, sha256Hex } from '../../../shared/contracts/ids.js';
 import type { ParsedJobRequest } from '../../../shared/contracts/job-request.js';
 import type { JobState } from '../../../shared/contracts/states.js';
 import { type JobSpec, SUBMISSION_FORMAT } from '../../../shared/contracts/submission.js';
-import { findUnknownJob } from '../../../shared/state/submissions/find-unknown-job.js';
-import { reserveRequest } from '../../../shared/state/submissions/reserve-request.js';
+import { ApiError, badRequest, quoted } from '../../api-error.js';
 import { admit } from '../../changes/admission.js';
+import { BlobPins } from '../../changes/blob-pins.js';
 import type { Deps } from '../../deps.js';
-import { ApiError, badRequest, quoted } from '../api-error.js';
-import { BlobPins } from '../blobs/blob-pins.js';
-import type { Caller, HttpInput } from '../route.js';
+import type { Caller, HttpInput } from '../../route.js';
+import { findUnknownJob } from '../../state/submissions/find-unknown-job.js';
+import { reserveRequest } from '../../state/submissions/reserve-request.js';
 import { toJobSpec } from './job-spec.js';
 import { ResumeSources } from './resume-source.js';
 

@@ -1,6 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 import type { z } from 'zod';
-import { badRequest, quoted } from '../api-error.js';
+import { badRequest, quoted } from '../../api-error.js';
 
 function nameOf(path: PropertyKey[], whole: string): string {
   const name = path

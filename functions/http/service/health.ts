@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { route } from '../route.js';
+import { route } from '../../route.js';
 
 export const health = route({
   method: 'get',

@@ -1,9 +1,9 @@
 import { ATTEMPT_OUTCOMES, WORKER_STATES } from '../../../shared/contracts/states.js';
-import { type Line, readLines } from '../../../shared/state/fleet/read-lines.js';
-import { readWorkers } from '../../../shared/state/fleet/read-workers.js';
-import { countJobs } from '../../../shared/state/jobs/count-jobs.js';
-import { readCounters } from '../../../shared/state/upkeep/read-counters.js';
-import { route } from '../route.js';
+import { route } from '../../route.js';
+import { type Line, readLines } from '../../state/fleet/read-lines.js';
+import { readWorkers } from '../../state/fleet/read-workers.js';
+import { countJobs } from '../../state/jobs/count-jobs.js';
+import { readCounters } from '../../state/upkeep/read-counters.js';
 import { workerState } from '../views/worker-view.js';
 
 /** A sample's name after the metric's own, such as `{state="idle"}` or `_sum`, and its value. */

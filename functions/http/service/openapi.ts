@@ -4,7 +4,7 @@ import { Attempt, Checkpoint, ErrorBody, Group, Job } from '../../../shared/cont
 import { JobRequest } from '../../../shared/contracts/job-request.js';
 import { JobSpec } from '../../../shared/contracts/submission.js';
 import { Worker } from '../../../shared/contracts/worker.js';
-import { type Route, route } from '../route.js';
+import { type Route, route } from '../../route.js';
 
 type Json = Record<string, unknown>;
 type Direction = 'input' | 'output';

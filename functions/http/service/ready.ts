@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { Outage } from '../../../shared/runtime/errors.js';
-import { readPhase } from '../../../shared/state/rebuild/read-phase.js';
 import { StoreFull, StoreRefused } from '../../../shared/storage/store.js';
+import { route } from '../../route.js';
+import { readPhase } from '../../state/rebuild/read-phase.js';
 import { truthParameter } from '../requests/query.js';
-import { route } from '../route.js';
 
 // Anyone may ask, so an answer names the part that is at fault and not its address.
 function away(part: string): never {

@@ -1,6 +1,6 @@
 import { Session } from '../../../shared/contracts/access.js';
 import type { Deps } from '../../deps.js';
-import { type Caller, route } from '../route.js';
+import { type Caller, route } from '../../route.js';
 
 export function sessionOf({ role, name }: Caller, { settings }: Deps): Session {
   return { authentication: settings.adminToken !== undefined, role, name };

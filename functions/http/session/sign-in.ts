@@ -2,8 +2,8 @@ import { z } from 'zod';
 import { Session } from '../../../shared/contracts/access.js';
 import { identify } from '../../access/identify.js';
 import { signInCookie } from '../../access/session-cookie.js';
+import { route } from '../../route.js';
 import { readSmallJson } from '../requests/small-json.js';
-import { route } from '../route.js';
 import { sessionOf } from './get-session.js';
 
 const SignIn = z.object({ token: z.string('must be text').trim().default('') });

@@ -1,5 +1,5 @@
 import { signOutCookie } from '../../access/session-cookie.js';
-import { route } from '../route.js';
+import { route } from '../../route.js';
 
 export const signOut = route({
   method: 'delete',

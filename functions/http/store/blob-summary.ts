@@ -1,6 +1,6 @@
 import type { BlobSummary, BlobTotal } from '../../../shared/contracts/store-usage.js';
-import { findBlob, type ListedBlob } from '../../../shared/records/blobs.js';
 import type { Store } from '../../../shared/storage/store.js';
+import { findBlob, type ListedBlob } from '../../state/records/blobs.js';
 
 export async function summarizeBlob(
   store: Store,

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { StoreUsage } from '../../../shared/contracts/store-usage.js';
+import { route } from '../../route.js';
 import { textParameter, wholeParameter } from '../requests/query.js';
-import { route } from '../route.js';
 import { UsageSurvey } from './usage-survey.js';
 
 export const getUsage = route({

@@ -1,13 +1,13 @@
 import pLimit from 'p-limit';
 import { JOB_ID } from '../../../shared/contracts/ids.js';
 import { blobsNamedBy } from '../../../shared/contracts/submission.js';
-import { readSubmission } from '../../../shared/records/job-records.js';
 import { messageOf, Outage } from '../../../shared/runtime/errors.js';
-import { findPurged } from '../../../shared/state/jobs/find-purged.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { type Folder, listFolders, totalSize } from '../../../shared/storage/objects.js';
 import { ObjectMissing } from '../../../shared/storage/store.js';
 import type { Deps } from '../../deps.js';
+import { findPurged } from '../../state/jobs/find-purged.js';
+import { readSubmission } from '../../state/records/job-records.js';
 
 const JOBS_PER_PAGE = 100;
 const READS_AT_ONCE = 16;

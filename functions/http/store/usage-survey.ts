@@ -1,10 +1,10 @@
 import pLimit from 'p-limit';
 import type { JobUsage, StoreUsage, UserUsage } from '../../../shared/contracts/store-usage.js';
-import { type ListedBlob, listBlobs } from '../../../shared/records/blobs.js';
-import { readJobs } from '../../../shared/state/jobs/read-jobs.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { type Folder, totalSize } from '../../../shared/storage/objects.js';
 import type { Deps } from '../../deps.js';
+import { readJobs } from '../../state/jobs/read-jobs.js';
+import { type ListedBlob, listBlobs } from '../../state/records/blobs.js';
 import { addBlob, summarizeBlob } from './blob-summary.js';
 import { Largest } from './largest.js';
 import { pagesOfJobs, storedJobs } from './stored-jobs.js';

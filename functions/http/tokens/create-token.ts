@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { Token, TokenRequest } from '../../../shared/contracts/access.js';
-import { listLiveTokens, storeNewToken } from '../../../shared/records/tokens.js';
-import { conflict, quoted } from '../api-error.js';
+import { conflict, quoted } from '../../api-error.js';
+import { route } from '../../route.js';
+import { listLiveTokens, storeNewToken } from '../../state/records/tokens.js';
 import { readSmallJson } from '../requests/small-json.js';
-import { route } from '../route.js';
 
 export const createToken = route({
   method: 'post',

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Token } from '../../../shared/contracts/access.js';
-import { listLiveTokens, tokenView } from '../../../shared/records/tokens.js';
-import { route } from '../route.js';
+import { route } from '../../route.js';
+import { listLiveTokens, tokenView } from '../../state/records/tokens.js';
 
 export const listTokens = route({
   method: 'get',

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { Token } from '../../../shared/contracts/access.js';
-import { listLiveTokens, tokenView } from '../../../shared/records/tokens.js';
 import { revoke } from '../../access/revocations.js';
-import { ApiError } from '../api-error.js';
-import { route } from '../route.js';
+import { ApiError } from '../../api-error.js';
+import { route } from '../../route.js';
+import { listLiveTokens, tokenView } from '../../state/records/tokens.js';
 
 export const revokeToken = route({
   method: 'delete',

@@ -5,13 +5,13 @@ import {
   straysOf,
   submittedAt,
 } from '../../../shared/contracts/job-state.js';
-import { readResult } from '../../../shared/records/job-result.js';
 import { messageOf, Outage } from '../../../shared/runtime/errors.js';
 import { plural } from '../../../shared/runtime/units.js';
-import { type LiveWorker, readWorkers } from '../../../shared/state/fleet/read-workers.js';
-import type { LiveJob } from '../../../shared/state/jobs/read-jobs.js';
 import type { Deps } from '../../deps.js';
 import { explainWait } from '../../scheduling/waiting-reason.js';
+import { type LiveWorker, readWorkers } from '../../state/fleet/read-workers.js';
+import type { LiveJob } from '../../state/jobs/read-jobs.js';
+import { readResult } from '../../state/records/job-result.js';
 
 export function iso(ms: number): string {
   return new Date(ms).toISOString();

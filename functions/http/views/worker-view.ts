@@ -1,6 +1,6 @@
 import type { WorkerState } from '../../../shared/contracts/states.js';
 import type { Worker } from '../../../shared/contracts/worker.js';
-import type { LiveWorker } from '../../../shared/state/fleet/read-workers.js';
+import type { LiveWorker } from '../../state/fleet/read-workers.js';
 import { iso } from './job-view.js';
 
 export function workerState({ mode, profile, taken }: LiveWorker): WorkerState {

@@ -3,10 +3,10 @@ import { promisify } from 'node:util';
 import type { Settings } from '../../../shared/config/settings.js';
 import { messageOf } from '../../../shared/runtime/errors.js';
 import { createLogger } from '../../../shared/runtime/logger.js';
+import { chooseSandbox } from '../../../workers/attempt/workspace/choose-sandbox.js';
 import { allowedGpus, describeGpu } from '../../../workers/hardware/gpus.js';
 import { NvidiaSmi } from '../../../workers/hardware/nvidia-smi.js';
 import { inspectInterpreter } from '../../../workers/process/interpreter.js';
-import { chooseSandbox } from '../../../workers/workspace/choose-sandbox.js';
 import { onPath } from '../../local/tools/on-path.js';
 import { type Finding, fault, ok, warning } from './finding.js';
 

@@ -3,7 +3,7 @@ import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { getLogs } from '../../../functions/http/jobs/get-logs.js';
 import { ReadAhead } from '../../../functions/http/views/read-ahead.js';
-import { listSegments, storeLogTail } from '../../../shared/records/log-segments.js';
+import { listSegments, storeLogTail } from '../../../functions/state/records/log-segments.js';
 import { KIB, MIB } from '../../../shared/runtime/units.js';
 import { type HandlerRig, startHandlerRig } from '../../support/handler-rig.js';
 import { SimulatedWorker } from '../../support/simulated-worker.js';

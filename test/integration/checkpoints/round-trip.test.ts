@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { streamArtifact } from '../../../shared/checkpoint/artifact.js';
+import { streamArtifact } from '../../../functions/artifacts/artifact.js';
 import { CheckpointDamaged, readManifest } from '../../../shared/checkpoint/manifest.js';
 import { sha256Hex } from '../../../shared/contracts/ids.js';
 import { MIB } from '../../../shared/runtime/units.js';

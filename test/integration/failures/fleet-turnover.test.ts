@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { QueueEvents } from '../../../shared/queues/events.js';
+import { connectRedis, untilConnected } from '../../../shared/queues/redis.js';
 import { Outage } from '../../../shared/runtime/errors.js';
 import { outlastOutage } from '../../../shared/runtime/waiting.js';
-import { connectRedis, untilConnected } from '../../../shared/state/redis.js';
 import { type Cluster, startCluster } from '../../support/cluster.js';
 import { type HandlerRig, startHandlerRig } from '../../support/handler-rig.js';
 import { buildRelease, FORMAT_1, TODAY } from '../../support/release.js';

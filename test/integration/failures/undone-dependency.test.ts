@@ -1,11 +1,11 @@
 import { expect, vi } from 'vitest';
+import { readSubmission } from '../../../functions/state/records/job-records.js';
 import { loadSettings } from '../../../shared/config/settings.js';
-import { readSubmission } from '../../../shared/records/job-records.js';
+import { connectRedis, untilConnected } from '../../../shared/queues/redis.js';
 import { createLogger } from '../../../shared/runtime/logger.js';
-import { connectRedis, untilConnected } from '../../../shared/state/redis.js';
 import { openStore } from '../../../shared/storage/open-store.js';
-import { CannotStartYet } from '../../../workers/attempt/failures.js';
 import { withDependencies } from '../../../workers/attempt/job-dependencies.js';
+import { CannotStartYet } from '../../../workers/failures.js';
 import { testsOnOneCluster } from './pool.js';
 
 const test = testsOnOneCluster();

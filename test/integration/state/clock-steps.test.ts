@@ -1,14 +1,14 @@
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test, vi } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { ClockWatch } from '../../../functions/host/clock-watch.js';
+import { forgetDeparted } from '../../../functions/state/fleet/forget-departed.js';
+import { leaveFleet } from '../../../functions/state/fleet/leave-fleet.js';
+import { newIncarnation } from '../../../functions/state/fleet/new-incarnation.js';
+import { takeDue } from '../../../functions/state/upkeep/take-due.js';
+import { tick } from '../../../functions/state/upkeep/tick.js';
 import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
 import { expireUploads } from '../../../functions/sweeps/upload-expiry.js';
 import { QueueEvents } from '../../../shared/queues/events.js';
-import { forgetDeparted } from '../../../shared/state/fleet/forget-departed.js';
-import { leaveFleet } from '../../../shared/state/fleet/leave-fleet.js';
-import { newIncarnation } from '../../../shared/state/fleet/new-incarnation.js';
-import { takeDue } from '../../../shared/state/upkeep/take-due.js';
-import { tick } from '../../../shared/state/upkeep/tick.js';
 import { type HandlerRig, startHandlerRig } from '../../support/handler-rig.js';
 import { SimulatedWorker } from '../../support/simulated-worker.js';
 

@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { result } from '../../../functions/events/result.js';
+import { countJobs } from '../../../functions/state/jobs/count-jobs.js';
+import { recordJob, recordSnapshot } from '../../../functions/state/records/job-records.js';
 import { followGraph } from '../../../functions/sweeps/graph.js';
 import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
-import { recordJob, recordSnapshot } from '../../../shared/records/job-records.js';
-import { countJobs } from '../../../shared/state/jobs/count-jobs.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { listSorted } from '../../../shared/storage/objects.js';
 import { StoreAway, StoreRefused } from '../../../shared/storage/store.js';

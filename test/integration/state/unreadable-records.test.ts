@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { result } from '../../../functions/events/result.js';
+import { storeResult } from '../../../functions/state/records/job-result.js';
 import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
 import type { AttemptOutcome } from '../../../shared/contracts/attempt-report.js';
-import { storeResult } from '../../../shared/records/job-result.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { type HandlerRig, startHandlerRig } from '../../support/handler-rig.js';
 import { SimulatedWorker } from '../../support/simulated-worker.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { resumeCandidates } from '../../../workers/resume/candidates.js';
+import { resumeCandidates } from '../../../workers/attempt/resume/candidates.js';
 
 const candidatesOf = (...ages: number[]) =>
   resumeCandidates({

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { look } from '../../../shared/checkpoint/listing.js';
-import { inspect } from '../../../workers/capture/file-formats.js';
+import { inspect } from '../../../workers/checkpoint/detect/file-formats.js';
+import { look } from '../../../workers/checkpoint/files/listing.js';
 import { tempFolder } from '../../support/temp-folder.js';
 
 const raw = (bytes: string) => Buffer.from(bytes, 'latin1');

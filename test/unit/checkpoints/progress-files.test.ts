@@ -1,9 +1,9 @@
 import { utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { listFolder } from '../../../shared/checkpoint/listing.js';
-import { changesBetween } from '../../../workers/capture/changes.js';
-import { FileRoles } from '../../../workers/capture/file-roles.js';
+import { changesBetween } from '../../../workers/checkpoint/detect/changes.js';
+import { FileRoles } from '../../../workers/checkpoint/detect/file-roles.js';
+import { listFolder } from '../../../workers/checkpoint/files/listing.js';
 import { tempFolder } from '../../support/temp-folder.js';
 
 const NAMES = { a: 'model.pt', b: 'optim.pt', s: 'trainer_state.json', m: 'run.json' };

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { SaveRhythm, SETTLE_MS } from '../../../workers/capture/save-rhythm.js';
+import { SaveRhythm, SETTLE_MS } from '../../../workers/checkpoint/detect/save-rhythm.js';
 
 /** How long Baton waits after `file`, having seen `saves` saves with these pauses after their files. */
 function waitAfter(file, saves, pauses) {

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
+import { encodeLine } from '../../../functions/state/records/log-segments.js';
 import type { LogLine } from '../../../shared/contracts/job.js';
-import { encodeLine } from '../../../shared/records/log-segments.js';
 import { plural } from '../../../shared/runtime/units.js';
 import { unlessAborted, withinTime } from '../../../shared/runtime/waiting.js';
 import { StderrTail } from '../../process/exit-report.js';

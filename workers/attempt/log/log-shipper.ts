@@ -1,8 +1,8 @@
-import type { Backends } from '../../../shared/records/job-records.js';
-import { storeLogTail } from '../../../shared/records/log-segments.js';
+import { appendLog } from '../../../functions/state/logs/append-log.js';
+import type { Backends } from '../../../functions/state/records/job-records.js';
+import { storeLogTail } from '../../../functions/state/records/log-segments.js';
 import { MIB } from '../../../shared/runtime/units.js';
 import { Doorbell, pause } from '../../../shared/runtime/waiting.js';
-import { appendLog } from '../../../shared/state/logs/append-log.js';
 import { StoreRefused } from '../../../shared/storage/store.js';
 import type { FencedWriter } from '../fenced-writer.js';
 import type { LogChunk, LogSpool } from './log-spool.js';

@@ -1,0 +1,64 @@
+import { Readable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Entry, Manifest } from '../../shared/checkpoint/manifest-format.js';
+import { movableTarget } from '../../shared/checkpoint/names.js';
+import { filesByPack, openPack, type PackSource } from '../../shared/checkpoint/pack-reader.js';
+import { forEachSliced, readingAhead } from '../../shared/runtime/loops.js';
+import { MIB } from '../../shared/runtime/units.js';
+import type { Store } from '../../shared/storage/store.js';
+import { gzipOf } from './formats/gzip.js';
+import type { Member } from './formats/member.js';
+import { tarOf } from './formats/tar.js';
+import { zipOf } from './formats/zip.js';
+
+const PIECES_PER_BLOCK = 500;
+
+export interface ArtifactOptions {
+  store: Store;
+  jobId: string;
+  manifest: Manifest;
+  format: 'tar.gz' | 'zip';
+  signal: AbortSignal;
+}
+
+/** Files in the order of their packs. Folders come last, so that unpacking leaves their times and modes right. */
+async function* membersOf(source: PackSource): AsyncGenerator<Member> {
+  const { manifest } = source;
+  for await (const files of readingAhead(await filesByPack(manifest), 2, (pack) => openPack(source, pack))) {
+    yield* files;
+  }
+  const rest: Entry[] = [];
+  await forEachSliced(manifest.entries, (entry) => {
+    if (entry.type === 'folder') rest.push(entry);
+    if (entry.type === 'symlink') {
+      rest.push({ ...entry, target: movableTarget(entry.path, entry.target, manifest.output_path) });
+    }
+  });
+  for (const entry of rest.reverse()) yield { entry, content: [] };
+}
+
+/** Joins headers and small files into blocks, and lets other work run between blocks. */
+async function* inBlocks(pieces: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let held: Buffer[] = [];
+  let bytes = 0;
+  for await (const piece of pieces) {
+    if (held.length > 0 && (bytes + piece.length > MIB || held.length >= PIECES_PER_BLOCK)) {
+      yield Buffer.concat(held);
+      [held, bytes] = [[], 0];
+      await nextTurn();
+    }
+    if (piece.length >= MIB) yield piece;
+    else if (piece.length > 0) {
+      held.push(piece);
+      bytes += piece.length;
+    }
+  }
+  if (held.length > 0) yield Buffer.concat(held);
+}
+
+/** A checkpoint as one archive. On damage or an outage the stream fails, and the archive never gets its end. */
+export function streamArtifact({ store, jobId, manifest, format, signal }: ArtifactOptions): Readable {
+  const members = membersOf({ store, manifest: { ...manifest, job_id: jobId }, signal });
+  const chunks = format === 'zip' ? inBlocks(zipOf(members)) : gzipOf(inBlocks(tarOf(members)));
+  return Readable.from(chunks, { objectMode: false });
+}

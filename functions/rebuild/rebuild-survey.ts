@@ -1,0 +1,120 @@
+import { initialSnapshot, type JobSnapshot } from '../../shared/contracts/job-state.js';
+import { BadFormat, NewerFormat } from '../../shared/contracts/stored-format.js';
+import { messageOf } from '../../shared/runtime/errors.js';
+import { layout } from '../../shared/storage/layout.js';
+import { listSorted } from '../../shared/storage/objects.js';
+import { StoreRefused } from '../../shared/storage/store.js';
+import type { Deps } from '../deps.js';
+import { readRevisions } from '../state/rebuild/read-revisions.js';
+import type { RestoredJob } from '../state/rebuild/restore-jobs.js';
+import {
+  parseRecordKey,
+  type RecordName,
+  readStateRecord,
+  readSubmission,
+} from '../state/records/job-records.js';
+import { listSegments } from '../state/records/log-segments.js';
+import { checkStoreIs } from '../state/records/store-identity.js';
+import { readStoreId } from '../state/store/read-store-id.js';
+
+/** A job's newest record. If Redis is not `behind` it, only the job's log needs a look. */
+export type Difference = RecordName & { behind: boolean; hasLeftovers: boolean };
+
+export interface Survey {
+  /** Unfinished jobs, and those of which Redis believes something outdated. */
+  urgent: Difference[];
+  /** Ended and purged jobs that Redis lacks. */
+  history: Difference[];
+  /** Some worker may be running a job. */
+  anyUnfinished: boolean;
+  batchKeys: Set<string>;
+}
+
+/** Compares the store with Redis, from listings alone. */
+export async function surveyRecords({ store, redis }: Deps): Promise<Survey> {
+  // Batches first: all the records of a batch that is listed here were there before it.
+  const batchKeys = new Set((await listSorted(store, layout.batches)).map(({ key }) => key));
+  const newest = new Map<string, RecordName>();
+  const recordCounts = new Map<string, number>();
+  for await (const { key } of store.list(layout.records)) {
+    const record = parseRecordKey(key);
+    if (!record) continue;
+    recordCounts.set(record.jobId, (recordCounts.get(record.jobId) ?? 0) + 1);
+    if (record.revision > (newest.get(record.jobId)?.revision ?? -1)) newest.set(record.jobId, record);
+  }
+
+  const survey: Survey = { urgent: [], history: [], anyUnfinished: false, batchKeys };
+  const records = [...newest.values()];
+  for (let start = 0; start < records.length; start += 500) {
+    const page = records.slice(start, start + 500);
+    const { known } = await readRevisions(redis, { job_ids: page.map((record) => record.jobId) });
+    page.forEach((record, index) => {
+      const { revision = -1, unfinished, running } = known[index] ?? {};
+      const behind = revision < record.revision;
+      survey.anyUnfinished ||= behind ? record.kind === 'open' : Boolean(unfinished);
+      if (!behind && !running) return;
+      // A clean-up leaves the submission and one record, or of a purged job only the record.
+      const hasLeftovers = (recordCounts.get(record.jobId) ?? 0) > (record.kind === 'purged' ? 1 : 2);
+      (record.kind === 'open' || revision >= 0 ? survey.urgent : survey.history).push({
+        ...record,
+        behind,
+        hasLeftovers,
+      });
+    });
+  }
+  // Jobs that have changed since their submission include those that are running.
+  survey.urgent.sort((a, b) => b.revision - a.revision);
+  return survey;
+}
+
+async function readSnapshot(
+  { store }: Deps,
+  record: RecordName,
+  batchKeys: Set<string>,
+): Promise<JobSnapshot | undefined> {
+  if (record.revision > 0) {
+    const { job } = await readStateRecord(store, record.key);
+    if (!job) throw new BadFormat(`${record.key} is damaged: it holds no job`);
+    return job;
+  }
+  const submission = await readSubmission(store, record.jobId);
+  const accepted = submission.request.jobs === 1 || batchKeys.has(layout.batch(submission.request.id));
+  return accepted ? initialSnapshot(submission) : undefined;
+}
+
+/** A store that refuses every read must hold the rebuild up, or it would end with no jobs. */
+async function concernsOneJob({ redis, store, settings }: Deps, error: unknown): Promise<boolean> {
+  if (!(error instanceof StoreRefused)) return error instanceof BadFormat || error instanceof NewerFormat;
+  const { store_id } = await readStoreId(redis, {});
+  await checkStoreIs(store, store_id, settings.connectTimeoutMs);
+  return store_id !== undefined;
+}
+
+/** What Redis should learn of one job. A record that cannot be read is reported and left as it is. */
+export async function fetchDifference(
+  deps: Deps,
+  record: Difference,
+  batchKeys: Set<string>,
+): Promise<RestoredJob | undefined> {
+  const job_id = record.jobId;
+  const common = { job_id, has_leftovers: record.hasLeftovers };
+  if (record.kind === 'purged') return { ...common, purged_revision: record.revision };
+  try {
+    const snapshot = record.behind ? await readSnapshot(deps, record, batchKeys) : undefined;
+    if (snapshot && snapshot.job_id !== job_id)
+      throw new BadFormat(`${record.key} is damaged: it is about another job`);
+    if (snapshot && record.kind === 'ended' && !snapshot.hold && snapshot.log_lines === snapshot.log_stored) {
+      return { ...common, snapshot, log_stored: snapshot.log_stored };
+    }
+    const segments = await listSegments(deps.store, job_id);
+    return {
+      ...common,
+      snapshot,
+      log_stored: segments.reduce((end, segment) => Math.max(end, segment.end), 0),
+    };
+  } catch (error) {
+    if (!(await concernsOneJob(deps, error))) throw error;
+    deps.log.error({ job_id, cause: messageOf(error) }, 'a job could not be brought back from the store');
+    return undefined;
+  }
+}

@@ -1,0 +1,72 @@
+import pLimit from 'p-limit';
+import { randomToken } from '../../shared/contracts/ids.js';
+import { Outage } from '../../shared/runtime/errors.js';
+import { pause } from '../../shared/runtime/waiting.js';
+import { restoreRevocations } from '../access/revocations.js';
+import { followUp } from '../changes/follow-up.js';
+import type { Deps } from '../deps.js';
+import { leadRebuild } from '../state/rebuild/lead-rebuild.js';
+import type { Phase } from '../state/rebuild/read-phase.js';
+import { restoreJobs } from '../state/rebuild/restore-jobs.js';
+import { announceStore } from '../state/records/store-identity.js';
+import { type Difference, fetchDifference, surveyRecords } from './rebuild-survey.js';
+
+const JOBS_PER_SCRIPT = 64;
+const RENEW_LEAD_MS = 750;
+// For a worker to notice that its connection is back, on top of its heartbeats.
+const RECONNECT_MS = 500;
+
+function requireLead({ status }: { status: string }): void {
+  if (status !== 'done')
+    throw new Outage('Redis changed again, or another control plane took over the rebuild');
+}
+
+/**
+ * Brings Redis up to date with the store after it was wiped, restarted or replaced. One caller leads; if it
+ * dies, the next carries on, and skips what Redis already has.
+ */
+export async function rebuild(deps: Deps): Promise<{ restored: number }> {
+  const { redis, log } = deps;
+  const leader = randomToken();
+  const lead = await leadRebuild(redis, { leader });
+  if (lead.status !== 'done') return { restored: 0 };
+  const { generation } = lead;
+  let store_ids: string[] = [];
+  const advance = async (phase?: Phase): Promise<void> =>
+    requireLead(await leadRebuild(redis, { leader, generation, phase, store_ids }));
+  const renewal = setInterval(() => advance().catch(() => {}), RENEW_LEAD_MS);
+
+  try {
+    await restoreRevocations(deps);
+    store_ids = await announceStore(deps);
+    const { urgent, history, anyUnfinished, batchKeys } = await surveyRecords(deps);
+    const limit = pLimit(32);
+    const restore = async (differences: Difference[]): Promise<void> => {
+      for (let start = 0; start < differences.length; start += JOBS_PER_SCRIPT) {
+        const page = differences.slice(start, start + JOBS_PER_SCRIPT);
+        const jobs = await limit.map(page, (difference) => fetchDifference(deps, difference, batchKeys));
+        requireLead(
+          await restoreJobs(
+            redis,
+            generation,
+            jobs.filter((job) => job !== undefined),
+          ),
+        );
+      }
+    };
+    const restored = [...urgent, ...history].filter((difference) => difference.behind).length;
+    if (restored > 0) log.warn({ jobs: restored }, 'Redis has lost data; rebuilding it from the store');
+
+    await restore(urgent);
+    await advance('reporting');
+    if (anyUnfinished && lead.phase !== 'history') await pause(deps.settings.heartbeatMs * 2 + RECONNECT_MS);
+    await advance('history');
+    await followUp(deps);
+    await restore(history);
+    await advance('ready');
+    if (restored > 0) log.info({ jobs: restored }, 'Redis is rebuilt');
+    return { restored };
+  } finally {
+    clearInterval(renewal);
+  }
+}

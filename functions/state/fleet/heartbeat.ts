@@ -1,0 +1,45 @@
+import type { AttemptFacts, AttemptId, Claim } from '../../../shared/contracts/attempt-report.js';
+import type { WorkerMode } from '../../../shared/contracts/states.js';
+import type { WorkerProfile } from '../../../shared/contracts/worker.js';
+import type { Redis } from '../../../shared/queues/redis.js';
+import { luaList, type Reply, scriptBeside } from '../script.js';
+
+export type AttemptReport = AttemptId & { facts: AttemptFacts; claim?: Claim };
+
+export interface Heartbeat {
+  worker_id: string;
+  /** From `newIncarnation`. The process with the higher one owns the id. */
+  incarnation: string;
+  sequence: number;
+  interval_ms: number;
+  /** The mode it last heard, in case Redis has forgotten. */
+  mode: WorkerMode;
+  leaving: boolean;
+  /** It reaches Redis through the API, so an outage of the API is not its death. */
+  via_api: boolean;
+  /** Sent when it has changed, or Redis asks for it. */
+  profile?: WorkerProfile;
+  attempts: AttemptReport[];
+}
+
+export type Verdict = 'run' | 'in_review' | 'cancelled' | 'timed_out' | 'superseded' | 'finished' | 'unknown';
+
+export interface HeartbeatNews {
+  mode: WorkerMode;
+  needs_profile: boolean;
+  wants_dispatch: boolean;
+  /** One for each attempt reported, in order. */
+  verdicts: Verdict[];
+  /** Attempts that are this worker's, and that it did not report. */
+  assignments: AttemptId[];
+}
+
+type Answer = Reply<'done', HeartbeatNews> | Reply<'replaced' | 'stale'>;
+
+const run = scriptBeside<Omit<Heartbeat, 'profile'> & { profile?: string }, Answer>(import.meta.url);
+
+export async function sendHeartbeat(redis: Redis, heartbeat: Heartbeat): Promise<Answer> {
+  const reply = await run(redis, { ...heartbeat, profile: JSON.stringify(heartbeat.profile) });
+  if (reply.status !== 'done') return reply;
+  return { ...reply, verdicts: luaList(reply.verdicts), assignments: luaList(reply.assignments) };
+}

@@ -1,0 +1,7 @@
+import type { JobState } from '../../../shared/contracts/states.js';
+import { type Reply, scriptBeside } from '../script.js';
+
+export const cancelJob = scriptBeside<
+  { job_id: string; round: number; operation: string; orphaned?: boolean },
+  Reply<'done' | 'gone'> | Reply<'wrong_state', { state: JobState }>
+>(import.meta.url);

@@ -1,0 +1,8 @@
+import type { AttemptId } from '../../../shared/contracts/attempt-report.js';
+import type { JobState } from '../../../shared/contracts/states.js';
+import { type Reply, scriptBeside } from '../script.js';
+
+export const reviewJob = scriptBeside<
+  AttemptId & { approve: boolean },
+  Reply<'done' | 'gone'> | Reply<'wrong_state', { state: JobState }>
+>(import.meta.url);

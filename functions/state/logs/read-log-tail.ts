@@ -1,0 +1,16 @@
+import type { Redis } from '../../../shared/queues/redis.js';
+import { luaList, type Reply, scriptBeside } from '../script.js';
+
+interface Tail {
+  lines: number;
+  /** So many lines from the start are in the store. */
+  stored: number;
+  chunks: { first: number; end: number; bytes: number; text: string }[];
+}
+
+const run = scriptBeside<{ job_id: string }, Reply<'done', Tail> | Reply<'gone'>>(import.meta.url);
+
+export async function readLogTail(redis: Redis, jobId: string): Promise<Tail | undefined> {
+  const reply = await run(redis, { job_id: jobId });
+  return reply.status === 'done' ? { ...reply, chunks: luaList(reply.chunks) } : undefined;
+}

@@ -1,0 +1,22 @@
+import { randomToken } from '../../../shared/contracts/ids.js';
+import type { Redis } from '../../../shared/queues/redis.js';
+import { pinCheckpoint } from '../jobs/pin-checkpoint.js';
+
+const PIN_MS = 300_000;
+
+/** Keeps a checkpoint from the sweep until the returned function is called. Undefined if it is no longer kept. */
+export async function holdCheckpoint(
+  redis: Redis,
+  jobId: string,
+  checkpointId: string,
+): Promise<(() => void) | undefined> {
+  const pin = { job_id: jobId, checkpoint_id: checkpointId, reader: randomToken() };
+  if ((await pinCheckpoint(redis, { ...pin, for_ms: PIN_MS })).status === 'gone') return undefined;
+  // Neither may fail the read: a pin that is not released lapses, and renewals have plenty of slack.
+  const pinFor = (ms: number): void => void pinCheckpoint(redis, { ...pin, for_ms: ms }).catch(() => {});
+  const renewal = setInterval(pinFor, PIN_MS / 20, PIN_MS);
+  return () => {
+    clearInterval(renewal);
+    pinFor(0);
+  };
+}

@@ -1,0 +1,17 @@
+import type { Redis } from '../../../shared/queues/redis.js';
+import { luaList, scriptBeside } from '../script.js';
+
+type Chore = 'unrecorded' | 'unstored-logs' | 'clean-ups';
+
+interface Taken {
+  job_ids: string[];
+  /** Shows later that nobody asked for the chore again meanwhile. */
+  ticket: number;
+}
+
+const run = scriptBeside<{ chore: Chore; limit: number; hide_ms: number }, Taken>(import.meta.url);
+
+export async function takeDue(redis: Redis, chore: Chore, hideMs: number): Promise<Taken> {
+  const { job_ids, ticket } = await run(redis, { chore, limit: 64, hide_ms: hideMs });
+  return { job_ids: luaList(job_ids), ticket };
+}

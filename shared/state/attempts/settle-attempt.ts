@@ -1,4 +1,0 @@
-import type { AttemptId } from '../../contracts/attempt-report.js';
-import { type Reply, scriptBeside } from '../script.js';
-
-export const settleAttempt = scriptBeside<AttemptId, Reply<'done' | 'nothing_to_settle'>>(import.meta.url);

@@ -1,7 +1,0 @@
-import type { WorkerMode } from '../../contracts/states.js';
-import { type Reply, scriptBeside } from '../script.js';
-
-export const setWorkerMode = scriptBeside<
-  { worker_id: string; incarnation: string; mode: WorkerMode; commands: number },
-  Reply<'done' | 'draining' | 'changed' | 'gone'>
->(import.meta.url);

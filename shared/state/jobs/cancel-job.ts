@@ -1,7 +1,0 @@
-import type { JobState } from '../../contracts/states.js';
-import { type Reply, scriptBeside } from '../script.js';
-
-export const cancelJob = scriptBeside<
-  { job_id: string; round: number; operation: string; orphaned?: boolean },
-  Reply<'done' | 'gone'> | Reply<'wrong_state', { state: JobState }>
->(import.meta.url);

@@ -1,0 +1,202 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { randomToken } from '../../../shared/contracts/ids.js';
+import { Cgroup } from '../../hardware/cgroup.js';
+import { removeTree } from '../../inputs/folders.js';
+import type { Interpreter } from '../../process/interpreter.js';
+import { OomKills } from '../../process/oom-kills.js';
+import { type Share, sandboxPrefix, viewArguments } from '../../process/sandbox.js';
+import type { ScriptProcess } from '../../process/script-process.js';
+import { type Command, Supervisor } from '../../process/supervisor.js';
+import { attemptShares, makeAttemptFolder, pathInside } from './attempt-folder.js';
+import { credentialPaths, pathsNamedIn, type Variables, type WorkerVariables } from './worker-variables.js';
+
+export interface LauncherOptions {
+  python: Interpreter;
+  /** The bubblewrap program, or null for no sandbox. */
+  bwrap: string | null;
+  variables: WorkerVariables;
+  env: NodeJS.ProcessEnv;
+  runDir: string;
+  huggingFaceDir: string;
+  mounts: string[];
+  hiddenPaths: string[];
+}
+
+/** A folder with a supervisor that waits in it, so that the next job starts at once. */
+interface Spare {
+  folder: string;
+  supervisor: Supervisor;
+}
+
+const FRAMEWORKS = new URL('../../frameworks/', import.meta.url);
+// Read once, so that upgrading Baton does not change them under a running worker.
+const PROGRAMS = {
+  'supervisor.py': readFileSync(new URL('../../process/supervisor.py', import.meta.url), 'utf8'),
+  'make_environment.py': readFileSync(
+    new URL('../../environments/make_environment.py', import.meta.url),
+    'utf8',
+  ),
+  'back_up_database.py': readFileSync(new URL('./back_up_database.py', import.meta.url), 'utf8'),
+  ...Object.fromEntries(
+    readdirSync(FRAMEWORKS, { recursive: true, encoding: 'utf8' })
+      .filter((name) => name.endsWith('.py'))
+      .map((name) => [`frameworks/${name}`, readFileSync(new URL(name, FRAMEWORKS), 'utf8')]),
+  ),
+};
+
+/** Starts jobs' processes with one interpreter, in the sandbox or without. */
+export class Launcher {
+  readonly python: Interpreter;
+  readonly sandboxed: boolean;
+  /** Baton's own Python programs; and in `bin`, the worker's interpreter by its usual names. */
+  readonly toolsDir: string;
+  private readonly oomKills = new OomKills(new Cgroup().oomKillCounter());
+  private readonly supervisors = new Set<Supervisor>();
+  private spare: Promise<Spare> | undefined;
+  private retired = false;
+  private closed = false;
+
+  constructor(private readonly options: LauncherOptions) {
+    this.python = options.python;
+    this.sandboxed = options.bwrap !== null;
+    this.toolsDir = join(options.runDir, `tools-${randomToken().slice(6)}`);
+  }
+
+  /** Returns why no process can be started, or null. */
+  async check(): Promise<string | null> {
+    await this.installTools();
+    await this.discard(await this.takeSpare());
+    this.prepareSpare();
+    return (await this.spare)?.supervisor.ready ?? null;
+  }
+
+  /** Where a process started for the attempt in `folder` finds a path of the host. */
+  pathSeen(folder: string, extra: Share[], host: string): string {
+    return this.sandboxed ? pathInside(this.shares(folder, extra), host) : host;
+  }
+
+  /** Makes an attempt's folder. Returns a supervisor that already waits in it, if there is one. */
+  async openFolder(folder: string): Promise<Supervisor | null> {
+    const spare = await this.takeSpare();
+    // A sandbox's mounts follow the folder when it is renamed, but only once they are made.
+    if (spare && (await spare.supervisor.ready) === null && spare.supervisor.alive) {
+      if (
+        await rename(spare.folder, folder).then(
+          () => true,
+          () => false,
+        )
+      )
+        return spare.supervisor;
+    }
+    await this.discard(spare);
+    await makeAttemptFolder(folder);
+    return null;
+  }
+
+  prepareSpare(): void {
+    if (this.spare || this.closed || this.retired) return;
+    const folder = join(this.options.runDir, `next-${randomToken()}`);
+    this.spare = makeAttemptFolder(folder).then(async () => ({
+      folder,
+      supervisor: await this.startSupervisor(folder, []),
+    }));
+    this.spare.catch(() => removeTree(folder));
+  }
+
+  async startSupervisor(
+    folder: string,
+    extra: Share[],
+    purpose: keyof WorkerVariables = 'forScripts',
+  ): Promise<Supervisor> {
+    const { bwrap } = this.options;
+    const variables = this.options.variables[purpose];
+    const prefix = bwrap
+      ? await sandboxPrefix(bwrap, await this.view(variables), this.shares(folder, extra))
+      : [];
+    if (this.closed) throw new Error('the worker is shutting down');
+    const program = this.pathSeen(folder, extra, join(this.toolsDir, 'supervisor.py'));
+    const supervisor = new Supervisor(
+      [...prefix, this.python.executable, '-I', '-S', program],
+      this.interpreterVariables(purpose),
+    );
+    this.supervisors.add(supervisor);
+    return supervisor;
+  }
+
+  /** The least that Python needs to start. */
+  interpreterVariables(purpose: keyof WorkerVariables = 'forScripts'): Variables {
+    const { LD_LIBRARY_PATH } = this.options.variables[purpose];
+    return LD_LIBRARY_PATH ? { LD_LIBRARY_PATH } : {};
+  }
+
+  run(supervisor: Supervisor, command: Command): Promise<ScriptProcess> {
+    return supervisor.run(command, this.oomKills);
+  }
+
+  async dismiss(supervisor: Supervisor): Promise<void> {
+    await supervisor.dismiss();
+    this.supervisors.delete(supervisor);
+  }
+
+  /** Starts no more spares. Jobs that already use this launcher go on. */
+  async retire(): Promise<void> {
+    this.retired = true;
+    await this.discard(await this.takeSpare());
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await this.takeSpare();
+    await Promise.all([...this.supervisors].map((supervisor) => this.dismiss(supervisor)));
+  }
+
+  private async takeSpare(): Promise<Spare | null> {
+    const { spare } = this;
+    this.spare = undefined;
+    return spare?.catch(() => null) ?? null;
+  }
+
+  private async discard(spare: Spare | null): Promise<void> {
+    if (!spare) return;
+    await this.dismiss(spare.supervisor);
+    await removeTree(spare.folder);
+  }
+
+  /** Again on every check, in case somebody has emptied the work folder. */
+  private async installTools(): Promise<void> {
+    await mkdir(this.options.huggingFaceDir, { recursive: true });
+    // Not links: a virtual environment's Python must be started by its own path.
+    const shim = `#!/bin/sh\nexec '${this.python.executable.replaceAll("'", `'\\''`)}' "$@"\n`;
+    for (const [name, content] of Object.entries({ ...PROGRAMS, 'bin/python': shim, 'bin/python3': shim })) {
+      const path = join(this.toolsDir, name);
+      if ((await readFile(path, 'utf8').catch(() => '')) === content) continue;
+      await mkdir(dirname(path), { recursive: true });
+      await writeFile(path, content, { mode: 0o755 });
+    }
+  }
+
+  private shares(folder: string, extra: Share[]): Share[] {
+    return [
+      ...attemptShares(folder),
+      { host: this.toolsDir, inside: '/baton/tools' },
+      { host: this.options.huggingFaceDir, inside: '/baton/huggingface', writable: true },
+      ...extra,
+    ];
+  }
+
+  private view(variables: Variables): Promise<string[]> {
+    const { env, mounts, hiddenPaths } = this.options;
+    const home = env.HOME || homedir();
+    return viewArguments({
+      visible: [...this.python.folders, ...pathsNamedIn(variables), ...mounts],
+      hidden: [
+        ...hiddenPaths,
+        ...credentialPaths(env),
+        ...(mounts.includes(home) || home === '/' ? [] : [home]),
+      ],
+    });
+  }
+}

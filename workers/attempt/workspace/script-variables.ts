@@ -1,0 +1,33 @@
+import { delimiter, dirname, join } from 'node:path';
+import type { Environment } from '../../environments/environment.js';
+import type { AttemptProcesses } from './attempt-processes.js';
+import type { Variables } from './worker-variables.js';
+
+/** A script's whole environment: the worker's share, defaults that a job may override, and the job's own. */
+export function completeVariables(
+  ofWorker: Variables,
+  ofJob: Variables,
+  processes: AttemptProcesses,
+  environment: Environment,
+): Variables {
+  const { toolsDir, python } = processes.launcher;
+  const [virtualEnv] = environment.folders;
+  const variables: Variables = {
+    ...ofWorker,
+    PYTHONUNBUFFERED: '1',
+    MASTER_ADDR: '127.0.0.1',
+    // torchrun takes its port from here, not from MASTER_PORT.
+    PET_MASTER_PORT: ofJob.MASTER_PORT ?? '',
+    // A login must not stay behind in the HF_HOME that all jobs share.
+    HF_TOKEN_PATH: processes.seen(join(processes.folder, 'run/home/huggingface-token')),
+    ...(virtualEnv ? { VIRTUAL_ENV: virtualEnv } : {}),
+    ...ofJob,
+    // Makes CUDA number the GPUs as nvidia-smi does.
+    CUDA_DEVICE_ORDER: 'PCI_BUS_ID',
+  };
+  const pythonFirst = [...environment.folders, processes.seen(toolsDir)].map((folder) => join(folder, 'bin'));
+  variables.PATH = [...pythonFirst, dirname(python.executable), variables.PATH ?? '/usr/bin:/bin'].join(
+    delimiter,
+  );
+  return variables;
+}

@@ -1,0 +1,299 @@
+import { access, constants, lstat, mkdir, rm, writeFile } from 'node:fs/promises';
+import { delimiter, dirname, join, relative, resolve } from 'node:path';
+import { epochOf } from '../../../shared/contracts/ids.js';
+import type { ErrorCode } from '../../../shared/contracts/states.js';
+import type { InputSource, JobSpec, StoredFile } from '../../../shared/contracts/submission.js';
+import { messageOf } from '../../../shared/runtime/errors.js';
+import { cleanTypedText } from '../../../shared/runtime/typed-text.js';
+import type { Found } from '../../checkpoint/files/listing.js';
+import { Environment } from '../../environments/environment.js';
+import { JobFailure, WorkerFault } from '../../failures.js';
+import { freeBytes, RESERVED_DISK_BYTES } from '../../hardware/disk.js';
+import type { CacheLease } from '../../inputs/cache.js';
+import { type Dependency, fetchDependencies } from '../../inputs/dependencies.js';
+import { isWithin } from '../../inputs/folders.js';
+import { type InputContext, InputFetcher } from '../../inputs/input-fetcher.js';
+import type { OutputListener, ScriptProcess } from '../../process/script-process.js';
+import { attemptShares, pathInside } from './attempt-folder.js';
+import { AttemptProcesses } from './attempt-processes.js';
+import { addAutoResumeTo, withAutoResume } from './auto-resume-loading.js';
+import { checkVariableSizes, expand } from './command-line.js';
+import { backUpDatabase } from './database-backup.js';
+import { OnlyCopy } from './kept-output.js';
+import type { Launcher } from './launcher.js';
+import { reservePort } from './ports.js';
+import { resumeArguments } from './resume-arguments.js';
+import { completeVariables } from './script-variables.js';
+import type { Variables, WorkerVariables } from './worker-variables.js';
+
+export interface WorkspaceJob {
+  jobId: string;
+  fence: string;
+  spec: JobSpec;
+  gpus: number[];
+  secrets: Record<string, string>;
+  uploadedDataset: StoredFile | null;
+  dependencies: Dependency[];
+  signal: AbortSignal;
+  /** Baton's own lines. */
+  log: (line: string) => void;
+  /** Shown on the job. */
+  warn: (text: string) => void;
+  /** The output of builds, the setup command and the script. */
+  onOutput: OutputListener;
+}
+
+export interface Resume {
+  resumed: boolean;
+  /** Relative to the output folder. */
+  latestCheckpointFolder: string | null;
+  /** The restored files that a script wrote. */
+  written?: Found[];
+  /** What auto_resume starts from while it has no save of its own. Relative to the output folder. */
+  adoptedSave?: string | undefined;
+}
+
+/** What a workspace needs of the node that it is on. */
+export interface WorkspaceHost extends Omit<InputContext, 'signal' | 'log' | 'keep'> {
+  attemptsDir: string;
+  keptDir: string;
+  env: NodeJS.ProcessEnv;
+  variables: WorkerVariables;
+  /** Null while the worker has no Python. */
+  launcher(): Launcher | null;
+  check(): Promise<string | null>;
+  lendGpus(gpus: number[]): () => void;
+}
+
+const SCRIPT_NAME = 'training_script.py';
+
+/** One attempt's folder, with everything that its script needs. Its paths are the host's. */
+export class Workspace {
+  readonly jobDir: string;
+  readonly outputDir: string;
+  readonly spoolDir: string;
+  readonly commitFile: string;
+  readonly saveFile: string;
+  readonly outputDirSeenByScript: string;
+  readonly onlyCopy: OnlyCopy;
+  private readonly folder: string;
+  private readonly scriptFile: string;
+  private readonly releases: (() => void)[] = [];
+  /** Those of Baton's variables that preparing finds out. */
+  private readonly found: Variables = {};
+  private opened: { processes: AttemptProcesses; environment: Environment } | undefined;
+
+  constructor(
+    private readonly host: WorkspaceHost,
+    private readonly job: WorkspaceJob,
+  ) {
+    this.folder = join(host.attemptsDir, `${job.jobId}-${job.fence}`);
+    this.onlyCopy = new OnlyCopy(this.folder, host.keptDir);
+    this.jobDir = join(this.folder, 'job');
+    this.outputDir = resolve(this.jobDir, job.spec.output_dir);
+    this.spoolDir = join(this.folder, 'spool');
+    this.commitFile = join(this.folder, 'run/commit');
+    this.saveFile = join(this.folder, 'run/save');
+    this.outputDirSeenByScript = host.sandboxed
+      ? pathInside(attemptShares(this.folder), this.outputDir)
+      : this.outputDir;
+    // A job that checkpoints its whole folder should not find Baton's file in its artifact.
+    this.scriptFile = join(this.folder, this.outputDir === this.jobDir ? 'run' : 'job', SCRIPT_NAME);
+  }
+
+  /** Everything but the checkpoint: folders, project or script, inputs, and the Python environment. */
+  prepare(): Promise<void> {
+    return this.blaming('setup_failed', async () => {
+      const { host, job } = this;
+      const { spec, signal, log } = job;
+      checkVariableSizes({ ...spec.env, ...job.secrets, TRAINING_CONFIG: spec.training_config });
+      this.releases.push(host.cache.huggingFace.use(), host.lendGpus(job.gpus));
+      const { keep } = this.inputs;
+      const processes = new AttemptProcesses(await this.workingLauncher(), this.folder, job);
+      const environment = new Environment({
+        ...{ cache: host.cache, env: host.env, processes, signal, log, keep },
+        installerVariables: host.variables.forInstallers,
+        jobVariables: { ...spec.env, ...job.secrets },
+      });
+      this.opened = { processes, environment };
+      await processes.open();
+      const { port, release } = await reservePort();
+      this.releases.push(release);
+      this.found.MASTER_PORT = String(port);
+
+      const fetcher = new InputFetcher(this.inputs);
+      if (spec.code) await fetcher.project(spec.code, this.jobDir);
+      await Promise.all([this.writeScript(), this.makeOutputDir()]);
+      await this.fetchInput(fetcher, 'dataset', spec.dataset);
+      await this.fetchInput(fetcher, 'base model', spec.base_model);
+      await fetchDependencies(job.dependencies, join(this.folder, 'inputs/jobs'), this.inputs, (path) =>
+        processes.seen(path),
+      );
+      await environment.prepare(spec.requirements, spec.auto_resume || Boolean(spec.setup_command?.trim()));
+      if (spec.auto_resume) await addAutoResumeTo(environment.python, processes, host.variables.forScripts);
+    });
+  }
+
+  /** For another job's project, which this one's is compared with. */
+  unpackProject(code: NonNullable<JobSpec['code']>, into: string): Promise<void> {
+    return this.blaming('setup_failed', () => new InputFetcher(this.inputs).project(code, into));
+  }
+
+  async runSetupCommand(resume: Resume): Promise<void> {
+    const line = cleanTypedText(this.job.spec.setup_command ?? '');
+    if (!line.trim()) return;
+    await this.blaming('setup_failed', async () => {
+      // People write `source`, which sh lacks.
+      const shell = await access('/bin/bash', constants.X_OK).then(
+        () => '/bin/bash',
+        () => '/bin/sh',
+      );
+      const variables = this.allVariables(this.jobVariables(resume));
+      await this.prepared.processes.runStep('the setup command', { argv: [shell, '-c', line], variables });
+    });
+  }
+
+  start(resume: Resume): Promise<ScriptProcess> {
+    const { spec } = this.job;
+    return this.blaming('script_failed', async () => {
+      const { processes, environment } = this.prepared;
+      const variables = this.jobVariables(resume);
+      const argv = spec.command
+        ? expand(spec.command, variables)
+        : [environment.python, processes.seen(this.scriptFile)];
+      if (resume.resumed) argv.push(...(await resumeArguments(this.job, variables, resume.written ?? [])));
+      const all = this.allVariables(variables);
+      const complete = spec.auto_resume
+        ? withAutoResume(all, processes, this.outputDirSeenByScript, resume.adoptedSave)
+        : all;
+      return processes.start('script_failed', { argv, variables: complete });
+    });
+  }
+
+  get python(): string {
+    const { version, executable } = this.prepared.processes.launcher.python;
+    return `Python ${version.split(' ')[0]} at ${executable}`;
+  }
+
+  backUpDatabase(pathInOutput: string): Promise<string | null> {
+    return backUpDatabase(this.prepared.processes, join(this.outputDir, pathInOutput));
+  }
+
+  /** Never throws. */
+  async remove(): Promise<void> {
+    await this.opened?.processes.close();
+    for (const release of this.releases.splice(0)) release();
+    await this.onlyCopy.dispose();
+  }
+
+  private get inputs(): InputContext {
+    const { signal, log } = this.job;
+    return { ...this.host, signal, log, keep: (lease: CacheLease) => void this.releases.push(lease.release) };
+  }
+
+  private get prepared(): { processes: AttemptProcesses; environment: Environment } {
+    if (!this.opened) throw new Error('the workspace has not been prepared');
+    return this.opened;
+  }
+
+  /** A failure is the worker's only if its own check fails; otherwise a bad job would go round for ever. */
+  private async blaming<T>(code: ErrorCode, work: () => Promise<T>): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
+      this.job.signal.throwIfAborted();
+      // Once more without the job's files, which may be what fills the disk.
+      const problem = (await this.host.check()) && (await this.remove().then(this.host.check));
+      if (problem) throw new WorkerFault(problem);
+      throw error instanceof JobFailure
+        ? error
+        : new JobFailure(code, `cannot set the job up: ${messageOf(error)}`);
+    }
+  }
+
+  /** Looks, cheaply, for the faults that would otherwise show up as the script's. */
+  private async workingLauncher(): Promise<Launcher> {
+    const { host } = this;
+    const [free] = await Promise.all([
+      freeBytes(host.attemptsDir),
+      access(host.launcher()?.python.executable ?? '', constants.X_OK),
+    ]).catch(() => [0]);
+    const problem = (free ?? 0) < RESERVED_DISK_BYTES ? await host.check() : null;
+    const launcher = host.launcher();
+    if (problem || !launcher) throw new WorkerFault(problem ?? 'this worker has no Python');
+    return launcher;
+  }
+
+  private async writeScript(): Promise<void> {
+    const { training_script: source, code } = this.job.spec;
+    if (source === null) return;
+    // The project may have a link of this name.
+    if (code) await rm(this.scriptFile, { force: true });
+    await writeFile(this.scriptFile, cleanTypedText(source));
+  }
+
+  /** The worker reads and writes this folder from outside the sandbox, so no link may lead it elsewhere. */
+  private async makeOutputDir(): Promise<void> {
+    const refuse = (why: string): JobFailure =>
+      new JobFailure('setup_failed', `output_dir ${JSON.stringify(this.job.spec.output_dir)} ${why}`);
+    if (!isWithin(this.jobDir, this.outputDir)) throw refuse("must lie within the job's folder");
+    for (let path = this.outputDir; this.job.spec.code && path !== this.jobDir; path = dirname(path)) {
+      if ((await lstat(path).catch(() => null))?.isDirectory() === false) {
+        throw refuse(`cannot be used: ${relative(this.jobDir, path)} is a file or a link in the project`);
+      }
+    }
+    await mkdir(this.outputDir, { recursive: true });
+  }
+
+  private async fetchInput(fetcher: InputFetcher, role: string, source: InputSource | null): Promise<void> {
+    if (!source) return;
+    const { processes } = this.prepared;
+    const { uploadedDataset } = this.job;
+    const prefix = role.toUpperCase().replace(' ', '_');
+    const own = join(this.folder, 'inputs', role.replace(' ', '-'));
+    const ref = source.ref ?? uploadedDataset?.filename;
+    if (ref) this.found[`${prefix}_REF`] = ref;
+    const input = await fetcher.input(role, source, uploadedDataset, own);
+    if (input?.kind === 'fetched' && input.folder !== own) {
+      await mkdir(own);
+      processes.share({ host: input.folder, inside: processes.seen(own) });
+    }
+    if (!input) return;
+    this.found[`${prefix}_PATH`] =
+      input.kind === 'mounted' ? input.path : processes.seen(join(input.folder, input.filename));
+  }
+
+  /** The variables that `${NAME}` can name. */
+  private jobVariables({ resumed, latestCheckpointFolder }: Resume): Variables {
+    const { jobId, fence, spec, gpus, secrets } = this.job;
+    const { processes } = this.prepared;
+    const variables: Variables = {
+      HF_HOME: processes.seen(this.host.cache.huggingFace.path),
+      ...spec.env,
+      ...secrets,
+      ...this.found,
+      JOB_ID: jobId,
+      OUTPUT_DIR: this.outputDirSeenByScript,
+      TRAINING_CONFIG: spec.training_config,
+      INPUTS_DIR: processes.seen(join(this.folder, 'inputs/jobs')),
+      BATON_EPOCH: String(epochOf(fence)),
+      BATON_COMMIT_FILE: processes.seen(this.commitFile),
+      BATON_SAVE_FILE: processes.seen(this.saveFile),
+      CUDA_VISIBLE_DEVICES: gpus.join(','),
+    };
+    if (resumed) variables.BATON_RESUMED = '1';
+    if (latestCheckpointFolder) {
+      variables.BATON_LATEST_CHECKPOINT = join(this.outputDirSeenByScript, latestCheckpointFolder);
+    }
+    return variables;
+  }
+
+  private allVariables(ofJob: Variables): Variables {
+    const { processes, environment } = this.prepared;
+    const importsFromJobDir = !this.job.spec.command && dirname(this.scriptFile) !== this.jobDir;
+    const variables = completeVariables(this.host.variables.forScripts, ofJob, processes, environment);
+    if (!importsFromJobDir) return variables;
+    const PYTHONPATH = [processes.seen(this.jobDir), variables.PYTHONPATH].filter(Boolean).join(delimiter);
+    return { ...variables, PYTHONPATH };
+  }
+}

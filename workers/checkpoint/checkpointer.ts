@@ -1,0 +1,193 @@
+import { once } from 'node:events';
+import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
+import { messageOf } from '../../shared/runtime/errors.js';
+import { pause } from '../../shared/runtime/waiting.js';
+import { JobFailure } from '../failures.js';
+import { CaptureLoop, type Look } from './capture-loop.js';
+import type { CaptureParts } from './capture-parts.js';
+import { leftOutOf } from './detect/auto-saves.js';
+import { holdsContent } from './detect/changes.js';
+import { CommitFile } from './detect/commit-file.js';
+import { OutputFolder } from './detect/output-folder.js';
+import { SaveDates } from './detect/save-dates.js';
+import { SaveWatcher, type WatchedScript } from './detect/save-watcher.js';
+import { StopWitness } from './detect/stop-witness.js';
+import { straySavesWarning } from './detect/stray-saves.js';
+import type { Listing } from './files/listing.js';
+import { finalCapture, type ScriptEnding } from './final-checkpoint.js';
+import type { CheckpointerOptions } from './options.js';
+import type { Persist } from './pack/upload.js';
+import { Problems } from './problems.js';
+import { UploadQueue } from './upload-queue.js';
+
+export interface FinishOptions {
+  /** The time that a drain has left for uploads. */
+  leftMs?: number;
+  /** By default, only an outage of the store is waited out. */
+  persist?: Persist;
+}
+
+/** Takes the checkpoints of one attempt. */
+export class Checkpointer {
+  private readonly output: OutputFolder;
+  private readonly problems: Problems;
+  private readonly uploads: UploadQueue;
+  private readonly finishing = new AbortController();
+  private parts: CaptureParts | undefined;
+  private loop: CaptureLoop | undefined;
+  private watching: Promise<void> = Promise.resolve();
+  private startedAt = 0;
+  private strayWarning: string | undefined;
+
+  constructor(private readonly options: CheckpointerOptions) {
+    const { jobDir, outputDir, spoolDir, commitFile, spec, settings } = options;
+    this.output = new OutputFolder({
+      jobDir,
+      outputDir,
+      excluded: leftOutOf(spec),
+      ownPaths: [spoolDir, commitFile],
+      maxFiles: settings.maxCheckpointFiles,
+    });
+    this.problems = new Problems(options);
+    this.uploads = new UploadQueue(options, this.problems);
+  }
+
+  /** Whether this attempt has committed a new save. */
+  get savedAnything(): boolean {
+    return this.uploads.savedAnything;
+  }
+
+  /** Whether a checkpoint is on its way to the store. */
+  get isUploading(): boolean {
+    return !this.uploads.isIdle;
+  }
+
+  /** Looks for the commit file now, rather than at the next poll. */
+  wake(): void {
+    this.loop?.doorbell.ring();
+  }
+
+  /** Call it just before the script starts: what the folder holds now is not a save. */
+  async prepare(): Promise<CaptureParts> {
+    const { options, output, uploads, problems } = this;
+    const { signal, spec, restored, onWritten } = options;
+    // A folder that cannot be listed is reported by the first look at it.
+    const listing = await output.list(signal).catch((): Listing => new Map());
+    signal.throwIfAborted();
+    uploads.committed = listing;
+    const watcher = new SaveWatcher(output, listing, spec.checkpoint_interval_seconds * 1000, onWritten);
+    const [dates, commitFile, witness] = [
+      new SaveDates(),
+      new CommitFile(options.commitFile),
+      new StopWitness(output, watcher),
+    ];
+    await dates.saveAmong(restored?.written ?? []);
+    await watcher.roles.noteRestored(restored?.written ?? []);
+    this.startedAt = Date.now() + 1;
+    this.parts = { options, output, watcher, uploads, commitFile, problems, dates, witness };
+    return this.parts;
+  }
+
+  watch(script: WatchedScript): void {
+    const { options, parts } = this;
+    if (!parts) throw new Error('prepare() must come before watch()');
+    const signal = AbortSignal.any([options.signal, this.finishing.signal]);
+    this.loop = new CaptureLoop({ ...parts, script, signal });
+    this.watching = this.loop.run();
+    void this.watchForStraySaves(parts.watcher, signal);
+  }
+
+  /** Call it just before SIGTERM, with the script held still. */
+  async noteSignal(script: WatchedScript): Promise<void> {
+    // An output that cannot be listed yields no checkpoint either.
+    await this.parts?.witness.lookBeforeSignal(script, this.options.signal).catch(() => {});
+  }
+
+  /** Resolves at a moment when no save is under way, or when the signal aborts. */
+  untilNotSaving(signal: AbortSignal): Promise<void> {
+    const askedAt = Date.now();
+    return this.untilLook(({ startedAt, saving }) => startedAt >= askedAt && !saving, signal);
+  }
+
+  /** Captures whatever is saved from now on at once, and resolves when a fresh save is in the spool or the signal aborts. */
+  captureNextSave(signal: AbortSignal): Promise<void> {
+    if (this.loop) this.loop.eager = true;
+    // A save that is still settling is as fresh as the next one will be once that has settled.
+    const freshFrom = Date.now() - (this.parts?.watcher.settleMs ?? 0);
+    return this.untilLook(({ spooledSaveOf = 0 }) => spooledSaveOf >= freshFrom, signal);
+  }
+
+  /** Resolves once every save that was copied while the script ran has been committed, or has failed. */
+  async commitCopiedSaves(): Promise<void> {
+    await this.stopWatching(true);
+    await this.uploads.untilIdle();
+  }
+
+  /**
+   * Call it once every process is gone. What it returns is in the store, and is the caller's to commit.
+   * Throws a JobFailure if there is something to store, and that fails.
+   */
+  async finish(
+    how: ScriptEnding,
+    { leftMs = Number.POSITIVE_INFINITY, persist }: FinishOptions = {},
+  ): Promise<UploadedCheckpoint | null> {
+    const startedAt = performance.now();
+    await this.stopWatching(how !== 'completed');
+    try {
+      if (how === 'killed') return null;
+      const parts = this.parts ?? (await this.prepare());
+      const capture = await finalCapture(parts, how, leftMs - (performance.now() - startedAt));
+      if (!holdsContent(capture?.listing ?? parts.watcher.listing)) {
+        await this.warnOfStraySaves();
+        if (this.strayWarning) capture?.warnings.push(this.strayWarning);
+      }
+      return capture ? await this.uploads.uploadFinal(capture, persist) : null;
+    } catch (error) {
+      this.options.signal.throwIfAborted();
+      throw new JobFailure(
+        'checkpoint_failed',
+        `The final checkpoint could not be stored: ${messageOf(error)}`,
+      );
+    } finally {
+      await this.uploads.untilIdle();
+    }
+  }
+
+  /** A copy that is under way may be the last good one, unless a completed script's output replaces it. */
+  private async stopWatching(finishesCopy: boolean): Promise<void> {
+    this.loop?.end();
+    if (finishesCopy) await this.watching;
+    this.finishing.abort();
+    await this.watching;
+  }
+
+  private async untilLook(isAwaited: (look: Look) => boolean, signal: AbortSignal): Promise<void> {
+    const { loop } = this;
+    if (!loop) return;
+    const seen = new AbortController();
+    const listener = (look: Look): void => void (isAwaited(look) && seen.abort());
+    loop.listeners.add(listener);
+    loop.doorbell.ring();
+    const over = AbortSignal.any([seen.signal, signal, this.options.signal, this.finishing.signal]);
+    if (!over.aborted) await once(over, 'abort');
+    loop.listeners.delete(listener);
+  }
+
+  private async watchForStraySaves(watcher: SaveWatcher, signal: AbortSignal): Promise<void> {
+    for (let waitMs = 1000; !this.strayWarning; waitMs = Math.min(2 * waitMs, 60_000)) {
+      await pause(waitMs, signal);
+      if (signal.aborted || holdsContent(watcher.listing)) return;
+      // A script may well write a file or two elsewhere before its first save, so give it an interval.
+      const { checkpoint_interval_seconds } = this.options.spec;
+      if (Date.now() - this.startedAt >= checkpoint_interval_seconds * 1000) await this.warnOfStraySaves();
+    }
+  }
+
+  private async warnOfStraySaves(): Promise<void> {
+    const { jobDir, outputDir, warn } = this.options;
+    const warning = await straySavesWarning(jobDir, outputDir, this.startedAt);
+    if (!warning || this.strayWarning) return;
+    this.strayWarning = warning;
+    warn(warning);
+  }
+}

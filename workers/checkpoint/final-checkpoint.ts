@@ -1,0 +1,94 @@
+import { join } from 'node:path';
+import { epochOf } from '../../shared/contracts/ids.js';
+import { type CaptureParts, describeSave, newSelection } from './capture-parts.js';
+import { isAutoSave } from './detect/auto-saves.js';
+import { changesBetween, holdsContent } from './detect/changes.js';
+import { changedAfter } from './detect/commit-file.js';
+import { findUnfinished } from './detect/numbered-folders.js';
+import { describe } from './detect/unfinished-files.js';
+import type { Listing } from './files/listing.js';
+import { sourcesInPlace } from './pack/pack-sources.js';
+import type { Capture } from './pack/upload.js';
+
+/**
+ * How the script ended: with success; on SIGTERM, in good order (`stopped`) or not (`interrupted`); killed while
+ * auto_resume had it paused after a save; by any other SIGKILL of a drain; or in any other way.
+ */
+export type ScriptEnding = 'completed' | 'stopped' | 'interrupted' | 'parked' | 'killed' | 'crashed';
+
+interface Left {
+  listing: Listing;
+  doubt?: string | undefined;
+}
+
+/** What a script that SIGTERM ended has left, as far as it can be resumed from. */
+async function wholeSave(parts: CaptureParts, isClean: boolean): Promise<Left | undefined> {
+  const { options, watcher, uploads, commitFile, witness } = parts;
+  const { listing, roles, beingSaved } = watcher;
+  const request = await commitFile.find();
+  if (request && !(await changedAfter(request, listing, roles.isIncidental))) return { listing };
+  if (options.spec.checkpoint_mode === 'explicit') return undefined;
+
+  const isInOrder = isClean && !witness.sawSaveUnderWay;
+  const mayBeOneSave = (path: string): boolean => !isInOrder && !roles.history.isRunFolder(path);
+  const folder = await findUnfinished(listing, uploads.captured, {
+    isBackground: roles.isBackground,
+    mayBeOneSave,
+  });
+  const rest = folder ? folder.without : listing;
+  const cut = beingSaved && rest?.has(beingSaved.found.path) ? describe(beingSaved) : undefined;
+  const objection = cut ?? (rest && !isInOrder ? await witness.objection(uploads.captured, rest) : undefined);
+  if (folder || objection) options.log(`The script's last save is not kept: ${folder?.why ?? objection}`);
+  if (!rest || objection) return undefined;
+  return { listing: rest, doubt: isInOrder ? undefined : 'SIGTERM may have cut it short' };
+}
+
+function whatWasLeft(parts: CaptureParts, how: ScriptEnding): Promise<Left | undefined> | Left {
+  const { listing } = parts.watcher;
+  if (how === 'stopped' || how === 'interrupted') return wholeSave(parts, how === 'stopped');
+  if (how !== 'completed' || !parts.options.spec.auto_resume) return { listing };
+  return { listing: new Map([...listing].filter(([path]) => !isAutoSave(path))) };
+}
+
+/** What to store of a script that is gone, if anything. `leftMs` is the time that there is for it. */
+export async function finalCapture(
+  parts: CaptureParts,
+  how: Exclude<ScriptEnding, 'killed'>,
+  leftMs: number,
+): Promise<Capture | undefined> {
+  const { options, watcher, uploads } = parts;
+  await watcher.observe(null, options.signal);
+  const left = await whatWasLeft(parts, how);
+  if (!left || (!holdsContent(left.listing) && how !== 'completed')) return undefined;
+  const resumable = how !== 'crashed';
+  if (resumable) await uploads.makeWayFor(left.listing, leftMs);
+  await uploads.untilIdle();
+
+  const selection = newSelection(parts, left.listing, join(options.spoolDir, 'final'), options.signal);
+  if (resumable && how !== 'completed') {
+    const unsent = await uploads.unsentAmong(left.listing);
+    selection.mendPassedOver();
+    await selection.copyProgress(
+      unsent.filter(({ path }) => watcher.roles.roleOf(path) === 'progress'),
+      null,
+    );
+  }
+  // A result is compared whole, since not every system shows which files were mapped. A drain has no time for that.
+  await selection.compareByContent(how === 'completed' && leftMs === Number.POSITIVE_INFINITY);
+  const { written, removed } = await changesBetween(uploads.committed, selection.listing);
+  // A save that was copied while the script was being stopped is borne out by an orderly exit.
+  const endsDoubt = how === 'stopped' && !left.doubt && uploads.doubt === epochOf(options.fence);
+  if (written.length + removed.length === 0 && how !== 'completed' && !endsDoubt) return undefined;
+  const described = await describeSave(parts, selection, {
+    isVouchedFor: how === 'completed',
+    doubt: left.doubt,
+  });
+  return {
+    ...described,
+    sources: sourcesInPlace(selection.open, await uploads.plan(selection)),
+    resumable,
+    newSave: resumable && described.newSave,
+    doubt: resumable && how !== 'completed' && !endsDoubt ? described.doubt : undefined,
+    spoolMs: 0,
+  };
+}

@@ -1,0 +1,162 @@
+import { constants } from 'node:fs';
+import { copyFile, mkdir, readFile, stat, statfs, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pathOnDisk, quoted } from '../../../shared/checkpoint/names.js';
+import { codeOf } from '../../../shared/runtime/errors.js';
+import { noteShortLived } from '../../../shared/runtime/heap.js';
+import { inParallel } from '../../../shared/runtime/loops.js';
+import { formatBytes, MIB } from '../../../shared/runtime/units.js';
+import { descriptors, readAt } from '../files/descriptors.js';
+import { type Found, hasVanished } from '../files/listing.js';
+import { bytesOf, type PlannedPack } from './pack-plan.js';
+
+const READ_BYTES = 2 * MIB;
+/** Left free for the script's own next save. */
+const SPARE_DISK_BYTES = 64 * MIB;
+
+/** A file is no longer what was listed. */
+export class OutputMoved extends Error {
+  override name = 'OutputMoved';
+
+  constructor(readonly path: string) {
+    super(`${quoted(path)} changed while it was being copied`);
+  }
+}
+
+/** The content of one planned pack, which can be read again if an upload fails. */
+export type PackSource =
+  | { kind: 'shared'; files: Found[]; read(): Promise<Buffer[]> }
+  | { kind: 'single'; files: Found[]; read(): AsyncIterable<Buffer> };
+
+/** Opens the content of a listed file. */
+export type Opener = (found: Found) => Promise<number>;
+
+/** Access times tell whether the script has read a restored file, so Baton's own reads must leave them alone. */
+function openUnnoticed(path: string | Buffer): Promise<number> {
+  const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+  return descriptors.open(path, flags | constants.O_NOATIME).catch((error) => {
+    // Only a file's owner may ask for that.
+    if (codeOf(error) === 'EPERM') return descriptors.open(path, flags);
+    throw error;
+  });
+}
+
+/** Opens exactly the file that was listed, so that a link put in its place leads nowhere. */
+export async function openListed(folder: string, found: Found): Promise<number> {
+  const fd = await openUnnoticed(pathOnDisk(folder, found.path)).catch((error) => {
+    throw hasVanished(error) ? new OutputMoved(found.path) : error;
+  });
+  try {
+    const { dev, ino, size } = await descriptors.stat(fd, { bigint: true });
+    if (dev !== found.dev || ino !== found.ino || size < found.size) throw new OutputMoved(found.path);
+    return fd;
+  } catch (error) {
+    await descriptors.close(fd);
+    throw error;
+  }
+}
+
+export async function* contentOf(open: () => Promise<number>, { path, size }: Found): AsyncGenerator<Buffer> {
+  const fd = await open();
+  try {
+    for (let at = 0; at < size; at += READ_BYTES) {
+      const length = Math.min(READ_BYTES, size - at);
+      const chunk = await readAt(fd, at, length);
+      if (chunk.length < length) throw new OutputMoved(path);
+      noteShortLived(chunk);
+      yield chunk;
+    }
+  } finally {
+    await descriptors.close(fd);
+  }
+}
+
+async function readSmallFiles(open: Opener, files: Found[]): Promise<Buffer[]> {
+  const contents = files.map((): Buffer => Buffer.alloc(0));
+  await inParallel(files.entries(), 8, undefined, async ([index, file]) => {
+    if (file.size === 0) return;
+    for await (const whole of contentOf(() => open(file), file)) contents[index] = whole;
+  });
+  return contents;
+}
+
+/** Reads the output folder itself, for when no process is left to change it. */
+export function sourcesInPlace(open: Opener, plan: PlannedPack[]): PackSource[] {
+  return plan.map(({ kind, files }) => {
+    if (kind === 'shared') return { kind, files, read: () => readSmallFiles(open, files) };
+    const file = files[0] as Found;
+    return { kind, files, read: () => contentOf(() => open(file), file) };
+  });
+}
+
+async function spoolSmallFiles(open: Opener, files: Found[], copy: string): Promise<PackSource> {
+  await writeFile(copy, Buffer.concat(await readSmallFiles(open, files)));
+  const read = async (): Promise<Buffer[]> => {
+    const all = await readFile(copy);
+    let end = 0;
+    return files.map(({ size }) => {
+      end += size;
+      return all.subarray(end - size, end);
+    });
+  };
+  return { kind: 'shared', files, read };
+}
+
+async function spoolLargeFile(open: Opener, file: Found, copy: string): Promise<PackSource> {
+  const fd = await open(file);
+  try {
+    const { atimeMs, mtimeMs } = await descriptors.stat(fd);
+    // copyFile opens it anew: only Linux can do that by descriptor, and a restored file would count as read.
+    if (atimeMs === mtimeMs || process.platform !== 'linux')
+      await writeFile(
+        copy,
+        contentOf(() => open(file), file),
+      );
+    else await copyFile(`/proc/self/fd/${fd}`, copy, constants.COPYFILE_FICLONE);
+    if ((await stat(copy)).size < file.size) throw new OutputMoved(file.path);
+  } finally {
+    await descriptors.close(fd);
+  }
+  return { kind: 'single', files: [file], read: () => contentOf(() => descriptors.open(copy, 'r'), file) };
+}
+
+/** Whether copies share their blocks with the original, and so take no room. */
+async function canClone(spool: string): Promise<boolean> {
+  const probe = join(spool, 'probe');
+  await writeFile(probe, 'x');
+  return copyFile(probe, `${probe}-clone`, constants.COPYFILE_FICLONE_FORCE).then(
+    () => true,
+    () => false,
+  );
+}
+
+async function checkRoom(spool: string, plan: PlannedPack[]): Promise<void> {
+  const { bavail, bsize } = await statfs(spool);
+  const fits = (bytes: number): boolean => bytes + Math.min(bytes, SPARE_DISK_BYTES) <= bavail * bsize;
+  if (fits(bytesOf(plan))) return;
+  if (fits(bytesOf(plan.filter(({ kind }) => kind === 'shared'))) && (await canClone(spool))) return;
+  throw new Error(
+    `the worker's disk has no room for a copy of the ${formatBytes(bytesOf(plan))} that changed; ` +
+      'ask for more with min_disk_gb, or save less',
+  );
+}
+
+/** Copies the planned files, each as far as it was listed, into the new folder `spool`. */
+export async function spoolSources(
+  open: Opener,
+  plan: PlannedPack[],
+  spool: string,
+  signal: AbortSignal,
+): Promise<PackSource[]> {
+  await mkdir(spool, { recursive: true });
+  await checkRoom(spool, plan);
+  const sources: PackSource[] = [];
+  // Two at a time leaves half of Node's file threads to everything else.
+  await inParallel(plan.entries(), 2, signal, async ([index, { kind, files }]) => {
+    const copy = join(spool, String(index));
+    sources[index] = await (kind === 'shared'
+      ? spoolSmallFiles(open, files, copy)
+      : spoolLargeFile(open, files[0] as Found, copy));
+  });
+  return sources;
+}

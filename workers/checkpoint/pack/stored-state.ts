@@ -1,0 +1,35 @@
+import type { FileFacts, Manifest, Pack } from '../../../shared/checkpoint/manifest-format.js';
+import { forEachSliced } from '../../../shared/runtime/loops.js';
+import { type Found, isUnchanged, type Listing } from '../files/listing.js';
+
+/** A file on disk, and where the store holds that very content. */
+export interface StoredFile {
+  found: Found;
+  sha256: string;
+  pack: Pack;
+  member: number;
+}
+
+/** The files of the checkpoint that the next one builds on, by path. */
+export type StoredFiles = ReadonlyMap<string, StoredFile>;
+
+export function factsOf({ found: { path, mode, mtimeUs, size }, sha256 }: StoredFile): FileFacts {
+  return { path, mode, mtime_us: mtimeUs, size, sha256 };
+}
+
+export function storedCopyOf(stored: StoredFiles, found: Found): StoredFile | undefined {
+  const file = stored.get(found.path);
+  return file && isUnchanged(file.found, found) ? file : undefined;
+}
+
+/** Pairs a manifest with the listing of the folder that it has just been restored into. */
+export async function storedFilesOf(manifest: Manifest, listing: Listing): Promise<StoredFiles> {
+  const stored = new Map<string, StoredFile>();
+  await forEachSliced(manifest.entries, (entry) => {
+    if (entry.type !== 'file') return;
+    const found = listing.get(entry.path);
+    const pack = manifest.packs[entry.pack];
+    if (found && pack) stored.set(found.path, { found, sha256: entry.sha256, pack, member: entry.member });
+  });
+  return stored;
+}

@@ -1,0 +1,139 @@
+import { Readable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { manifestKey } from '../../../shared/checkpoint/manifest.js';
+import {
+  type Entry,
+  encodeManifest,
+  MANIFEST_FORMAT,
+  type Manifest,
+  type Pack,
+} from '../../../shared/checkpoint/manifest-format.js';
+import { quoted } from '../../../shared/checkpoint/names.js';
+import { indexOf, packKeeping } from '../../../shared/checkpoint/pack-index.js';
+import type { UploadedCheckpoint } from '../../../shared/contracts/attempt-report.js';
+import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
+import type { Store } from '../../../shared/storage/store.js';
+import type { DatedSave } from '../detect/save-dates.js';
+import type { Found, Listing } from '../files/listing.js';
+import type { PackSource } from './pack-sources.js';
+import { writePack } from './pack-writer.js';
+import { factsOf, type StoredFile, type StoredFiles, storedCopyOf } from './stored-state.js';
+
+const PACKS_AT_ONCE = 3;
+const ENTRIES_IN_ONE_BUFFER = 1000;
+
+/** The output folder at one moment, with the content of the files that the store lacks. */
+export interface Capture {
+  listing: Listing;
+  sources: PackSource[];
+  resumable: boolean;
+  newSave: boolean;
+  save?: DatedSave | undefined;
+  /** Set if the save may not be whole, to the epoch that made it. */
+  doubt?: number | undefined;
+  warnings: string[];
+  /** How long it took to copy. */
+  spoolMs: number;
+}
+
+/** Repeats one write to the store for as long as its failures are worth waiting out. */
+export type Persist = <T>(write: () => Promise<T>, signal: AbortSignal) => Promise<T>;
+
+export interface UploadOptions {
+  store: Store;
+  jobId: string;
+  id: string;
+  outputPath: string;
+  parent: StoredFiles;
+  signal: AbortSignal;
+  persist: Persist;
+}
+
+export interface Upload {
+  checkpoint: UploadedCheckpoint;
+  stored: StoredFiles;
+}
+
+async function putManifest(store: Store, manifest: Manifest, signal: AbortSignal): Promise<number> {
+  const key = manifestKey(manifest.job_id, manifest.id);
+  if (manifest.entries.length <= ENTRIES_IN_ONE_BUFFER) {
+    const whole = Buffer.concat([...encodeManifest(manifest)]);
+    await store.put(key, whole, { signal });
+    return whole.length;
+  }
+  let bytes = 0;
+  async function* chunks(): AsyncGenerator<Buffer> {
+    for (const chunk of encodeManifest(manifest)) {
+      bytes += chunk.length;
+      yield chunk;
+      await nextTurn();
+    }
+  }
+  await store.put(key, Readable.from(chunks(), { objectMode: false }), { signal });
+  return bytes;
+}
+
+/** Stores a capture's packs and then its manifest. */
+export async function uploadCapture(capture: Capture, options: UploadOptions): Promise<Upload> {
+  const { store, jobId, id, outputPath, parent, signal, persist } = options;
+  const startedAt = performance.now();
+  const stored = new Map<string, StoredFile>();
+  let uploadedBytes = 0;
+  await inParallel(capture.sources.entries(), PACKS_AT_ONCE, signal, async ([index, source], signal) => {
+    const target = { store, jobId, key: `${id}/pack-${index + 1}.zip`, signal };
+    const files = await persist(() => writePack(target, source), signal);
+    for (const file of files) stored.set(file.found.path, file);
+    const { pack } = files[0] as StoredFile;
+    uploadedBytes += pack.bytes + (indexOf(pack)?.bytes ?? 0);
+  });
+
+  const uses = new Map<Pack, { position: number; members: number[] }>();
+  const entries: Entry[] = [];
+  const special: Found[] = [];
+  let files = 0;
+  let bytes = 0;
+  await forEachSliced(capture.listing.values(), (found) => {
+    const { path, type, mode, size, mtimeUs: mtime_us } = found;
+    if (type === 'other') special.push(found);
+    if (type === 'folder') entries.push({ path, type, mode, mtime_us });
+    if (type === 'symlink') entries.push({ path, type, mode, mtime_us, target: found.target as string });
+    if (type !== 'file') return;
+    const file = stored.get(path) ?? storedCopyOf(parent, found);
+    if (!file) throw new Error(`the checkpoint that held ${quoted(path)} was not stored`);
+    stored.set(path, file);
+    const { pack, member } = file;
+    const use = uses.get(pack) ?? { position: uses.size, members: [] };
+    uses.set(pack, use);
+    use.members.push(member);
+    if (!indexOf(pack)) entries.push({ ...factsOf(file), type, pack: use.position, member });
+    files += 1;
+    bytes += size;
+  });
+  const packs = [...uses].map(([pack, { members }]) => packKeeping(pack, members));
+  const manifest: Manifest = {
+    format: MANIFEST_FORMAT,
+    job_id: jobId,
+    id,
+    output_path: outputPath,
+    packs,
+    entries,
+  };
+  uploadedBytes += await persist(() => putManifest(store, manifest, signal), signal);
+
+  const leftOut = special
+    .slice(0, 3)
+    .map(({ path }) => `${quoted(path)} is a socket, pipe or device, and was left out.`);
+  const checkpoint: UploadedCheckpoint = {
+    id,
+    files,
+    bytes,
+    uploaded_bytes: uploadedBytes,
+    resumable: capture.resumable,
+    doubt: capture.doubt,
+    warnings: [...capture.warnings, ...leftOut],
+    new_save: capture.newSave,
+    saved_at: capture.save?.at,
+    duration_ms: Math.round(capture.spoolMs + performance.now() - startedAt),
+  };
+  return { checkpoint, stored };
+}

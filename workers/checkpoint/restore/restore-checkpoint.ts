@@ -1,0 +1,103 @@
+import { chmod, lutimes, mkdir, rmdir, symlink, unlink } from 'node:fs/promises';
+import { readManifest } from '../../../shared/checkpoint/manifest.js';
+import type { Entry, Manifest } from '../../../shared/checkpoint/manifest-format.js';
+import { movableTarget, nameToBytes, pathOnDisk } from '../../../shared/checkpoint/names.js';
+import { filesByPack, openPack, type PackedFile } from '../../../shared/checkpoint/pack-reader.js';
+import { codeOf, type Outage } from '../../../shared/runtime/errors.js';
+import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
+import { outlastOutage } from '../../../shared/runtime/waiting.js';
+import type { Store } from '../../../shared/storage/store.js';
+import { descriptors, writeAll } from '../files/descriptors.js';
+import { excludedBy } from '../files/exclude.js';
+import { listFolder, look } from '../files/listing.js';
+
+const PACKS_AT_ONCE = 3;
+const FILES_AT_ONCE = 8;
+
+export interface RestoreOptions {
+  store: Store;
+  jobId: string;
+  checkpointId: string;
+  /** Whatever it holds is replaced, except for excluded paths. */
+  into: string;
+  signal: AbortSignal;
+  /** The path by which a script will know the folder, if a sandbox makes that differ from `into`. */
+  visibleAs?: string;
+  exclude?: string[];
+  /** If given, an outage is reported here and waited out, with nothing fetched twice. */
+  onOutage?: (outage: Outage) => void;
+}
+
+/** As text, since Node takes a negative number for "now"; and mid-microsecond, since it rounds down. */
+export function timeOf({ mtime_us }: Pick<Entry, 'mtime_us'>): string {
+  return String((mtime_us + (mtime_us < 0 ? -0.5 : 0.5)) / 1e6);
+}
+
+async function emptyFolder({ into, exclude = [], signal }: RestoreOptions): Promise<void> {
+  const listing = await listFolder(into, { excluded: excludedBy(exclude), signal });
+  const folders: string[] = [];
+  for (const { path, type, mode } of listing.values()) {
+    if (type !== 'folder') await unlink(pathOnDisk(into, path));
+    else {
+      folders.push(path);
+      if (!(mode & 0o200)) await chmod(pathOnDisk(into, path), mode | 0o700);
+    }
+  }
+  for (const path of folders.reverse()) {
+    await rmdir(pathOnDisk(into, path)).catch((error) => {
+      // It holds something excluded.
+      if (codeOf(error) !== 'ENOTEMPTY') throw error;
+    });
+  }
+}
+
+async function makeFolder(into: string, path: string): Promise<void> {
+  await mkdir(pathOnDisk(into, path)).catch(async (error) => {
+    if ((await look(into, path))?.type !== 'folder') throw error;
+  });
+}
+
+async function writeFile(into: string, { entry, content }: PackedFile): Promise<void> {
+  // Exclusive, so that it cannot write through a link.
+  const fd = await descriptors.open(pathOnDisk(into, entry.path), 'wx', 0o600);
+  try {
+    await writeAll(fd, content);
+    await descriptors.chmod(fd, entry.mode);
+    await descriptors.utimes(fd, timeOf(entry), timeOf(entry));
+  } finally {
+    await descriptors.close(fd);
+  }
+}
+
+/** Makes a folder what a checkpoint holds. Throws CheckpointDamaged, NewerFormat, or an error of the store or disk. */
+export async function restoreCheckpoint(options: RestoreOptions): Promise<Manifest> {
+  const { store, jobId, checkpointId, into, signal, visibleAs = into, onOutage } = options;
+  const read = (): Promise<Manifest> => readManifest(store, jobId, checkpointId, signal);
+  const manifest = await (onOutage ? outlastOutage(read, signal, onOutage) : read());
+  await mkdir(into, { recursive: true });
+  await emptyFolder(options);
+
+  const folders: Entry[] = [];
+  const links: Extract<Entry, { type: 'symlink' }>[] = [];
+  await forEachSliced(manifest.entries, (entry) => {
+    if (entry.type === 'folder') folders.push(entry);
+    if (entry.type === 'symlink') links.push(entry);
+  });
+  await inParallel(folders, 1, signal, ({ path }) => makeFolder(into, path));
+  await inParallel(await filesByPack(manifest), PACKS_AT_ONCE, signal, async (contents, signal) => {
+    const files = await openPack({ store, manifest, signal, onOutage, mayReuseChunks: true }, contents);
+    await inParallel(files, FILES_AT_ONCE, signal, (file) => writeFile(into, file));
+  });
+  const moved = visibleAs !== manifest.output_path;
+  await inParallel(links, FILES_AT_ONCE, signal, async (link) => {
+    const target = moved ? movableTarget(link.path, link.target, manifest.output_path) : link.target;
+    await symlink(nameToBytes(target), pathOnDisk(into, link.path));
+    await lutimes(pathOnDisk(into, link.path), timeOf(link), timeOf(link));
+  });
+  // Last, and from the inside out: filling a folder changes its mtime, and its mode may forbid filling it.
+  await inParallel(folders.reverse(), 1, signal, async (folder) => {
+    await lutimes(pathOnDisk(into, folder.path), timeOf(folder), timeOf(folder));
+    await chmod(pathOnDisk(into, folder.path), folder.mode);
+  });
+  return manifest;
+}

@@ -1,0 +1,34 @@
+import type { ErrorCode } from '../shared/contracts/states.js';
+
+/** The job cannot succeed on any worker. The message becomes its error. */
+export class JobFailure extends Error {
+  override name = 'JobFailure';
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    readonly exitCode?: number,
+  ) {
+    super(message);
+  }
+}
+
+/** This worker is at fault. It releases the job uncharged and sets itself aside with the message. */
+export class WorkerFault extends Error {
+  override name = 'WorkerFault';
+}
+
+/**
+ * The worker is well, but the job cannot start here now, and goes back in the queue. With a `code` the cause may lie
+ * in the job: it then backs off, and fails with that code if this keeps happening.
+ */
+export class CannotStartYet extends Error {
+  override name = 'CannotStartYet';
+
+  constructor(
+    message: string,
+    readonly code?: ErrorCode,
+  ) {
+    super(message);
+  }
+}
