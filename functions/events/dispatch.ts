@@ -3,36 +3,36 @@ import type { Deps } from '../deps.js';
 import { fits } from '../scheduling/fit.js';
 import { type Placement, planDispatch } from '../scheduling/plan.js';
 import { assignJob } from '../state/attempts/assign-job.js';
-import { type Line, readLines } from '../state/fleet/read-lines.js';
+import { type JobQueue, readQueues } from '../state/fleet/read-queues.js';
 import { type LiveWorker, readWorkers } from '../state/fleet/read-workers.js';
-import { saveHolds } from '../state/fleet/save-holds.js';
+import { saveReservations } from '../state/fleet/save-reservations.js';
 
-const JOBS_PER_LINE = 100;
-const LINES_READ_FURTHER = 20;
+const JOBS_PER_QUEUE = 100;
+const QUEUES_READ_FURTHER = 20;
 
-/** The first job of every line, and more of the lines that can move. */
-async function readQueue({ redis }: Deps, workers: LiveWorker[]): Promise<Line[]> {
-  const heads = await readLines(redis, 1);
+/** The first job of every queue, and further jobs of the queues that a free worker fits. */
+async function readWaitingJobs({ redis }: Deps, workers: LiveWorker[]): Promise<JobQueue[]> {
+  const heads = await readQueues(redis, 1);
   const freeSlots = workers.reduce((sum, { profile, taken }) => sum + profile.slots - taken.length, 0);
   if (freeSlots < 2) return heads;
   const moving = heads
-    .filter((line) => line.length > 1 && workers.some((worker) => fits(line.needs, worker)))
-    .slice(0, LINES_READ_FURTHER);
+    .filter((queue) => queue.length > 1 && workers.some((worker) => fits(queue.needs, worker)))
+    .slice(0, QUEUES_READ_FURTHER);
   const further = await Promise.all(
-    moving.map((line) => readLines(redis, Math.min(freeSlots, JOBS_PER_LINE), line.name)),
+    moving.map((queue) => readQueues(redis, Math.min(freeSlots, JOBS_PER_QUEUE), queue.name)),
   );
-  return [...heads.filter((line) => !moving.includes(line)), ...further.flat()];
+  return [...heads.filter((queue) => !moving.includes(queue)), ...further.flat()];
 }
 
 async function place(
   { redis, events, log }: Deps,
-  { job, line, worker, slot }: Placement<LiveWorker>,
+  { job, queue, worker, slot }: Placement<LiveWorker>,
 ): Promise<boolean> {
   const attempt = { job_id: job.job_id, fence: `${job.epoch + 1}-${randomToken()}` };
   const { worker_id, incarnation, profile } = worker;
   const { status } = await assignJob(redis, {
     ...attempt,
-    line,
+    queue,
     worker_id,
     incarnation,
     slot,
@@ -50,17 +50,17 @@ export async function dispatch(_message: unknown, deps: Deps): Promise<{ dispatc
   for (;;) {
     const workers = await readWorkers(deps.redis, 'available');
     if (workers.length === 0) return { dispatched };
-    const { placements, holds, cutShort } = planDispatch(
-      await readQueue(deps, workers),
+    const { placements, reservations, cutShort } = planDispatch(
+      await readWaitingJobs(deps, workers),
       workers,
-      deps.settings.holdAfterMs,
+      deps.settings.reserveAfterMs,
     );
     const placed = (await Promise.all(placements.map((placement) => place(deps, placement)))).filter(
       Boolean,
     ).length;
     dispatched += placed;
-    if (!cutShort && (holds.length > 0 || workers.some((worker) => worker.held_for)))
-      await saveHolds(deps.redis, { holds });
+    if (!cutShort && (reservations.length > 0 || workers.some((worker) => worker.reserved_for)))
+      await saveReservations(deps.redis, { reservations });
     // A lost race means that another handler is at work, and it may have planned on what this one took.
     if (placed === 0 || (!cutShort && placed === placements.length)) return { dispatched };
   }

@@ -1,21 +1,21 @@
 import type { Slot } from '../../shared/contracts/attempt-report.js';
-import type { Line } from '../state/fleet/read-lines.js';
+import type { JobQueue } from '../state/fleet/read-queues.js';
 import { type Candidate, fits, fitsWhenEmpty, freeGpus, slotFor } from './fit.js';
 
-type Waiting = Line['jobs'][number];
+type Waiting = JobQueue['jobs'][number];
 
 export interface Placement<Worker> {
   job: Waiting;
-  line: string;
+  queue: string;
   worker: Worker;
   slot: Slot;
 }
 
 export interface Plan<Worker> {
   placements: Placement<Worker>[];
-  /** Workers that take nothing behind this job, so that they empty for it. */
-  holds: { worker_id: string; job_id: string }[];
-  /** A line has jobs that were not read, and they may come before the rest. */
+  /** Each of these workers takes no job that ranks behind the one named, so that it empties for that job. */
+  reservations: { worker_id: string; job_id: string }[];
+  /** A queue has jobs that were not read, and they may come before the rest. */
   cutShort: boolean;
 }
 
@@ -45,8 +45,8 @@ const SMALLEST_FIRST: ((worker: Candidate) => number)[] = [
   ({ taken }) => taken.length,
 ];
 
-/** The worker that is nearest to having room. Holding it only brings it nearer, so the choice is stable. */
-function workerToHold<T extends Candidate>({ needs }: Line, workers: T[]): T | undefined {
+/** The worker that is nearest to having room. Reserving it only brings it nearer, so the choice is stable. */
+function workerToReserve<T extends Candidate>({ needs }: JobQueue, workers: T[]): T | undefined {
   return leastBy(
     workers.filter((worker) => fitsWhenEmpty(needs, worker)),
     [
@@ -58,40 +58,40 @@ function workerToHold<T extends Candidate>({ needs }: Line, workers: T[]): T | u
 
 /**
  * Places jobs in order of rank, each on the smallest worker that fits. A job that does not fit is passed over,
- * but once it has waited `holdAfterMs`, one worker that could run it takes no job behind it.
+ * but once it has waited `reserveAfterMs`, one worker that could run it is reserved for it.
  */
 export function planDispatch<T extends Candidate>(
-  lines: Line[],
+  queues: JobQueue[],
   available: T[],
-  holdAfterMs: number,
+  reserveAfterMs: number,
 ): Plan<T> {
-  const plan: Plan<T> = { placements: [], holds: [], cutShort: false };
+  const plan: Plan<T> = { placements: [], reservations: [], cutShort: false };
   let open = available.map((worker) => ({ ...worker, taken: [...worker.taken] }));
-  const passedOver = new Set<Line>();
-  const queue = lines
-    .flatMap((line) => line.jobs.map((job) => ({ job, line })))
+  const passedOver = new Set<JobQueue>();
+  const ranked = queues
+    .flatMap((queue) => queue.jobs.map((job) => ({ job, queue })))
     .sort((a, b) => byRank(a.job, b.job));
 
-  for (const { job, line } of queue) {
-    if (passedOver.has(line)) continue;
-    const willing = open.filter((worker) => !line.rejected_by.includes(worker.worker_id));
+  for (const { job, queue } of ranked) {
+    if (passedOver.has(queue)) continue;
+    const willing = open.filter((worker) => !queue.rejected_by.includes(worker.worker_id));
     const worker = leastBy(
-      willing.filter((candidate) => fits(line.needs, candidate)),
+      willing.filter((candidate) => fits(queue.needs, candidate)),
       SMALLEST_FIRST,
     );
     if (!worker) {
-      passedOver.add(line);
-      const held = job.waited_ms >= holdAfterMs ? workerToHold(line, willing) : undefined;
-      if (held) plan.holds.push({ worker_id: held.worker_id, job_id: job.job_id });
-      open = open.filter((candidate) => candidate !== held);
+      passedOver.add(queue);
+      const reserved = job.waited_ms >= reserveAfterMs ? workerToReserve(queue, willing) : undefined;
+      if (reserved) plan.reservations.push({ worker_id: reserved.worker_id, job_id: job.job_id });
+      open = open.filter((candidate) => candidate !== reserved);
       continue;
     }
-    const slot = slotFor(job.job_id, line.needs, worker);
+    const slot = slotFor(job.job_id, queue.needs, worker);
     worker.taken.push(slot);
-    plan.placements.push({ job, line: line.name, worker, slot });
+    plan.placements.push({ job, queue: queue.name, worker, slot });
     open = open.filter((candidate) => candidate.taken.length < candidate.profile.slots);
     if (open.length === 0) break;
-    if (job === line.jobs.at(-1) && line.length > line.jobs.length) return { ...plan, cutShort: true };
+    if (job === queue.jobs.at(-1) && queue.length > queue.jobs.length) return { ...plan, cutShort: true };
   }
   return plan;
 }

@@ -14,7 +14,7 @@ import {
   hasVram,
 } from './fit.js';
 
-type Worker = Candidate & { mode: WorkerMode; held_for?: string };
+type Worker = Candidate & { mode: WorkerMode; reserved_for?: string };
 
 interface ReadyJob {
   job_id: string;
@@ -99,8 +99,8 @@ function obstacle(job: ReadyJob, worker: Worker): string | undefined {
     const skipped = worker.profile.gpus.filter((gpu) => gpu.skipped && hasVram(gpu, needs.vram_gb));
     return `skips ${skipped.map((gpu) => `GPU ${gpu.index} (${gpu.skipped})`).join(' and ')}`;
   }
-  if (worker.held_for && worker.held_for !== job.job_id)
-    return `is being held for the larger job ${worker.held_for}`;
+  if (worker.reserved_for && worker.reserved_for !== job.job_id)
+    return `is being held for the larger job ${worker.reserved_for}`;
   if (fits(needs, worker)) return undefined;
   if (worker.taken.length >= worker.profile.slots) return 'is busy';
   const free = freeGpus(worker, needs.vram_gb).length;
@@ -108,7 +108,7 @@ function obstacle(job: ReadyJob, worker: Worker): string | undefined {
     free < needs.gpus
       ? `${free} of the ${plural(needs.gpus, 'GPU')} it needs free`
       : `too little free ${freeRamGb(worker) < needs.ram_gb ? 'RAM' : 'disk'}`;
-  return `is busy, with ${lack}${worker.held_for ? ', and is being held for this job' : ''}`;
+  return `is busy, with ${lack}${worker.reserved_for ? ', and is being held for this job' : ''}`;
 }
 
 /** Why a job that is ready to run is still queued, in plain words. */

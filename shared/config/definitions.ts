@@ -78,7 +78,7 @@ export const DEFINITIONS = {
   drainMs: setting('BATON_DRAIN_SECONDS', seconds, '25'),
   stopGraceMs: setting('BATON_STOP_GRACE_SECONDS', secondsAsMs(0), '5'),
   approvalMs: setting('BATON_APPROVAL_SECONDS', longSeconds, '60'),
-  holdAfterMs: setting('BATON_HOLD_AFTER_SECONDS', secondsAsMs(0), '30'),
+  reserveAfterMs: setting('BATON_HOLD_AFTER_SECONDS', secondsAsMs(0), '30'),
   connectTimeoutMs: setting('BATON_CONNECT_TIMEOUT_SECONDS', seconds, '5'),
   keepaliveMs: setting('BATON_KEEPALIVE_SECONDS', secondsAsMs(0), '10'),
   stallTimeoutMs: setting('BATON_STALL_TIMEOUT_SECONDS', seconds, '20'),

@@ -21,7 +21,7 @@ const worker = (worker_id, profile = {}, taken = []) => ({
 });
 const onGpus = (...gpus) => gpus.map((gpu) => ({ job_id: `on${gpu}`, gpus: [gpu], ram_gb: 0, disk_gb: 0 }));
 
-function line(name, needs, orders, { priority = 0, waited_ms = 0, rejected_by = [] } = {}) {
+function queue(name, needs, orders, { priority = 0, waited_ms = 0, rejected_by = [] } = {}) {
   const jobs = orders.map((order) => ({ job_id: `${name}${order}`, order, priority, epoch: 0, waited_ms }));
   return { name, needs: needing(needs), rejected_by, length: jobs.length, jobs };
 }
@@ -69,7 +69,7 @@ describe('planning', () => {
     labels: fc.constantFrom({}, {}, { site: '1' }),
     paths: fc.constantFrom([], [], ['/data/x'], ['/database']),
   });
-  const lines = fc
+  const queues = fc
     .array(
       fc.record({
         needs,
@@ -82,7 +82,7 @@ describe('planning', () => {
     )
     .map((all) =>
       all.map(({ needs, count, ...rest }, n) =>
-        line(
+        queue(
           `l${n}-`,
           needs,
           Array.from({ length: count + 1 }, (_, k) => k * 10 + n),
@@ -111,39 +111,39 @@ describe('planning', () => {
     );
   }
 
-  test('nothing is over-committed, and no job waits beside a worker that fits it and is not held for one ahead of it', () => {
-    const property = fc.property(lines, workers, (queue, fleet) => {
-      const { placements, holds } = planDispatch(queue, fleet, 50);
-      const all = queue
-        .flatMap((each) => each.jobs.map((job) => ({ ...job, line: each })))
+  test('nothing is over-committed, and no job waits beside a worker that fits it and is not reserved for one ahead of it', () => {
+    const property = fc.property(queues, workers, (waiting, fleet) => {
+      const { placements, reservations } = planDispatch(waiting, fleet, 50);
+      const all = waiting
+        .flatMap((each) => each.jobs.map((job) => ({ ...job, queue: each })))
         .sort((a, b) => b.priority - a.priority || a.order - b.order);
       const taken = new Map(fleet.map(({ worker_id }) => [worker_id, []]));
-      const held = new Set();
+      const reserved = new Set();
       for (const job of all) {
         const placement = placements.filter((each) => each.job.job_id === job.job_id);
         const roomy = fleet.filter(
-          (each) => !held.has(each.worker_id) && hasRoom(job.line, each, taken.get(each.worker_id)),
+          (each) => !reserved.has(each.worker_id) && hasRoom(job.queue, each, taken.get(each.worker_id)),
         );
         expect(placement).toHaveLength(Math.min(1, roomy.length));
         for (const { worker: chosen, slot } of placement) {
           expect(roomy.map((each) => each.worker_id)).toContain(chosen.worker_id);
           const others = taken.get(chosen.worker_id).flatMap(({ gpus }) => gpus);
           const usable = chosen.profile.gpus.filter(
-            (gpu) => !gpu.skipped && gpu.memory_gb >= job.line.needs.vram_gb && !others.includes(gpu.index),
+            (gpu) => !gpu.skipped && gpu.memory_gb >= job.queue.needs.vram_gb && !others.includes(gpu.index),
           );
-          expect(usable.filter((gpu) => slot.gpus.includes(gpu.index))).toHaveLength(job.line.needs.gpus);
+          expect(usable.filter((gpu) => slot.gpus.includes(gpu.index))).toHaveLength(job.queue.needs.gpus);
           taken.get(chosen.worker_id).push(slot);
         }
-        for (const hold of holds.filter(({ job_id }) => job_id === job.job_id)) {
+        for (const reservation of reservations.filter(({ job_id }) => job_id === job.job_id)) {
           expect([
             job.waited_ms,
             hasRoom(
-              job.line,
-              fleet.find((each) => each.worker_id === hold.worker_id),
+              job.queue,
+              fleet.find((each) => each.worker_id === reservation.worker_id),
               [],
             ),
           ]).toEqual([99, true]);
-          held.add(hold.worker_id);
+          reserved.add(reservation.worker_id);
         }
       }
     });
@@ -156,12 +156,12 @@ describe('planning', () => {
       worker('one', { gpus: gpusOf(24) }),
       worker('cpu'),
     ];
-    const queue = [
-      line('cpu', {}, [1]),
-      line('gpu', { gpus: 1 }, [2, 3]),
-      line('large', { gpus: 1, vram_gb: 40 }, [4]),
+    const waiting = [
+      queue('cpu', {}, [1]),
+      queue('gpu', { gpus: 1 }, [2, 3]),
+      queue('large', { gpus: 1, vram_gb: 40 }, [4]),
     ];
-    expect(placed(planDispatch(queue, fleet, 50))).toEqual([
+    expect(placed(planDispatch(waiting, fleet, 50))).toEqual([
       'cpu1@cpu[]',
       'gpu2@one[0]',
       'gpu3@big[1]',
@@ -179,12 +179,12 @@ describe('planning', () => {
       for (let step = 0; step < 100; step++) {
         const [ended] = running.splice(step % 2 ? 0 : random.next().value % running.length, 1);
         ended.each.taken = ended.each.taken.filter((slot) => slot !== ended.slot);
-        const queue = [
-          line('large', { gpus: 4 }, [0], { waited_ms: step * 10 }),
-          line('small', { gpus: 1 }, [1, 2, 3, 4, 5, 6, 7, 8]),
+        const waiting = [
+          queue('large', { gpus: 4 }, [0], { waited_ms: step * 10 }),
+          queue('small', { gpus: 1 }, [1, 2, 3, 4, 5, 6, 7, 8]),
         ];
         for (const { job, worker: chosen, slot } of planDispatch(
-          queue,
+          waiting,
           fleet.filter(({ taken }) => taken.length < 4),
           50,
         ).placements) {
@@ -199,9 +199,9 @@ describe('planning', () => {
     fc.assert(property, { seed: 5, numRuns: 200 });
   });
 
-  test('planning stops where a line has jobs that were not read', () => {
-    const queue = [{ ...line('first', {}, [1]), length: 2 }, line('later', { ram_gb: 1 }, [9])];
-    const plan = planDispatch(queue, [worker('w', { slots: 2 })], 50);
+  test('planning stops where a queue has jobs that were not read', () => {
+    const waiting = [{ ...queue('first', {}, [1]), length: 2 }, queue('later', { ram_gb: 1 }, [9])];
+    const plan = planDispatch(waiting, [worker('w', { slots: 2 })], 50);
     expect([placed(plan), plan.cutShort]).toEqual([['first1@w[]'], true]);
   });
 });
@@ -235,7 +235,7 @@ describe('waiting reasons', () => {
     ],
     [
       {},
-      [{ ...node(), held_for: 'other' }],
+      [{ ...node(), reserved_for: 'other' }],
       'waiting for a free worker: a is being held for the larger job other',
     ],
     [

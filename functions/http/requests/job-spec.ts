@@ -105,7 +105,7 @@ function needsOf(request: ParsedJobRequest, inputs: (InputSource | null)[]): Nee
     vram_gb: request.min_vram_gb ?? 0,
     ram_gb: request.min_ram_gb ?? 0,
     disk_gb: request.min_disk_gb ?? 0,
-    // Sorted, so that equal needs wait in one line.
+    // Sorted, so that equal needs wait in one queue.
     labels: Object.fromEntries(Object.entries(request.worker_labels ?? {}).sort()),
     paths: inputs.flatMap((input) => (input?.kind === 'path' ? [input.ref] : [])),
   };

@@ -1,6 +1,6 @@
 import { ATTEMPT_OUTCOMES, WORKER_STATES } from '../../../shared/contracts/states.js';
 import { route } from '../../route.js';
-import { type Line, readLines } from '../../state/fleet/read-lines.js';
+import { type JobQueue, readQueues } from '../../state/fleet/read-queues.js';
 import { readWorkers } from '../../state/fleet/read-workers.js';
 import { countJobs } from '../../state/jobs/count-jobs.js';
 import { readCounters } from '../../state/upkeep/read-counters.js';
@@ -40,10 +40,10 @@ function histogram({ counters, buckets }: Counters, name: string, help: string):
   ]);
 }
 
-function demandByGpus(lines: Line[]): Map<number, number> {
+function demandByGpus(queues: JobQueue[]): Map<number, number> {
   // An autoscaler needs a series that reads 0, not one that vanishes.
   const demand = new Map([0, 1, 2, 4, 8].map((gpus) => [gpus, 0]));
-  for (const { needs, length } of lines) demand.set(needs.gpus, (demand.get(needs.gpus) ?? 0) + length);
+  for (const { needs, length } of queues) demand.set(needs.gpus, (demand.get(needs.gpus) ?? 0) + length);
   return demand;
 }
 
@@ -54,28 +54,31 @@ export const metrics = route({
   roles: ['user'],
   responses: { 200: ['text/plain'] },
   async handle(_input, { redis }) {
-    const [jobs, lines, workers, counted] = await Promise.all([
+    const [jobs, queues, workers, counted] = await Promise.all([
       countJobs(redis),
-      readLines(redis, 1),
+      readQueues(redis, 1),
       readWorkers(redis, 'live'),
       readCounters(redis, {}),
     ]);
     const count = (name: string): number => Number(counted.counters[name] ?? 0);
     const states = workers.map(workerState);
-    const longestWaitMs = lines.reduce((longest, line) => Math.max(longest, line.jobs[0]?.waited_ms ?? 0), 0);
+    const longestWaitMs = queues.reduce(
+      (longest, queue) => Math.max(longest, queue.jobs[0]?.waited_ms ?? 0),
+      0,
+    );
     const stream = [
       metric('gauge', 'jobs', 'Jobs by state.', labelled('state', Object.entries(jobs))),
       metric(
         'gauge',
         'queue_depth',
         'Jobs that wait only for a worker.',
-        lines.reduce((sum, line) => sum + line.length, 0),
+        queues.reduce((sum, queue) => sum + queue.length, 0),
       ),
       metric(
         'gauge',
         'queued_demand',
         'Jobs that wait only for a worker, by the GPUs each needs.',
-        labelled('gpus', demandByGpus(lines)),
+        labelled('gpus', demandByGpus(queues)),
       ),
       metric(
         'gauge',

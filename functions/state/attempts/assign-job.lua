@@ -1,5 +1,5 @@
 -- Gives a ready job to a worker under the next epoch.
--- args: job_id, line, fence, worker_id, incarnation, slot {job_id, gpus, ram_gb, disk_gb}, ram_gb (the worker's)
+-- args: job_id, queue, fence, worker_id, incarnation, slot {job_id, gpus, ram_gb, disk_gb}, ram_gb (the worker's)
 -- results: done | job_unavailable | worker_unavailable
 --@include attempts
 
@@ -7,7 +7,7 @@ if not reached('history') then return reply('rebuilding') end
 
 local job, epoch = loadJob(args.job_id), tonumber(string.match(args.fence, '^%d+'))
 if job and job.fence == args.fence then return reply('done') end
-if not job or lineOf(job) ~= args.line or (job.epoch or 0) + 1 ~= epoch then return reply('job_unavailable') end
+if not job or queueOf(job) ~= args.queue or (job.epoch or 0) + 1 ~= epoch then return reply('job_unavailable') end
 
 local function hasRoom()
   local wanted, ram = {}, args.slot.ram_gb

@@ -2,6 +2,6 @@ import type { AttemptId, Slot } from '../../../shared/contracts/attempt-report.j
 import { type Reply, scriptBeside } from '../script.js';
 
 export const assignJob = scriptBeside<
-  AttemptId & { line: string; worker_id: string; incarnation: string; slot: Slot; ram_gb: number },
+  AttemptId & { queue: string; worker_id: string; incarnation: string; slot: Slot; ram_gb: number },
   Reply<'done' | 'job_unavailable' | 'worker_unavailable'>
 >(import.meta.url);

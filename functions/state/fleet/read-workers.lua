@@ -1,6 +1,6 @@
 -- One page of workers, by id.
 -- args: which: live | available | one, after?, worker_id?
--- results: done {workers: [{worker_id, fields, slots, held_for?}], after?}
+-- results: done {workers: [{worker_id, fields, slots, reserved_for?}], after?}
 --@include workers
 
 local PAGE = 200
@@ -33,7 +33,7 @@ for _, id in ipairs(ids) do
       worker_id = id,
       fields = worker,
       slots = call('HVALS', key('worker', id, 'slots')),
-      held_for = call('HGET', key('holds'), id) or nil,
+      reserved_for = call('HGET', key('holds'), id) or nil,
     })
   end
 end

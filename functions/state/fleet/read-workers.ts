@@ -13,15 +13,15 @@ export interface LiveWorker {
   seen_at: number;
   profile: WorkerProfile;
   taken: Slot[];
-  /** The job that dispatch is keeping it free for. */
-  held_for?: string;
+  /** The job that dispatch has reserved it for. */
+  reserved_for?: string;
 }
 
 interface RawWorker {
   worker_id: string;
   fields: { incarnation: string; mode: WorkerMode; commands?: string; seen_at: string; profile: string };
   slots: string[];
-  held_for?: string;
+  reserved_for?: string;
 }
 
 const run = scriptBeside<
@@ -29,7 +29,7 @@ const run = scriptBeside<
   { workers: RawWorker[]; after?: string }
 >(import.meta.url);
 
-function decodeWorker({ worker_id, fields, slots, held_for }: RawWorker): LiveWorker {
+function decodeWorker({ worker_id, fields, slots, reserved_for }: RawWorker): LiveWorker {
   const taken = luaList(slots).map((json): Slot => JSON.parse(json));
   return {
     worker_id,
@@ -39,7 +39,7 @@ function decodeWorker({ worker_id, fields, slots, held_for }: RawWorker): LiveWo
     seen_at: Number(fields.seen_at),
     profile: { version: null, abilities: [], ...JSON.parse(fields.profile) },
     taken: taken.map((slot) => ({ ...slot, gpus: luaList(slot.gpus) })),
-    held_for,
+    reserved_for,
   };
 }
 

@@ -9,8 +9,9 @@ local function dependenciesOf(job)
   return string.gmatch(job.depends_on or '', '[^,]+')
 end
 
--- Jobs with the same needs wait in one line, so that those that fit nowhere cost dispatch one look.
-local function lineOf(job)
+-- Jobs with the same needs wait in one queue, so that those that fit nowhere cost dispatch one look.
+-- In Redis a queue is stored under `line`, and the names of all queues under `lines`.
+local function queueOf(job)
   if job.state ~= 'QUEUED' or job.awaiting_dataset or job.blocked then return nil end
   local excluded = job.rejected_by or ''
   if job.avoids then excluded = excluded == '' and job.avoids or excluded .. ',' .. job.avoids end
@@ -24,7 +25,7 @@ local function entriesOf(job)
   local entries = { [key('ids')] = { id, 0 }, [key('jobs')] = listed, [key('jobs', 'state', job.state)] = listed }
   if job.group then entries[key('jobs', 'group', digest(job.group))] = listed end
   if job.owner then entries[key('jobs', 'owner', digest(job.owner))] = listed end
-  if lineOf(job) then entries[key('line', lineOf(job))] = { listed[1], 0 - job.priority } end
+  if queueOf(job) then entries[key('line', queueOf(job))] = { listed[1], 0 - job.priority } end
   if hasEnded(job.state) then entries[key('ended')] = { id, job.updated_at } end
   if job.state == 'RUNNING' then entries[key('checkpoint-times')] = { id, now } end
   if job.state == 'QUEUED' and job.awaiting_dataset then
@@ -73,10 +74,10 @@ local function reindex(before, after)
   for index, entry in pairs(new) do
     if not old[index] then call('ZADD', index, entry[2], entry[1]) end
   end
-  local oldLine, newLine = lineOf(before), lineOf(after)
-  if oldLine ~= newLine then
-    if newLine then call('ZADD', key('lines'), 0, newLine) end
-    if oldLine and call('EXISTS', key('line', oldLine)) == 0 then call('ZREM', key('lines'), oldLine) end
+  local oldQueue, newQueue = queueOf(before), queueOf(after)
+  if oldQueue ~= newQueue then
+    if newQueue then call('ZADD', key('lines'), 0, newQueue) end
+    if oldQueue and call('EXISTS', key('line', oldQueue)) == 0 then call('ZREM', key('lines'), oldQueue) end
   end
   if before.state ~= after.state then reindexState(before, after) end
 end

@@ -1,4 +1,4 @@
--- Gives a submission its id and place in line before anything is written to the store.
+-- Gives a submission its id and place in the order of jobs before anything is written to the store.
 -- args: request_id, jobs, max_queued, idempotency_hash?, body_hash?
 -- results: reserved {request_id, order} | repeated {request_id, jobs} | queue_full {queued}
 --@include ledger

@@ -11,7 +11,7 @@ interface RawJob {
 }
 
 /** Ready jobs with the same needs, best first. */
-export interface Line {
+export interface JobQueue {
   name: string;
   needs: Needs;
   rejected_by: string[];
@@ -21,21 +21,21 @@ export interface Line {
 }
 
 const run = scriptBeside<
-  { jobs_each: number; after?: string; line?: string },
-  { now: number; lines: { line: string; needs: string; length: number; jobs: RawJob[] }[]; after?: string }
+  { jobs_each: number; after?: string; queue?: string },
+  { now: number; queues: { queue: string; needs: string; length: number; jobs: RawJob[] }[]; after?: string }
 >(import.meta.url);
 
-/** Every line, or only the one named. */
-export async function readLines(redis: Redis, jobsEach: number, only?: string): Promise<Line[]> {
-  const lines: Line[] = [];
+/** Every queue, or only the one named. */
+export async function readQueues(redis: Redis, jobsEach: number, only?: string): Promise<JobQueue[]> {
+  const queues: JobQueue[] = [];
   let after: string | undefined;
   do {
-    const page = await run(redis, { jobs_each: jobsEach, after, line: only });
-    for (const { line, needs, length, jobs } of luaList(page.lines)) {
-      lines.push({
-        name: line,
+    const page = await run(redis, { jobs_each: jobsEach, after, queue: only });
+    for (const { queue, needs, length, jobs } of luaList(page.queues)) {
+      queues.push({
+        name: queue,
         needs: JSON.parse(needs),
-        rejected_by: line.split(/[:,]/).slice(1).filter(Boolean),
+        rejected_by: queue.split(/[:,]/).slice(1).filter(Boolean),
         length,
         jobs: jobs.map(({ queued_at, ...job }) => ({
           ...job,
@@ -46,5 +46,5 @@ export async function readLines(redis: Redis, jobsEach: number, only?: string): 
     }
     after = page.after;
   } while (after);
-  return lines;
+  return queues;
 }

@@ -1,0 +1,10 @@
+-- Notes which workers dispatch has reserved for large jobs, so that the jobs that wait for them can say so.
+-- args: reservations [{worker_id, job_id}]
+-- results: done
+
+local SHOWN_MS = 5000
+
+call('DEL', key('holds'))
+for _, reservation in ipairs(args.reservations) do call('HSET', key('holds'), reservation.worker_id, reservation.job_id) end
+call('PEXPIRE', key('holds'), SHOWN_MS)
+return reply('done')
