@@ -55,8 +55,14 @@ export const WORKER_COMMANDS = {
 } as const satisfies Record<string, WorkerMode>;
 export type WorkerCommand = keyof typeof WORKER_COMMANDS;
 
-export const ROLES = ['admin', 'user', 'worker'] as const;
+/** The roles of the tokens that workers join with. */
+export const WORKER_ROLES = ['worker', 'guest'] as const;
+export const ROLES = ['admin', 'user', ...WORKER_ROLES] as const;
 export type Role = (typeof ROLES)[number];
+
+export function isWorkerRole(role: Role | undefined): boolean {
+  return role === 'worker' || role === 'guest';
+}
 
 /** What a resumed attempt's script did with the save that was restored for it. */
 export const RESUME_VERDICTS = ['loaded', 'started_over', 'unknown'] as const;
