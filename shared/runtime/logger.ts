@@ -1,5 +1,4 @@
-import { type Logger, pino } from 'pino';
-import type { Settings } from '../config/settings.js';
+import { type LevelWithSilent, type Logger, pino } from 'pino';
 
 export type { Logger };
 
@@ -20,7 +19,7 @@ function finishLine(line: string): string {
 }
 
 /** JSON lines on stderr, or plain ones on a terminal. Log `messageOf(error)`, not the error: clients attach their credentials to it. */
-export function createLogger(component: string, settings: Pick<Settings, 'logLevel'>): Logger {
+export function createLogger(component: string, settings: { logLevel: LevelWithSilent }): Logger {
   return pino(
     {
       level: settings.logLevel,

@@ -5,7 +5,7 @@ import { changesBetween, holdsContent, isContent } from './detect/changes.js';
 import { findUnfinished, type Unfinished } from './detect/numbered-folders.js';
 import { CLOCK_TICK_MS, SETTLE_MS } from './detect/save-rhythm.js';
 import type { Found, Listing } from './files/listing.js';
-import { OutputMoved } from './pack/pack-sources.js';
+import { OutputMoved } from './files/read-listed.js';
 import { preloadZipWriter } from './pack/pack-writer.js';
 import { NotSettled, type RunningParts, Spooler } from './spooler.js';
 

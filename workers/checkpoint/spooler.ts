@@ -10,7 +10,8 @@ import { likelihoodOfSave, UNLIKELY } from './detect/save-names.js';
 import type { WatchedScript } from './detect/save-watcher.js';
 import { hasShrunk } from './detect/shrunken-files.js';
 import type { Found, Listing } from './files/listing.js';
-import { OutputMoved, spoolSources } from './pack/pack-sources.js';
+import { OutputMoved } from './files/read-listed.js';
+import { spoolSources } from './pack/pack-sources.js';
 import { removeSpool } from './upload-queue.js';
 
 export interface RunningParts extends CaptureParts {

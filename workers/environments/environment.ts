@@ -2,16 +2,16 @@ import { mkdir, realpath, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { cleanTypedText } from '../../shared/runtime/typed-text.js';
 import { formatDuration } from '../../shared/runtime/units.js';
-import type { AttemptProcesses } from '../attempt/workspace/attempt-processes.js';
-import { namesReferencedIn } from '../attempt/workspace/command-line.js';
-import type { Variables } from '../attempt/workspace/worker-variables.js';
-import type { Cache, CacheLease } from '../inputs/cache.js';
+import type { Cache, CacheLease } from '../disk/cache.js';
+import { namesReferencedIn } from '../process/command-line.js';
 import { findProgram } from '../process/programs.js';
 import type { Share } from '../process/sandbox.js';
+import type { Variables } from '../process/worker-variables.js';
+import type { BuildProcesses } from './build-processes.js';
 
 export interface EnvironmentContext {
   cache: Cache;
-  processes: AttemptProcesses;
+  processes: BuildProcesses;
   /** The worker's environment, to find uv in. */
   env: NodeJS.ProcessEnv;
   installerVariables: Variables;

@@ -5,8 +5,8 @@ import { messageOf, UserError } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { GIB } from '../../shared/runtime/units.js';
 import { pause, withinTime } from '../../shared/runtime/waiting.js';
+import { freeBytes } from '../disk/free-space.js';
 import { Cgroup } from './cgroup.js';
-import { freeBytes } from './disk.js';
 import { allowedGpus, describeGpu } from './gpus.js';
 import { type GpuReading, NvidiaSmi } from './nvidia-smi.js';
 

@@ -1,7 +1,7 @@
 import { link, mkdir, open, rm, symlink } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { codeOf } from '../../shared/runtime/errors.js';
-import { isWithin } from './folders.js';
+import { isWithin } from '../disk/folders.js';
 import type { DiskBudget } from './input-lost.js';
 
 export interface UnpackOptions {

@@ -6,10 +6,10 @@ import type { InputSource, JobSpec, StoredFile } from '../../shared/contracts/su
 import { codeOf } from '../../shared/runtime/errors.js';
 import { unlessAborted } from '../../shared/runtime/waiting.js';
 import type { Store } from '../../shared/storage/store.js';
-import type { Cache, CacheLease, Notes, Recipe } from './cache.js';
+import type { Cache, CacheLease, Notes, Recipe } from '../disk/cache.js';
+import { isWithin, removeTree } from '../disk/folders.js';
 import { type DownloadOptions, downloadStored } from './download.js';
 import type { UrlNotes } from './download-url.js';
-import { isWithin, removeTree } from './folders.js';
 import { asInput, DiskBudget } from './input-lost.js';
 import { isArchiveName, unpack } from './unpack.js';
 

@@ -1,6 +1,6 @@
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { isWithin } from '../inputs/folders.js';
+import { isWithin } from '../disk/folders.js';
 
 /** A file or folder of the host, and where a process in the sandbox finds it. */
 export interface Share {

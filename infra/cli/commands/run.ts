@@ -3,8 +3,8 @@ import { addApiFlags } from '../api-access.js';
 import { addExamples } from '../flags.js';
 import { addJobFlags } from '../requests/job-flags.js';
 import { planOf, printPlan } from '../requests/plan.js';
-import { type RunFlags, runLocally, runOnServer } from '../run-jobs.js';
-import { isResumeTest, prepareResumeTest } from '../test-resume.js';
+import { type RunFlags, runLocally, runOnServer } from '../run/run-jobs.js';
+import { isResumeTest, prepareResumeTest } from '../run/test-resume.js';
 
 export function define(command: Command): void {
   addJobFlags(command)

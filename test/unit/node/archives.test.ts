@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { MIB } from '../../../shared/runtime/units.js';
-import { measureTree } from '../../../workers/inputs/folders.js';
+import { measureTree } from '../../../workers/disk/folders.js';
 import { DiskBudget } from '../../../workers/inputs/input-lost.js';
 import { unpack } from '../../../workers/inputs/unpack.js';
 import { tarOf, zipOf } from '../../support/archives.js';

@@ -11,7 +11,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { lockFile } from '../../../shared/runtime/file-lock.js';
 import { KIB } from '../../../shared/runtime/units.js';
-import { measureTree } from '../../../workers/inputs/folders.js';
+import { measureTree } from '../../../workers/disk/folders.js';
 import { tempFolder } from '../../support/temp-folder.js';
 import { openTestNode, PYTHON, SANDBOXES } from '../../support/test-node.js';
 import { until } from '../../support/until.js';

@@ -6,8 +6,8 @@ import { MIB } from '../../../shared/runtime/units.js';
 import { saveFolderOf } from '../../checkpoint/detect/latest-save.js';
 import { descriptors, readAt } from '../../checkpoint/files/descriptors.js';
 import { type Found, look } from '../../checkpoint/files/listing.js';
-import { openListed } from '../../checkpoint/pack/pack-sources.js';
-import { isWithin } from '../../inputs/folders.js';
+import { openListed } from '../../checkpoint/files/read-listed.js';
+import { isWithin } from '../../disk/folders.js';
 
 const OF_A_FRAMEWORK = /(^|\/)trainer_state\.json$|(epoch=\d+.*|last|best)\.ckpt$|\.(keras|h5)$/;
 /** An option of argparse or click, with its definition up to the next one. */

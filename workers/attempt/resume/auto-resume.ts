@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { MIB } from '../../../shared/runtime/units.js';
 import { descriptors, readAt } from '../../checkpoint/files/descriptors.js';
 import { look } from '../../checkpoint/files/listing.js';
-import { openListed } from '../../checkpoint/pack/pack-sources.js';
+import { openListed } from '../../checkpoint/files/read-listed.js';
 import { replaceFile } from './save-file.js';
 
 // The other end is frameworks/baton_auto_resume/worker.py.

@@ -11,7 +11,7 @@ import {
   type ResumeOptions,
   restoreNewestIntact,
 } from '../../checkpoint/restore/newest-intact.js';
-import { removeTree } from '../../inputs/folders.js';
+import { removeTree } from '../../disk/folders.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { describeProjectFiles, type ProjectFiles } from './project-files.js';
 

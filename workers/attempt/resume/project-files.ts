@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { inParallel } from '../../../shared/runtime/loops.js';
 import { listFolder } from '../../checkpoint/files/listing.js';
-import { contentOf, openListed } from '../../checkpoint/pack/pack-sources.js';
+import { contentOf, openListed } from '../../checkpoint/files/read-listed.js';
 
 /** By path, the SHA-256 of each file. Anything else has its type instead. */
 export type ProjectFiles = ReadonlyMap<string, string>;

@@ -2,7 +2,7 @@ import { readFile, rm, utimes, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { descriptors, readAt } from '../../checkpoint/files/descriptors.js';
 import { type Found, look } from '../../checkpoint/files/listing.js';
-import { openListed } from '../../checkpoint/pack/pack-sources.js';
+import { openListed } from '../../checkpoint/files/read-listed.js';
 import { timeOf } from '../../checkpoint/restore/restore-checkpoint.js';
 
 /** `unclear`: it was written to before it was read, so the read may have been of the new content. */

@@ -1,6 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { isWithin } from '../../inputs/folders.js';
+import { isWithin } from '../../disk/folders.js';
 import type { Share } from '../../process/sandbox.js';
 
 /** What a sandbox shows of an attempt's folder. Checkpoints hold these paths, so they must never change. */

@@ -7,8 +7,8 @@ import { describeExit, StderrTail } from '../../process/exit-report.js';
 import type { Share } from '../../process/sandbox.js';
 import type { OutputListener, ScriptProcess } from '../../process/script-process.js';
 import { CannotRun, type Supervisor } from '../../process/supervisor.js';
+import type { Variables } from '../../process/worker-variables.js';
 import type { Launcher } from './launcher.js';
-import type { Variables } from './worker-variables.js';
 
 interface Step {
   argv: string[];

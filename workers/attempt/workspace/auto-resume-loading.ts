@@ -1,7 +1,7 @@
 import { delimiter, join } from 'node:path';
 import { AUTO_SAVES_FOLDER } from '../../checkpoint/detect/auto-saves.js';
+import type { Variables } from '../../process/worker-variables.js';
 import type { AttemptProcesses } from './attempt-processes.js';
-import type { Variables } from './worker-variables.js';
 
 // The module is loaded in two ways, since a command may set PYTHONPATH anew, or start a Python of its own choice.
 

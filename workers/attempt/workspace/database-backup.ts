@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { randomToken } from '../../../shared/contracts/ids.js';
-import { removeTree } from '../../inputs/folders.js';
+import { removeTree } from '../../disk/folders.js';
 import type { AttemptProcesses } from './attempt-processes.js';
 
 /** Runs in the script's own sandbox, since the file is the script's. Returns the copy, or null if none could be made. */

@@ -3,15 +3,20 @@ import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { randomToken } from '../../../shared/contracts/ids.js';
+import { removeTree } from '../../disk/folders.js';
 import { Cgroup } from '../../hardware/cgroup.js';
-import { removeTree } from '../../inputs/folders.js';
 import type { Interpreter } from '../../process/interpreter.js';
 import { OomKills } from '../../process/oom-kills.js';
 import { type Share, sandboxPrefix, viewArguments } from '../../process/sandbox.js';
 import type { ScriptProcess } from '../../process/script-process.js';
 import { type Command, Supervisor } from '../../process/supervisor.js';
+import {
+  credentialPaths,
+  pathsNamedIn,
+  type Variables,
+  type WorkerVariables,
+} from '../../process/worker-variables.js';
 import { attemptShares, makeAttemptFolder, pathInside } from './attempt-folder.js';
-import { credentialPaths, pathsNamedIn, type Variables, type WorkerVariables } from './worker-variables.js';
 
 export interface LauncherOptions {
   python: Interpreter;

@@ -5,13 +5,13 @@ import type { Hardware } from '../../../shared/contracts/worker.js';
 import { messageOf } from '../../../shared/runtime/errors.js';
 import type { Logger } from '../../../shared/runtime/logger.js';
 import type { Store } from '../../../shared/storage/store.js';
+import { Cache } from '../../disk/cache.js';
+import { WorkFolder } from '../../disk/work-folder.js';
 import { HardwareMonitor } from '../../hardware/monitor.js';
-import { Cache } from '../../inputs/cache.js';
 import { inspectInterpreter } from '../../process/interpreter.js';
+import { readWorkerVariables, type WorkerVariables } from '../../process/worker-variables.js';
 import { chooseSandbox } from './choose-sandbox.js';
 import { Launcher } from './launcher.js';
-import { WorkFolder } from './work-folder.js';
-import { readWorkerVariables, type WorkerVariables } from './worker-variables.js';
 import { Workspace, type WorkspaceJob } from './workspace.js';
 
 export type { Resume, Workspace, WorkspaceJob } from './workspace.js';

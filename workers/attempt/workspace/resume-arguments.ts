@@ -3,8 +3,8 @@ import { LATEST_REFERENCE } from '../../../shared/contracts/abilities.js';
 import type { JobSpec } from '../../../shared/contracts/submission.js';
 import { latestMatch } from '../../checkpoint/detect/latest-save.js';
 import type { Found } from '../../checkpoint/files/listing.js';
-import { expand, namesReferencedIn } from './command-line.js';
-import type { Variables } from './worker-variables.js';
+import { expand, namesReferencedIn } from '../../process/command-line.js';
+import type { Variables } from '../../process/worker-variables.js';
 
 /** The job's `resume_args`, with variables and `${latest:GLOB}` filled in; or none, if any of those is not to be had. */
 export async function resumeArguments(

@@ -1,7 +1,7 @@
 import { delimiter, dirname, join } from 'node:path';
 import type { Environment } from '../../environments/environment.js';
+import type { Variables } from '../../process/worker-variables.js';
 import type { AttemptProcesses } from './attempt-processes.js';
-import type { Variables } from './worker-variables.js';
 
 /** A script's whole environment: the worker's share, defaults that a job may override, and the job's own. */
 export function completeVariables(

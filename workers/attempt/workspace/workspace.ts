@@ -6,25 +6,25 @@ import type { InputSource, JobSpec, StoredFile } from '../../../shared/contracts
 import { messageOf } from '../../../shared/runtime/errors.js';
 import { cleanTypedText } from '../../../shared/runtime/typed-text.js';
 import type { Found } from '../../checkpoint/files/listing.js';
+import type { CacheLease } from '../../disk/cache.js';
+import { isWithin } from '../../disk/folders.js';
+import { freeBytes, RESERVED_DISK_BYTES } from '../../disk/free-space.js';
+import { OnlyCopy } from '../../disk/kept-output.js';
 import { Environment } from '../../environments/environment.js';
 import { JobFailure, WorkerFault } from '../../failures.js';
-import { freeBytes, RESERVED_DISK_BYTES } from '../../hardware/disk.js';
-import type { CacheLease } from '../../inputs/cache.js';
 import { type Dependency, fetchDependencies } from '../../inputs/dependencies.js';
-import { isWithin } from '../../inputs/folders.js';
 import { type InputContext, InputFetcher } from '../../inputs/input-fetcher.js';
+import { checkVariableSizes, expand } from '../../process/command-line.js';
 import type { OutputListener, ScriptProcess } from '../../process/script-process.js';
+import type { Variables, WorkerVariables } from '../../process/worker-variables.js';
 import { attemptShares, pathInside } from './attempt-folder.js';
 import { AttemptProcesses } from './attempt-processes.js';
 import { addAutoResumeTo, withAutoResume } from './auto-resume-loading.js';
-import { checkVariableSizes, expand } from './command-line.js';
 import { backUpDatabase } from './database-backup.js';
-import { OnlyCopy } from './kept-output.js';
 import type { Launcher } from './launcher.js';
 import { reservePort } from './ports.js';
 import { resumeArguments } from './resume-arguments.js';
 import { completeVariables } from './script-variables.js';
-import type { Variables, WorkerVariables } from './worker-variables.js';
 
 export interface WorkspaceJob {
   jobId: string;

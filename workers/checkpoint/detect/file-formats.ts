@@ -2,7 +2,7 @@ import { KIB, MIB } from '../../../shared/runtime/units.js';
 import { descriptors, readAt } from '../files/descriptors.js';
 import type { Found } from '../files/listing.js';
 import { parsePythonJson } from '../files/python-json.js';
-import { openListed } from '../pack/pack-sources.js';
+import { openListed } from '../files/read-listed.js';
 
 export type Format = 'zip' | 'npy' | 'safetensors' | 'json' | 'pickle' | 'sqlite' | 'text' | 'binary';
 

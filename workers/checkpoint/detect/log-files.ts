@@ -2,7 +2,7 @@ import { baseNameOf } from '../../../shared/checkpoint/names.js';
 import { forEachSliced } from '../../../shared/runtime/loops.js';
 import { descriptors, readAt } from '../files/descriptors.js';
 import type { Found, Listing } from '../files/listing.js';
-import { openListed } from '../pack/pack-sources.js';
+import { openListed } from '../files/read-listed.js';
 import { LIKELY, likelihoodOfSave } from './save-names.js';
 
 const SURELY_A_LOG = /\.(log(\.\d+)?|out|err|wandb|lock|pid)$|\.tfevents\.|^(log|stdout|stderr)(\.txt)?$/i;

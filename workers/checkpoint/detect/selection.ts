@@ -5,7 +5,7 @@ import { quoted } from '../../../shared/checkpoint/names.js';
 import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
 import { pause } from '../../../shared/runtime/waiting.js';
 import { type Found, hasSameStamp, type Listing, look } from '../files/listing.js';
-import { contentOf, OutputMoved, openListed } from '../pack/pack-sources.js';
+import { contentOf, OutputMoved, openListed } from '../files/read-listed.js';
 import { inspect } from './file-formats.js';
 import { BESIDE_A_DATABASE, newestFiles, openAmong } from './file-roles.js';
 import { CLOCK_TICK_MS } from './save-rhythm.js';

@@ -1,6 +1,6 @@
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, join, relative } from 'node:path';
-import { namesIn, removeTree } from '../../inputs/folders.js';
+import { namesIn, removeTree } from './folders.js';
 
 /** In an attempt's folder, so that a worker which starts after a crash spares it too. */
 const MARK = 'unstored';

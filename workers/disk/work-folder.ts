@@ -1,12 +1,12 @@
 import { existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { randomToken } from '../../../shared/contracts/ids.js';
-import { codeOf, messageOf } from '../../../shared/runtime/errors.js';
-import { formatBytes } from '../../../shared/runtime/units.js';
-import { pause } from '../../../shared/runtime/waiting.js';
-import { freeBytes, RESERVED_DISK_BYTES } from '../../hardware/disk.js';
-import { namesIn, removeTree } from '../../inputs/folders.js';
+import { randomToken } from '../../shared/contracts/ids.js';
+import { codeOf, messageOf } from '../../shared/runtime/errors.js';
+import { formatBytes } from '../../shared/runtime/units.js';
+import { pause } from '../../shared/runtime/waiting.js';
+import { namesIn, removeTree } from './folders.js';
+import { freeBytes, RESERVED_DISK_BYTES } from './free-space.js';
 import { rescueUnstored } from './kept-output.js';
 import { namedProcessLives, nameWithProcess, RunLock } from './run-lock.js';
 

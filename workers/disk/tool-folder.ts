@@ -2,8 +2,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { lstat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { randomToken } from '../../shared/contracts/ids.js';
-import type { WorkFolder } from '../attempt/workspace/work-folder.js';
 import { measureTree, namesIn } from './folders.js';
+import type { WorkFolder } from './work-folder.js';
 
 /** Something that the cache can delete on its own. */
 export interface Evictable {

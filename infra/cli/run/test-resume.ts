@@ -1,12 +1,12 @@
-import type { JobHandle } from '../../shared/client/job-handle.js';
-import type { Attempt, Job } from '../../shared/contracts/job.js';
-import { hasEnded, KILLED_FOR_TEST } from '../../shared/contracts/states.js';
-import { UserError } from '../../shared/runtime/errors.js';
-import { pause } from '../../shared/runtime/waiting.js';
-import { explainWaits } from './follow.js';
-import { printLog } from './log-printer.js';
-import type { Plan } from './requests/plan.js';
-import { harmless, note, paint, print, printJson } from './terminal.js';
+import type { JobHandle } from '../../../shared/client/job-handle.js';
+import type { Attempt, Job } from '../../../shared/contracts/job.js';
+import { hasEnded, KILLED_FOR_TEST } from '../../../shared/contracts/states.js';
+import { UserError } from '../../../shared/runtime/errors.js';
+import { pause } from '../../../shared/runtime/waiting.js';
+import { explainWaits } from '../follow.js';
+import { printLog } from '../log-printer.js';
+import type { Plan } from '../requests/plan.js';
+import { harmless, note, paint, print, printJson } from '../terminal.js';
 
 const SAVE_WITHIN_SECONDS = 10;
 const GIVE_UP_AFTER_SECONDS = 600;

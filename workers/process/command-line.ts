@@ -1,5 +1,5 @@
-import { formatBytes, KIB } from '../../../shared/runtime/units.js';
-import { JobFailure } from '../../failures.js';
+import { formatBytes, KIB } from '../../shared/runtime/units.js';
+import { JobFailure } from '../failures.js';
 import type { Variables } from './worker-variables.js';
 
 const REFERENCE = /\$\{([A-Za-z_]\w*)\}/g;

@@ -1,17 +1,17 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Command } from 'commander';
-import type { JobHandle } from '../../shared/client/job-handle.js';
-import { UserError } from '../../shared/runtime/errors.js';
-import { plural } from '../../shared/runtime/units.js';
-import { clientOf } from './api-access.js';
-import { follow } from './follow.js';
-import { exitStatusOf } from './job-display.js';
-import type { Plan } from './requests/plan.js';
-import { send } from './requests/send.js';
-import { saveOutput } from './save-output.js';
-import { onStopSignal } from './signals.js';
-import { note, printJson, shellWord } from './terminal.js';
+import type { JobHandle } from '../../../shared/client/job-handle.js';
+import { UserError } from '../../../shared/runtime/errors.js';
+import { plural } from '../../../shared/runtime/units.js';
+import { clientOf } from '../api-access.js';
+import { follow } from '../follow.js';
+import { exitStatusOf } from '../job-display.js';
+import type { Plan } from '../requests/plan.js';
+import { send } from '../requests/send.js';
+import { saveOutput } from '../save-output.js';
+import { onStopSignal } from '../signals.js';
+import { note, printJson, shellWord } from '../terminal.js';
 import { followResumeTest, isResumeTest } from './test-resume.js';
 
 export interface RunFlags {
@@ -101,7 +101,7 @@ export async function runLocally(plan: Plan, flags: RunFlags): Promise<number> {
     note('\nStopping the job, as a local one cannot go on alone. Its last checkpoint is kept.', 'yellow');
     void cancelAll();
   });
-  const { startLocal } = await import('../local/local-mode.js');
+  const { startLocal } = await import('../../local/local-mode.js');
   const baton = await startLocal(offerFor(plan));
   try {
     handles = await send(baton, plan);

@@ -5,11 +5,11 @@ import { z } from 'zod';
 import { randomToken, sha256Hex } from '../../shared/contracts/ids.js';
 import { decodeStoredJson } from '../../shared/contracts/stored-format.js';
 import { unlessAborted } from '../../shared/runtime/waiting.js';
-import { namedProcessLives, nameWithProcess } from '../attempt/workspace/run-lock.js';
-import type { WorkFolder } from '../attempt/workspace/work-folder.js';
-import { freeBytes, RESERVED_DISK_BYTES } from '../hardware/disk.js';
 import { measureTree, namesIn, removeTree } from './folders.js';
+import { freeBytes, RESERVED_DISK_BYTES } from './free-space.js';
+import { namedProcessLives, nameWithProcess } from './run-lock.js';
 import { type Evictable, ToolFolder } from './tool-folder.js';
+import type { WorkFolder } from './work-folder.js';
 
 const FORMAT = 1;
 /** Written last: a folder without it is half built. */

@@ -1,9 +1,9 @@
 import { existsSync, fstatSync, readFileSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { randomToken } from '../../../shared/contracts/ids.js';
-import { codeOf } from '../../../shared/runtime/errors.js';
-import { type FileLock, lockFile } from '../../../shared/runtime/file-lock.js';
+import { randomToken } from '../../shared/contracts/ids.js';
+import { codeOf } from '../../shared/runtime/errors.js';
+import { type FileLock, lockFile } from '../../shared/runtime/file-lock.js';
 
 // Another worker holds a new lock for a moment if it finds the file before its owner has locked it.
 const OWN_LOCK_WAIT_MS = 2000;
