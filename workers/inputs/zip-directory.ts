@@ -1,5 +1,6 @@
-// unzipper keeps about 3 KiB for every entry, which a dataset of a million images cannot afford. This reads
-// the central directory (PKWARE's APPNOTE, section 4.3) one entry at a time.
+// Reads a zip's central directory (PKWARE's APPNOTE, section 4.3) one entry at a time. The libraries do not fit
+// datasets: unzipper keeps about 3 KiB for every entry, and yauzl trusts the 16-bit count of entries, so it silently
+// drops files from a zip that has more than 65,535 and no Zip64 record.
 import { isUtf8 } from 'node:buffer';
 import type { FileHandle } from 'node:fs/promises';
 import { KIB } from '../../shared/runtime/units.js';

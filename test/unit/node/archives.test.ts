@@ -89,6 +89,14 @@ test('a zip may have a comment, Zip64 records, and another zip stored at its end
   }
 });
 
+test('a zip is read whole when its count of entries has overflowed, or padding follows it', async () => {
+  const files = { a: '1', b: '2' };
+  const miscounted = zipOf(files);
+  for (const fromEnd of [14, 12]) miscounted.writeUInt16LE(1, miscounted.length - fromEnd);
+  expect(await unpacked(miscounted)).toEqual(files);
+  expect(await unpacked(Buffer.concat([zipOf(files), Buffer.alloc(100)]))).toEqual(files);
+});
+
 test('a flipped byte in a zip is noticed', async () => {
   const archive = replaced(zipOf({ a: 'label=1' }, { stored: true }), 'label=1', 'label=0');
   await expect(unpacked(archive)).rejects.toThrow('the archive is damaged: a fails its checksum');
