@@ -43,11 +43,11 @@ export async function identifyByCookie(
   headers: IncomingHttpHeaders,
   deps: Deps,
 ): Promise<Caller | undefined> {
-  const [, claim, holder = '', endsAt, signature = ''] = COOKIE.exec(headers.cookie ?? '') ?? [];
+  const [, claim, tokenId = '', endsAt, signature = ''] = COOKIE.exec(headers.cookie ?? '') ?? [];
   if (!claim) return undefined;
-  const record = holder === 'admin' ? undefined : await knownTokens(deps).find(holder);
+  const record = tokenId === 'admin' ? undefined : await knownTokens(deps).find(tokenId);
   const isValid =
-    (record || holder === 'admin') &&
+    (record || tokenId === 'admin') &&
     isSameSecret(signature, signatureOf(claim, record, deps)) &&
     Number(endsAt) * 1000 > Date.now();
   if (!isValid) throw unauthorized('This session has ended. Sign in again.');

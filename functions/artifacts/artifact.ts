@@ -39,21 +39,21 @@ async function* membersOf(source: PackSource): AsyncGenerator<Member> {
 
 /** Joins headers and small files into blocks, and lets other work run between blocks. */
 async function* inBlocks(pieces: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  let held: Buffer[] = [];
+  let pending: Buffer[] = [];
   let bytes = 0;
   for await (const piece of pieces) {
-    if (held.length > 0 && (bytes + piece.length > MIB || held.length >= PIECES_PER_BLOCK)) {
-      yield Buffer.concat(held);
-      [held, bytes] = [[], 0];
+    if (pending.length > 0 && (bytes + piece.length > MIB || pending.length >= PIECES_PER_BLOCK)) {
+      yield Buffer.concat(pending);
+      [pending, bytes] = [[], 0];
       await nextTurn();
     }
     if (piece.length >= MIB) yield piece;
     else if (piece.length > 0) {
-      held.push(piece);
+      pending.push(piece);
       bytes += piece.length;
     }
   }
-  if (held.length > 0) yield Buffer.concat(held);
+  if (pending.length > 0) yield Buffer.concat(pending);
 }
 
 /** A checkpoint as one archive. On damage or an outage the stream fails, and the archive never gets its end. */

@@ -7,8 +7,8 @@ import { layout } from '../../shared/storage/layout.js';
 import { putJson } from '../../shared/storage/objects.js';
 import type { Deps } from '../deps.js';
 import { advanceBatch } from '../state/submissions/advance-batch.js';
+import type { Repeated } from '../state/submissions/allocate-request-id.js';
 import { insertJobs } from '../state/submissions/insert-jobs.js';
-import type { Repeated } from '../state/submissions/reserve-request.js';
 
 export interface NewJob {
   submission: Submission;

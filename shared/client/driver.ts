@@ -34,7 +34,7 @@ function wasOrphaned(job: Job): boolean {
   return job.state === 'CANCELLED' && /driver/.test(job.error ?? '');
 }
 
-/** A program's hold on a group of jobs. When it leaves or dies, those that have not started are cancelled. */
+/** A program's lease on a group of jobs. When it leaves or dies, those that have not started are cancelled. */
 export class Driver {
   private readonly timesSubmitted = new Map<string, number>();
   private readonly jobIds = new Set<string>();

@@ -34,7 +34,7 @@ export class CaptureLoop {
   eager = false;
   private readonly intervalMs: number;
   private capturedAt = performance.now();
-  private heldUpSince: number | undefined;
+  private delayedSince: number | undefined;
   private lastSpooled: Listing | undefined;
   /** Set while there are changes that only the mode's pacing holds back. */
   private pendingUntil: number | undefined;
@@ -99,23 +99,23 @@ export class CaptureLoop {
     this.pendingUntil = undefined;
     await watcher.observe(script, signal);
     const { roles, unsettled } = watcher;
-    if (unsettled) return this.heldUp(startedAt, unsettled.why, unsettled.stuckSince);
+    if (unsettled) return this.delayed(startedAt, unsettled.why, unsettled.stuckSince);
 
     const { written, removed } = await changesBetween(uploads.captured, watcher.listing);
     const isEmpty = !holdsContent(watcher.listing);
     if (isEmpty || written.length + removed.length === 0) {
       const overdue = isEmpty && performance.now() - this.capturedAt >= this.intervalMs;
-      this.notHeldUp(overdue ? 'the output folder is empty' : null);
+      this.notDelayed(overdue ? 'the output folder is empty' : null);
       return { startedAt, saving: false };
     }
     const hasSave = written.some((found) => isContent(found) && !roles.isBackground(found.path));
     if (options.spec.checkpoint_mode === 'explicit') {
       if (hasSave)
-        this.heldUp(startedAt, 'the output has changed, but the script has not created BATON_COMMIT_FILE');
+        this.delayed(startedAt, 'the output has changed, but the script has not created BATON_COMMIT_FILE');
       return { startedAt, saving: false };
     }
     const unfinished = await this.unfinishedFolder(written);
-    if (unfinished && !unfinished.without) return this.heldUp(startedAt, unfinished.why);
+    if (unfinished && !unfinished.without) return this.delayed(startedAt, unfinished.why);
 
     const mayHoldState = written.some((found) => roles.mayHoldState(found));
     const paceMs =
@@ -130,7 +130,7 @@ export class CaptureLoop {
     const isDue = (hasSave && this.eager) || (uploads.isIdle && performance.now() >= dueAt);
     if (!isDue) {
       this.pendingUntil = dueAt;
-      this.notHeldUp();
+      this.notDelayed();
       return { startedAt, saving: unfinished !== undefined };
     }
     const savedAt = watcher.changedAt;
@@ -138,7 +138,7 @@ export class CaptureLoop {
       this.noteSpooled(await this.spooler.spoolSettled(unfinished?.without));
     } catch (error) {
       if (!(error instanceof NotSettled)) throw error;
-      return this.heldUp(startedAt, error.message);
+      return this.delayed(startedAt, error.message);
     }
     if (unfinished) return { startedAt, saving: true };
     return { startedAt, saving: false, spooledSaveOf: hasSave ? savedAt : undefined };
@@ -158,23 +158,23 @@ export class CaptureLoop {
     return unfinished;
   }
 
-  private heldUp(startedAt: number, why: string, stuckSince = startedAt): Look {
-    if (this.heldUpSince === undefined) preloadZipWriter();
-    this.heldUpSince ??= performance.now();
-    const isOverdue = performance.now() - this.heldUpSince >= Math.max(this.intervalMs, 2 * SETTLE_MS);
+  private delayed(startedAt: number, why: string, stuckSince = startedAt): Look {
+    if (this.delayedSince === undefined) preloadZipWriter();
+    this.delayedSince ??= performance.now();
+    const isOverdue = performance.now() - this.delayedSince >= Math.max(this.intervalMs, 2 * SETTLE_MS);
     if (isOverdue || startedAt - stuckSince >= STUCK_MS) this.parts.problems.set('capture', why);
     return { startedAt, saving: true };
   }
 
-  private notHeldUp(remark: string | null = null): void {
-    this.heldUpSince = undefined;
+  private notDelayed(remark: string | null = null): void {
+    this.delayedSince = undefined;
     this.parts.problems.set('capture', remark, { quietly: true });
   }
 
   private noteSpooled(listing: Listing | undefined): void {
     this.capturedAt = performance.now();
     this.lastSpooled = listing ?? this.lastSpooled;
-    this.notHeldUp();
+    this.notDelayed();
   }
 
   /** The commit file is removed whatever comes of it, since the script may be waiting for that. */

@@ -44,7 +44,7 @@ export interface Recipe {
   onWait(): void;
 }
 
-export interface CacheLease {
+export interface CachePin {
   folder: string;
   notes: Notes;
   reused: boolean;
@@ -82,17 +82,17 @@ export class Cache {
   }
 
   /** One caller builds while the others wait. If it fails or is cancelled, the next one builds. */
-  async acquire(recipe: Recipe, signal: AbortSignal): Promise<CacheLease> {
+  async acquire(recipe: Recipe, signal: AbortSignal): Promise<CachePin> {
     const key = sha256Hex(JSON.stringify(recipe.identity));
     if (this.turns.has(key) && !this.find(key)) recipe.onWait();
     for (let turn = this.turns.get(key); turn; turn = this.turns.get(key)) await unlessAborted(turn, signal);
     signal.throwIfAborted();
-    const lease = this.reuseOrBuild(key, recipe).finally(() => this.turns.delete(key));
+    const pin = this.reuseOrBuild(key, recipe).finally(() => this.turns.delete(key));
     this.turns.set(
       key,
-      lease.catch(() => {}),
+      pin.catch(() => {}),
     );
-    return lease;
+    return pin;
   }
 
   /** Evicts, if that helps, until `bytes` more fit on the disk. Returns how many do. */
@@ -144,17 +144,17 @@ export class Cache {
     return [...this.entries.values()].findLast((entry) => entry.key === key);
   }
 
-  private async reuseOrBuild(key: string, recipe: Recipe): Promise<CacheLease> {
+  private async reuseOrBuild(key: string, recipe: Recipe): Promise<CachePin> {
     const found = this.find(key);
     if (found) {
-      const lease = this.lease(found, true);
+      const pin = this.pin(found, true);
       let good = false;
       try {
         good = (await this.isIntact(found, recipe)) && (await (recipe.isCurrent?.(found.notes) ?? true));
       } finally {
-        if (!good) lease.release();
+        if (!good) pin.release();
       }
-      if (good) return lease;
+      if (good) return pin;
       // Jobs that use it keep it; no new one gets it.
       found.key = '';
       await removeTree(join(found.folder, RECORD_FILE));
@@ -170,7 +170,7 @@ export class Cache {
       const entry = { ...record, folder, usedAt: Date.now(), checked: true };
       this.entries.set(folder, entry);
       this.trimSoon();
-      return this.lease(entry, false);
+      return this.pin(entry, false);
     } catch (error) {
       await removeTree(folder);
       throw error;
@@ -194,7 +194,7 @@ export class Cache {
     return entry.checked;
   }
 
-  private lease(entry: Entry, reused: boolean): CacheLease {
+  private pin(entry: Entry, reused: boolean): CachePin {
     const unpin = this.work.pin(basename(entry.folder));
     const release = (): void => {
       unpin();

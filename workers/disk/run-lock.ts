@@ -32,18 +32,18 @@ export function namedProcessLives(name: string): boolean {
 
 /** A file that one run of a worker keeps locked. Unlike a process id, a lock means the same in every container. */
 export class RunLock {
-  private held: FileLock | null = null;
+  private lock: FileLock | null = null;
 
   constructor(private readonly path: string) {}
 
   /** For the run itself. Safe to repeat, and takes the lock again if its file was deleted. */
-  async hold(): Promise<void> {
-    while (!this.held || fstatSync(this.held.fd).nlink === 0) {
-      this.held?.release();
-      this.held = null;
+  async acquire(): Promise<void> {
+    while (!this.lock || fstatSync(this.lock.fd).nlink === 0) {
+      this.lock?.release();
+      this.lock = null;
       await mkdir(dirname(this.path), { recursive: true, mode: 0o700 });
       try {
-        this.held = await lockFile(this.path, OWN_LOCK_WAIT_MS);
+        this.lock = await lockFile(this.path, OWN_LOCK_WAIT_MS);
       } catch {
         // No locks here. Without the file, others go by this run's process id.
         return rm(this.path, { force: true });
@@ -54,13 +54,13 @@ export class RunLock {
   /** For another run. False while the owner lives, or a third run is clearing up after it. */
   async takeOver(): Promise<boolean> {
     if (!existsSync(this.path)) return true;
-    this.held = await lockFile(this.path).catch(() => null);
-    return this.held !== null;
+    this.lock = await lockFile(this.path).catch(() => null);
+    return this.lock !== null;
   }
 
   async remove(): Promise<void> {
     await rm(this.path, { force: true }).catch(() => {});
-    this.held?.release();
-    this.held = null;
+    this.lock?.release();
+    this.lock = null;
   }
 }

@@ -93,7 +93,7 @@ export class WorkFolder {
     const probe = join(this.runDir, `probe-${randomToken()}`);
     try {
       // First, so that nobody finds the run's folder without its lock.
-      await this.lock.hold();
+      await this.lock.acquire();
       for (const folder of [this.scratchDir, this.attemptsDir, join(this.runDir, PINS), this.cacheDir]) {
         await mkdir(folder, { recursive: true, mode: 0o700 });
       }

@@ -2,7 +2,7 @@ import { mkdir, realpath, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { cleanTypedText } from '../../shared/runtime/typed-text.js';
 import { formatDuration } from '../../shared/runtime/units.js';
-import type { Cache, CacheLease } from '../disk/cache.js';
+import type { Cache, CachePin } from '../disk/cache.js';
 import { namesReferencedIn } from '../process/command-line.js';
 import { findProgram } from '../process/programs.js';
 import type { Share } from '../process/sandbox.js';
@@ -19,7 +19,7 @@ export interface EnvironmentContext {
   jobVariables: Variables;
   signal: AbortSignal;
   log: (line: string) => void;
-  keep: (lease: CacheLease) => void;
+  keep: (pin: CachePin) => void;
 }
 
 const CACHED_INSIDE = '/baton/environment';
@@ -84,7 +84,7 @@ export class Environment {
       python.executable,
       python.version,
     ];
-    const lease = await cache.acquire(
+    const pin = await cache.acquire(
       {
         identity: ['environment', place, ...identity],
         onWait: () => log('Waiting for another job that is installing the same requirements'),
@@ -95,10 +95,10 @@ export class Environment {
       },
       signal,
     );
-    keep(lease);
-    if (lease.reused) log("Using this worker's environment for these requirements");
-    processes.share({ host: lease.folder, inside: CACHED_INSIDE });
-    this.folders.unshift(processes.seen(lease.folder));
+    keep(pin);
+    if (pin.reused) log("Using this worker's environment for these requirements");
+    processes.share({ host: pin.folder, inside: CACHED_INSIDE });
+    this.folders.unshift(processes.seen(pin.folder));
   }
 
   private async build(requirements: string, inherit: boolean, folder: string, extra: Share[]): Promise<void> {

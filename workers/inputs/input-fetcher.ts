@@ -6,7 +6,7 @@ import type { InputSource, JobSpec, StoredFile } from '../../shared/contracts/su
 import { codeOf } from '../../shared/runtime/errors.js';
 import { unlessAborted } from '../../shared/runtime/waiting.js';
 import type { Store } from '../../shared/storage/store.js';
-import type { Cache, CacheLease, Notes, Recipe } from '../disk/cache.js';
+import type { Cache, CachePin, Notes, Recipe } from '../disk/cache.js';
 import { isWithin, removeTree } from '../disk/folders.js';
 import { type DownloadOptions, downloadStored } from './download.js';
 import type { UrlNotes } from './download-url.js';
@@ -24,7 +24,7 @@ export interface InputContext {
   signal: AbortSignal;
   log: (line: string) => void;
   /** Takes each cache entry that the job uses, to release it at the end. */
-  keep: (lease: CacheLease) => void;
+  keep: (pin: CachePin) => void;
 }
 
 /** Where an input lies on this worker. */
@@ -192,10 +192,10 @@ export class InputFetcher {
   ): Promise<FetchedInput & { kind: 'fetched' }> {
     const { cache, sandboxed, signal, log, keep } = this.context;
     const onWait = (): void => log(`Waiting for another job that is fetching ${name}`);
-    const lease = await cache.acquire({ ...recipe, unprotected: !sandboxed, onWait }, signal);
-    keep(lease);
-    if (lease.reused) log(`Using this worker's copy of ${name}`);
-    return { kind: 'fetched', folder: lease.folder, filename: lease.notes.filename ?? '' };
+    const pin = await cache.acquire({ ...recipe, unprotected: !sandboxed, onWait }, signal);
+    keep(pin);
+    if (pin.reused) log(`Using this worker's copy of ${name}`);
+    return { kind: 'fetched', folder: pin.folder, filename: pin.notes.filename ?? '' };
   }
 
   private optionsFor(name: string): DownloadOptions {

@@ -47,9 +47,9 @@ const NEWS = {
 const HEAD_BYTES = 5;
 const FLOOD_BYTES = 32_768;
 
-type Ending = Omit<ScriptExit, 'outOfMemory'>;
+type ReportedExit = Omit<ScriptExit, 'outOfMemory'>;
 
-function parseEnding(text: string): Ending {
+function parseExit(text: string): ReportedExit {
   const [code = 0, number, stopped, outside, outlived] = text.split(' ').map(Number);
   const name = Object.entries(constants.signals).find(([, value]) => value === number)?.[0];
   return {
@@ -111,7 +111,7 @@ export class Supervisor {
       stderr.add(chunk);
       command.onOutput('stderr', chunk);
     });
-    const reported = this.next(NEWS.exit).then(parseEnding);
+    const reported = this.next(NEWS.exit).then(parseExit);
     const oomWatch = oomKills.watch();
     void this.closed.then(oomWatch.stop);
     const leader = await this.launch(command);
@@ -159,7 +159,7 @@ export class Supervisor {
   }
 
   /** Somebody killed the supervisor. That ends a sandbox; without one, the process group is all we know. */
-  private endWithoutSupervisor(leader: number): Ending {
+  private endWithoutSupervisor(leader: number): ReportedExit {
     try {
       if (leader > 0) process.kill(-leader, 'SIGKILL');
     } catch {

@@ -1,6 +1,6 @@
 import { GroupLease } from '../../../shared/contracts/job.js';
 import { route } from '../../route.js';
-import { holdGroup } from '../../state/groups/hold-group.js';
+import { setGroupLease } from '../../state/groups/set-group-lease.js';
 import { groupIdOf, groupPath } from './find-group.js';
 
 export const leaveLease = route({
@@ -12,7 +12,7 @@ export const leaveLease = route({
   responses: { 202: GroupLease },
   async handle(input, { redis, events }) {
     const { group: name, owner } = groupIdOf(input);
-    const { discard_results } = await holdGroup(redis, { name, owner, leave: true });
+    const { discard_results } = await setGroupLease(redis, { name, owner, leave: true });
     await events.sweep('groups');
     return { status: 202, json: { name, lease_seconds: 0, discard_results } };
   },

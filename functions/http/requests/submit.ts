@@ -9,8 +9,8 @@ import { admit } from '../../changes/admission.js';
 import { BlobPins } from '../../changes/blob-pins.js';
 import type { Deps } from '../../deps.js';
 import type { Caller, HttpInput } from '../../route.js';
+import { allocateRequestId } from '../../state/submissions/allocate-request-id.js';
 import { findUnknownJob } from '../../state/submissions/find-unknown-job.js';
-import { reserveRequest } from '../../state/submissions/reserve-request.js';
 import { toJobSpec } from './job-spec.js';
 import { ResumeSources } from './resume-source.js';
 
@@ -131,20 +131,20 @@ async function checkedSpecs(
 export async function submit(input: HttpInput, deps: Deps, requests: ParsedJobRequest[]): Promise<Submitted> {
   const { maxQueuedJobs } = deps.settings;
   const idempotency_hash = idempotencyHashOf(input);
-  const reserved = await reserveRequest(deps.redis, {
+  const allocated = await allocateRequestId(deps.redis, {
     request_id: randomBytes(12).toString('hex'),
     jobs: requests.length,
     max_queued: maxQueuedJobs,
     idempotency_hash,
     body_hash: idempotency_hash ? sha256Hex(JSON.stringify(requests)) : '',
   });
-  if (reserved.status === 'repeated') return { jobIds: idsOf(reserved) };
-  if (reserved.status === 'queue_full') {
-    const message = `${reserved.queued} jobs are queued, and the limit is ${maxQueuedJobs} (BATON_MAX_QUEUED_JOBS). Submit again later.`;
+  if (allocated.status === 'repeated') return { jobIds: idsOf(allocated) };
+  if (allocated.status === 'queue_full') {
+    const message = `${allocated.queued} jobs are queued, and the limit is ${maxQueuedJobs} (BATON_MAX_QUEUED_JOBS). Submit again later.`;
     throw new ApiError(429, 'queue_full', message);
   }
 
-  const request = { id: reserved.request_id, jobs: requests.length, idempotency_hash };
+  const request = { id: allocated.request_id, jobs: requests.length, idempotency_hash };
   const jobIds = idsOf({ request_id: request.id, jobs: request.jobs });
   const admitted = await BlobPins.during(deps, input.caller, async (pins) => {
     const specs = await checkedSpecs(deps, input.caller, requests, jobIds, pins);
@@ -152,7 +152,7 @@ export async function submit(input: HttpInput, deps: Deps, requests: ParsedJobRe
       submission: {
         format: SUBMISSION_FORMAT as typeof SUBMISSION_FORMAT,
         job_id: jobIdOf(request.id, index),
-        order: Number(reserved.order) + index,
+        order: Number(allocated.order) + index,
         owner: input.caller.name,
         request,
         spec,

@@ -80,7 +80,7 @@ export class LogReader {
       });
       if (reply.status === 'gone') return undefined;
       const { text, ...status } = reply;
-      readAhead.hold(wholePart(Buffer.from(text)));
+      readAhead.fill(wholePart(Buffer.from(text)));
       return status;
     });
     const stored = this.status?.stored ?? 0;
@@ -89,7 +89,7 @@ export class LogReader {
       signal.throwIfAborted();
       const found = await this.stored.read(place, stored, readAhead.wanted, signal);
       if ('missingUntil' in found) return found.missingUntil;
-      readAhead.hold(found.bytes);
+      readAhead.fill(found.bytes);
       return undefined;
     });
   }

@@ -10,33 +10,33 @@ const NOTHING = Buffer.alloc(0);
  */
 export class ReadAhead {
   /** With the size of each, and those that read last at the end. */
-  private static readonly holders = new Map<ReadAhead, number>();
-  private static heldBytes = 0;
+  private static readonly filled = new Map<ReadAhead, number>();
+  private static filledBytes = 0;
 
   /** How much to fetch next. It grows while the client takes all that is fetched, and shrinks when some is lost. */
   wanted = READ_BYTES.least;
   /** What is left. It may be emptied at any `await`, and must then be fetched again. */
   bytes: Buffer = NOTHING;
 
-  hold(bytes: Buffer): void {
+  fill(bytes: Buffer): void {
     this.release();
     if (bytes.length === 0) return;
-    for (const oldest of ReadAhead.holders.keys()) {
-      if (ReadAhead.heldBytes + bytes.length <= SHARED_BYTES) break;
+    for (const oldest of ReadAhead.filled.keys()) {
+      if (ReadAhead.filledBytes + bytes.length <= SHARED_BYTES) break;
       oldest.release();
       oldest.wanted = Math.max(READ_BYTES.least, oldest.wanted / 4);
     }
     this.bytes = bytes;
-    ReadAhead.holders.set(this, bytes.length);
-    ReadAhead.heldBytes += bytes.length;
+    ReadAhead.filled.set(this, bytes.length);
+    ReadAhead.filledBytes += bytes.length;
   }
 
   consume(length: number): void {
     this.bytes = this.bytes.subarray(length);
-    const size = ReadAhead.holders.get(this) ?? 0;
+    const size = ReadAhead.filled.get(this) ?? 0;
     if (this.bytes.length > 0) {
-      ReadAhead.holders.delete(this);
-      ReadAhead.holders.set(this, size);
+      ReadAhead.filled.delete(this);
+      ReadAhead.filled.set(this, size);
     } else {
       this.release();
       this.wanted = Math.min(READ_BYTES.most, this.wanted * 2);
@@ -44,8 +44,8 @@ export class ReadAhead {
   }
 
   release(): void {
-    ReadAhead.heldBytes -= ReadAhead.holders.get(this) ?? 0;
-    ReadAhead.holders.delete(this);
+    ReadAhead.filledBytes -= ReadAhead.filled.get(this) ?? 0;
+    ReadAhead.filled.delete(this);
     this.bytes = NOTHING;
   }
 }

@@ -1,5 +1,5 @@
 import { type Reply, scriptBeside } from '../script.js';
-import type { Repeated } from './reserve-request.js';
+import type { Repeated } from './allocate-request-id.js';
 
 export const advanceBatch = scriptBeside<
   {

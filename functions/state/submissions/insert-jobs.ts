@@ -3,7 +3,7 @@ import type { JobState } from '../../../shared/contracts/states.js';
 import type { Redis } from '../../../shared/queues/redis.js';
 import { type Reply, scriptBeside } from '../script.js';
 import { encodeSnapshot, type RawSnapshot } from '../snapshot.js';
-import type { Repeated } from './reserve-request.js';
+import type { Repeated } from './allocate-request-id.js';
 
 type Inserted = Reply<'done', { state?: JobState }> | Repeated;
 

@@ -37,7 +37,7 @@ const EVERYTHING = Buffer.alloc(256 * MIB);
 /** As other followers do, by needing the room. */
 function takeAwayReadAhead(): void {
   const other = new ReadAhead();
-  other.hold(EVERYTHING);
+  other.fill(EVERYTHING);
   other.release();
 }
 
@@ -105,9 +105,9 @@ test('followers that do not read keep no other from reading', async () => {
 test('the read-ahead of all followers together is bounded, and those that read keep theirs', () => {
   const [reading, ...stalled] = Array.from({ length: 500 }, () => new ReadAhead());
   const bytes = EVERYTHING.subarray(0, MIB);
-  reading.hold(bytes);
+  reading.fill(bytes);
   for (const each of stalled) {
-    each.hold(bytes);
+    each.fill(bytes);
     reading.consume(1);
   }
   expect(reading.bytes.length).toBe(MIB - stalled.length);

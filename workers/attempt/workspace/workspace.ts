@@ -6,7 +6,7 @@ import type { InputSource, JobSpec, StoredFile } from '../../../shared/contracts
 import { messageOf } from '../../../shared/runtime/errors.js';
 import { cleanTypedText } from '../../../shared/runtime/typed-text.js';
 import type { Found } from '../../checkpoint/files/listing.js';
-import type { CacheLease } from '../../disk/cache.js';
+import type { CachePin } from '../../disk/cache.js';
 import { isWithin } from '../../disk/folders.js';
 import { freeBytes, RESERVED_DISK_BYTES } from '../../disk/free-space.js';
 import { OnlyCopy } from '../../disk/kept-output.js';
@@ -188,7 +188,7 @@ export class Workspace {
 
   private get inputs(): InputContext {
     const { signal, log } = this.job;
-    return { ...this.host, signal, log, keep: (lease: CacheLease) => void this.releases.push(lease.release) };
+    return { ...this.host, signal, log, keep: (pin: CachePin) => void this.releases.push(pin.release) };
   }
 
   private get prepared(): { processes: AttemptProcesses; environment: Environment } {

@@ -37,7 +37,7 @@ async function grouped(files: Found[]): Promise<PlannedPack[]> {
   return packs;
 }
 
-type Holder = Pick<Pack, 'kind' | 'bytes'>;
+type PackSummary = Pick<Pack, 'kind' | 'bytes'>;
 
 interface PackUse {
   files: Found[];
@@ -45,7 +45,7 @@ interface PackUse {
 }
 
 /** Unchanged files to store again, so that mostly dead packs can go and tiny ones do not pile up. */
-function worthMoving(uses: Map<Holder, PackUse>, changedBytes: number, totalBytes: number): Found[] {
+function worthMoving(uses: Map<PackSummary, PackUse>, changedBytes: number, totalBytes: number): Found[] {
   const packs = [...uses].map(([{ bytes }, use]) => ({ bytes, ...use }));
   const sparse = packs.filter(({ bytes, liveBytes }) => liveBytes < bytes / 2);
   const deadBytes = sparse.reduce((sum, { bytes, liveBytes }) => sum + bytes - liveBytes, 0);
@@ -71,15 +71,15 @@ interface Uploading {
   sources: PlannedPack[];
 }
 
-/** Where each unchanged file will be once `uploading` has arrived. */
-async function holdersAfter(
+/** Which pack each unchanged file will be in once `uploading` has arrived. */
+async function packsAfter(
   stored: StoredFiles,
   uploading: Uploading | undefined,
-): Promise<(found: Found) => Holder | undefined> {
-  const arriving = new Map<string, Holder>();
+): Promise<(found: Found) => PackSummary | undefined> {
+  const arriving = new Map<string, PackSummary>();
   await forEachSliced(uploading?.sources ?? [], ({ kind, files }) => {
-    const holder = { kind, bytes: files.reduce((sum, file) => sum + packedBytes(file), 0) };
-    for (const { path } of files) arriving.set(path, holder);
+    const pack = { kind, bytes: files.reduce((sum, file) => sum + packedBytes(file), 0) };
+    for (const { path } of files) arriving.set(path, pack);
   });
   return (found) => {
     if (uploading && !isUnchanged(uploading.listing.get(found.path), found)) return undefined;
@@ -94,15 +94,15 @@ export async function planPacks(
   uploading?: Uploading,
   staysPut: (found: Found) => boolean = () => true,
 ): Promise<PlannedPack[]> {
-  const holderOf = await holdersAfter(stored, uploading);
+  const packOf = await packsAfter(stored, uploading);
   const changed: Found[] = [];
-  const uses = new Map<Holder, PackUse>();
+  const uses = new Map<PackSummary, PackUse>();
   let changedBytes = 0;
   let totalBytes = 0;
   await forEachSliced(listing.values(), (found) => {
     if (found.type !== 'file') return;
     totalBytes += packedBytes(found);
-    const pack = holderOf(found);
+    const pack = packOf(found);
     if (!pack) {
       changed.push(found);
       changedBytes += found.size;

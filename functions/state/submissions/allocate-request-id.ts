@@ -3,7 +3,7 @@ import { type Reply, scriptBeside } from '../script.js';
 /** The request that first used an idempotency key. */
 export type Repeated = Reply<'repeated', { request_id: string; jobs: number }>;
 
-export const reserveRequest = scriptBeside<
+export const allocateRequestId = scriptBeside<
   {
     request_id: string;
     jobs: number;
@@ -11,7 +11,7 @@ export const reserveRequest = scriptBeside<
     idempotency_hash: string | null;
     body_hash: string;
   },
-  | Reply<'reserved', { request_id: string; order: string }>
+  | Reply<'allocated', { request_id: string; order: string }>
   | Repeated
   | Reply<'queue_full', { queued: number }>
 >(import.meta.url);

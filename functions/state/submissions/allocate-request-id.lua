@@ -1,9 +1,9 @@
 -- Gives a submission its id and place in the order of jobs before anything is written to the store.
 -- args: request_id, jobs, max_queued, idempotency_hash?, body_hash?
--- results: reserved {request_id, order} | repeated {request_id, jobs} | queue_full {queued}
+-- results: allocated {request_id, order} | repeated {request_id, jobs} | queue_full {queued}
 --@include ledger
 
-local RESERVATION_SECONDS = 3600
+local REMEMBERED_SECONDS = 3600
 
 if not reached(args.idempotency_hash and 'ready' or 'history') then return reply('rebuilding') end
 
@@ -13,13 +13,13 @@ if earlier and call('HEXISTS', key('batches'), earlier.request_id) == 0 then ret
 local queued = call('ZCARD', key('jobs', 'state', 'QUEUED'))
 if not earlier and queued + args.jobs > args.max_queued then return reply('queue_full', { queued = queued }) end
 
-local reservation = { request_id = args.request_id, order = clock[1] .. string.format('%06d', clock[2]) }
+local allocation = { request_id = args.request_id, order = clock[1] .. string.format('%06d', clock[2]) }
 if args.idempotency_hash then
   -- A repeat of an unfinished submission writes the very same records, and so leaves no twin in the store.
-  local reserved = key('reservation', args.idempotency_hash)
-  local first = decodeOrNil(call('GET', reserved))
-  if first and first.body_hash == args.body_hash then return reply('reserved', first) end
-  reservation.body_hash = args.body_hash
-  call('SET', reserved, cjson.encode(reservation), 'EX', RESERVATION_SECONDS)
+  local remembered = key('reservation', args.idempotency_hash)
+  local first = decodeOrNil(call('GET', remembered))
+  if first and first.body_hash == args.body_hash then return reply('allocated', first) end
+  allocation.body_hash = args.body_hash
+  call('SET', remembered, cjson.encode(allocation), 'EX', REMEMBERED_SECONDS)
 end
-return reply('reserved', reservation)
+return reply('allocated', allocation)
