@@ -1,8 +1,8 @@
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Entry, Manifest } from '../../shared/checkpoint/manifest-format.js';
-import { movableTarget } from '../../shared/checkpoint/names.js';
 import { filesByPack, openPack, type PackSource } from '../../shared/checkpoint/pack-reader.js';
+import { movableTarget } from '../../shared/runtime/file-names.js';
 import { forEachSliced, readingAhead } from '../../shared/runtime/loops.js';
 import { MIB } from '../../shared/runtime/units.js';
 import type { Store } from '../../shared/storage/store.js';

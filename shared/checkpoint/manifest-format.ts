@@ -2,9 +2,9 @@ import { createHash } from 'node:crypto';
 import { StringDecoder } from 'node:string_decoder';
 import { z } from 'zod';
 import { BadFormat, decodeVersioned, NewerFormat } from '../contracts/stored-format.js';
+import { nameFromBytes, nameToBytes, parentOf } from '../runtime/file-names.js';
 import { forEachSliced } from '../runtime/loops.js';
 import { KIB, MIB } from '../runtime/units.js';
-import { nameFromBytes, nameToBytes, parentOf } from './names.js';
 
 // A manifest is one JSON document with one pack or entry on each line, so that it can be read as it arrives.
 // Its last line holds the SHA-256 of all the lines before.

@@ -2,13 +2,13 @@ import { createHash } from 'node:crypto';
 import type { CentralDirectory } from 'unzipper';
 import { sha256Hex } from '../contracts/ids.js';
 import type { Outage } from '../runtime/errors.js';
+import { quoted } from '../runtime/file-names.js';
 import { forEachSliced, readingAhead } from '../runtime/loops.js';
 import { MIB } from '../runtime/units.js';
 import { outlastOutage } from '../runtime/waiting.js';
 import { ObjectMissing, type Store } from '../storage/store.js';
 import { CheckpointDamaged, packKey } from './manifest.js';
 import type { FileEntry, Manifest, Pack } from './manifest-format.js';
-import { quoted } from './names.js';
 
 const RANGE_BYTES = 8 * MIB;
 const RANGES_AHEAD = 3;

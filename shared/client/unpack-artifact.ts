@@ -2,8 +2,8 @@ import fs from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { extract, type Header } from 'tar-stream';
-import { nameFromBytes, nameToBytes, parentOf, pathOnDisk, quoted } from '../checkpoint/names.js';
 import { codeOf, messageOf, UserError } from '../runtime/errors.js';
+import { nameFromBytes, nameToBytes, parentOf, pathOnDisk, quoted } from '../runtime/file-names.js';
 import { MIB } from '../runtime/units.js';
 
 const LEAVES_FOLDER = /(^|\/)\.{0,2}(\/|$)/;

@@ -1,10 +1,10 @@
 import { constants, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { pathOnDisk } from '../../shared/checkpoint/names.js';
 import { loadSettings } from '../../shared/config/settings.js';
 import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import { randomToken } from '../../shared/contracts/ids.js';
+import { pathOnDisk } from '../../shared/runtime/file-names.js';
 import { openStore } from '../../shared/storage/open-store.js';
 import type { Store } from '../../shared/storage/store.js';
 import { Checkpointer } from '../../workers/checkpoint/checkpointer.js';

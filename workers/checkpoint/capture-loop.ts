@@ -1,5 +1,5 @@
-import { quoted } from '../../shared/checkpoint/names.js';
 import { messageOf } from '../../shared/runtime/errors.js';
+import { quoted } from '../../shared/runtime/file-names.js';
 import { Doorbell, pause } from '../../shared/runtime/waiting.js';
 import { changesBetween, holdsContent, isContent } from './detect/changes.js';
 import { findUnfinished, type Unfinished } from './detect/numbered-folders.js';

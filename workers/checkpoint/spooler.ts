@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { quoted } from '../../shared/checkpoint/names.js';
+import { quoted } from '../../shared/runtime/file-names.js';
 import { MIB } from '../../shared/runtime/units.js';
 import { type CaptureParts, describeSave, newSelection } from './capture-parts.js';
 import { isAutoSave } from './detect/auto-saves.js';

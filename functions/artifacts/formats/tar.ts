@@ -1,4 +1,4 @@
-import { nameToBytes } from '../../../shared/checkpoint/names.js';
+import { nameToBytes } from '../../../shared/runtime/file-names.js';
 import type { Member } from './member.js';
 
 // GNU tar headers are written here because the tar libraries take names as UTF-8 text, and names are bytes.

@@ -1,7 +1,7 @@
 import { constants } from 'node:fs';
 import { crc32 } from 'node:zlib';
 import type { Entry } from '../../../shared/checkpoint/manifest-format.js';
-import { nameToBytes } from '../../../shared/checkpoint/names.js';
+import { nameToBytes } from '../../../shared/runtime/file-names.js';
 import type { Member } from './member.js';
 
 // Written here because archiver changes some names, and emits the whole central directory in one

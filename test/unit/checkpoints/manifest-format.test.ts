@@ -6,8 +6,8 @@ import {
   encodeManifest,
   type Manifest,
 } from '../../../shared/checkpoint/manifest-format.js';
-import { nameFromBytes, nameToBytes } from '../../../shared/checkpoint/names.js';
 import { BadFormat } from '../../../shared/contracts/stored-format.js';
+import { nameFromBytes, nameToBytes } from '../../../shared/runtime/file-names.js';
 
 const times = { mode: 0o644, mtime_us: 1 };
 const sha256 = 'ab'.repeat(32);

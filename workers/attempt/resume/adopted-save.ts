@@ -1,5 +1,5 @@
-import { parentOf } from '../../../shared/checkpoint/names.js';
 import type { JobSpec } from '../../../shared/contracts/submission.js';
+import { parentOf } from '../../../shared/runtime/file-names.js';
 import { isAutoSave } from '../../checkpoint/detect/auto-saves.js';
 import { latestMatch } from '../../checkpoint/detect/latest-save.js';
 import type { Found } from '../../checkpoint/files/listing.js';

@@ -1,7 +1,7 @@
 import { realpath } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { baseNameOf } from '../../../shared/checkpoint/names.js';
 import type { JobSpec } from '../../../shared/contracts/submission.js';
+import { baseNameOf } from '../../../shared/runtime/file-names.js';
 import { MIB } from '../../../shared/runtime/units.js';
 import { saveFolderOf } from '../../checkpoint/detect/latest-save.js';
 import { descriptors, readAt } from '../../checkpoint/files/descriptors.js';

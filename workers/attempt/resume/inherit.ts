@@ -1,7 +1,7 @@
 import { mkdir, rename } from 'node:fs/promises';
 import { join } from 'node:path';
-import { baseNameOf, parentOf, pathOnDisk } from '../../../shared/checkpoint/names.js';
 import type { ResumeSource } from '../../../shared/contracts/submission.js';
+import { baseNameOf, parentOf, pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { isAutoSave } from '../../checkpoint/detect/auto-saves.js';
 import { latestCheckpointFolder } from '../../checkpoint/detect/latest-save.js';
 import { looksLikeModel } from '../../checkpoint/detect/save-names.js';

@@ -1,4 +1,4 @@
-import { baseNameOf } from '../../../shared/checkpoint/names.js';
+import { baseNameOf } from '../../../shared/runtime/file-names.js';
 import { isAutoSave } from '../../checkpoint/detect/auto-saves.js';
 import { saveFolderOf } from '../../checkpoint/detect/latest-save.js';
 import { likelihoodOfSave, POSSIBLE, WEIGHTS } from '../../checkpoint/detect/save-names.js';

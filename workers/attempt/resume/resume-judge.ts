@@ -1,8 +1,8 @@
-import { quoted } from '../../../shared/checkpoint/names.js';
 import { epochOf } from '../../../shared/contracts/ids.js';
 import type { ResumeVerdict } from '../../../shared/contracts/states.js';
 import type { JobSpec } from '../../../shared/contracts/submission.js';
 import { messageOf } from '../../../shared/runtime/errors.js';
+import { quoted } from '../../../shared/runtime/file-names.js';
 import { pause } from '../../../shared/runtime/waiting.js';
 import { AUTO_SAVES_FOLDER, isAutoSave } from '../../checkpoint/detect/auto-saves.js';
 import { type Found, look } from '../../checkpoint/files/listing.js';

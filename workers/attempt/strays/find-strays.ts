@@ -1,5 +1,5 @@
 import { readdir } from 'node:fs/promises';
-import { nameFromBytes, pathOnDisk } from '../../../shared/checkpoint/names.js';
+import { nameFromBytes, pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { looksLikeModel } from '../../checkpoint/detect/save-names.js';
 import { type Found, look } from '../../checkpoint/files/listing.js';
 

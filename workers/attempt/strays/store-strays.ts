@@ -1,10 +1,10 @@
 import { mkdir, rename } from 'node:fs/promises';
 import { readManifest } from '../../../shared/checkpoint/manifest.js';
 import type { Entry } from '../../../shared/checkpoint/manifest-format.js';
-import { parentOf, pathOnDisk } from '../../../shared/checkpoint/names.js';
 import type { AttemptId } from '../../../shared/contracts/attempt-report.js';
 import { checkpointIdOf } from '../../../shared/contracts/ids.js';
 import type { StoredStrays } from '../../../shared/contracts/job-state.js';
+import { parentOf, pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { outlastOutage } from '../../../shared/runtime/waiting.js';
 import type { Store } from '../../../shared/storage/store.js';
 import { type Found, listFolder } from '../../checkpoint/files/listing.js';

@@ -1,8 +1,8 @@
 import { stat, writeFile } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
-import { quoted } from '../../../shared/checkpoint/names.js';
 import { straysOf } from '../../../shared/contracts/job-state.js';
 import { messageOf } from '../../../shared/runtime/errors.js';
+import { quoted } from '../../../shared/runtime/file-names.js';
 import { formatBytes, plural } from '../../../shared/runtime/units.js';
 import { outlastOutage, pause } from '../../../shared/runtime/waiting.js';
 import type { Persist } from '../../checkpoint/pack/upload.js';

@@ -1,4 +1,4 @@
-import { parentOf } from '../../../shared/checkpoint/names.js';
+import { parentOf } from '../../../shared/runtime/file-names.js';
 import type { Found } from '../files/listing.js';
 import type { Format, Inspection } from './file-formats.js';
 import { LIKELY, likelihoodOfSave, UNLIKELY } from './save-names.js';

@@ -1,4 +1,4 @@
-import { baseNameOf, parentOf } from '../../../shared/checkpoint/names.js';
+import { baseNameOf, parentOf } from '../../../shared/runtime/file-names.js';
 import { forEachSliced } from '../../../shared/runtime/loops.js';
 import { excludedBy } from '../files/exclude.js';
 import type { Found, Listing } from '../files/listing.js';

@@ -1,4 +1,4 @@
-import { baseNameOf } from '../../../shared/checkpoint/names.js';
+import { baseNameOf } from '../../../shared/runtime/file-names.js';
 import { forEachSliced } from '../../../shared/runtime/loops.js';
 import { descriptors, readAt } from '../files/descriptors.js';
 import type { Found, Listing } from '../files/listing.js';

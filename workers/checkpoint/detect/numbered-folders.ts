@@ -1,4 +1,4 @@
-import { baseNameOf, parentOf, quoted } from '../../../shared/checkpoint/names.js';
+import { baseNameOf, parentOf, quoted } from '../../../shared/runtime/file-names.js';
 import { forEachSliced } from '../../../shared/runtime/loops.js';
 import type { Found, Listing } from '../files/listing.js';
 import { LIKELY, likelihoodOfSave } from './save-names.js';

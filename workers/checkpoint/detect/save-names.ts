@@ -1,4 +1,4 @@
-import { baseNameOf } from '../../../shared/checkpoint/names.js';
+import { baseNameOf } from '../../../shared/runtime/file-names.js';
 
 const MODEL_EXTENSION =
   /\.(pt|pth|ckpt|chkpt|safetensors|bin|h5|hdf5|keras|onnx|gguf|ggml|msgpack|pkl|pickle|joblib|npz|npy|pb|tflite|pdparams|pdopt|params|weights|model|ubj|cbm|nemo|distcp|eqx|mlmodel)(\.(tar|gz|xz|zst|zip|bz2))?$|\.data-\d+-of-\d+$/i;

@@ -1,4 +1,4 @@
-import { quoted } from '../../../shared/checkpoint/names.js';
+import { quoted } from '../../../shared/runtime/file-names.js';
 import { forEachSliced } from '../../../shared/runtime/loops.js';
 import type { OpenFile, ScriptProcess } from '../../process/script-process.js';
 import type { Found, Listing } from '../files/listing.js';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { mkdir, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { quoted } from '../../../shared/checkpoint/names.js';
+import { quoted } from '../../../shared/runtime/file-names.js';
 import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
 import { pause } from '../../../shared/runtime/waiting.js';
 import { type Found, hasSameStamp, type Listing, look } from '../files/listing.js';

@@ -1,4 +1,4 @@
-import { baseNameOf, parentOf } from '../../../shared/checkpoint/names.js';
+import { baseNameOf, parentOf } from '../../../shared/runtime/file-names.js';
 
 const TEMPORARY = /(\.(tmp|temp|new|part|partial|swp)([.-]?\w+)?|~)$/i;
 const STEP_NUMBER = /((?:checkpoint|ckpt|chkpt|step|epoch|iter)[a-z]*[-_=]?)\d+|\d+\.\d+/gi;

@@ -1,4 +1,4 @@
-import { baseNameOf, quoted } from '../../../shared/checkpoint/names.js';
+import { baseNameOf, quoted } from '../../../shared/runtime/file-names.js';
 import { type Found, isUnchanged, type Listing } from '../files/listing.js';
 import { changesBetween } from './changes.js';
 import { newestFiles, openAmong } from './file-roles.js';

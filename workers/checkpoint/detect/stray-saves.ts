@@ -1,6 +1,6 @@
 import { readdir } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { quoted } from '../../../shared/checkpoint/names.js';
+import { quoted } from '../../../shared/runtime/file-names.js';
 import { look } from '../files/listing.js';
 
 const MOST_ENTRIES = 5000;

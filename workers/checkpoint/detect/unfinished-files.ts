@@ -1,4 +1,4 @@
-import { quoted } from '../../../shared/checkpoint/names.js';
+import { quoted } from '../../../shared/runtime/file-names.js';
 import type { Found } from '../files/listing.js';
 import { LIKELY, likelihoodOfSave, UNLIKELY } from './save-names.js';
 import { seriesOf } from './series.js';

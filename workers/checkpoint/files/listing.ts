@@ -1,8 +1,8 @@
 import fs, { type BigIntStats } from 'node:fs';
 import { access, readdir, readlink } from 'node:fs/promises';
 import { promisify } from 'node:util';
-import { nameFromBytes, pathOnDisk } from '../../../shared/checkpoint/names.js';
 import { codeOf } from '../../../shared/runtime/errors.js';
+import { nameFromBytes, pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { inParallel } from '../../../shared/runtime/loops.js';
 import type { PathTest } from './exclude.js';
 

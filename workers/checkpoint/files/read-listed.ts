@@ -1,6 +1,6 @@
 import { constants } from 'node:fs';
-import { pathOnDisk, quoted } from '../../../shared/checkpoint/names.js';
 import { codeOf } from '../../../shared/runtime/errors.js';
+import { pathOnDisk, quoted } from '../../../shared/runtime/file-names.js';
 import { noteShortLived } from '../../../shared/runtime/heap.js';
 import { MIB } from '../../../shared/runtime/units.js';
 import { descriptors, readAt } from './descriptors.js';

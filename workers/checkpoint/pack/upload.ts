@@ -8,9 +8,9 @@ import {
   type Manifest,
   type Pack,
 } from '../../../shared/checkpoint/manifest-format.js';
-import { quoted } from '../../../shared/checkpoint/names.js';
 import { indexOf, packKeeping } from '../../../shared/checkpoint/pack-index.js';
 import type { UploadedCheckpoint } from '../../../shared/contracts/attempt-report.js';
+import { quoted } from '../../../shared/runtime/file-names.js';
 import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
 import type { Store } from '../../../shared/storage/store.js';
 import type { DatedSave } from '../detect/save-dates.js';

@@ -1,9 +1,9 @@
 import { chmod, lutimes, mkdir, rmdir, symlink, unlink } from 'node:fs/promises';
 import { readManifest } from '../../../shared/checkpoint/manifest.js';
 import type { Entry, Manifest } from '../../../shared/checkpoint/manifest-format.js';
-import { movableTarget, nameToBytes, pathOnDisk } from '../../../shared/checkpoint/names.js';
 import { filesByPack, openPack, type PackedFile } from '../../../shared/checkpoint/pack-reader.js';
 import { codeOf, type Outage } from '../../../shared/runtime/errors.js';
+import { movableTarget, nameToBytes, pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
 import { outlastOutage } from '../../../shared/runtime/waiting.js';
 import type { Store } from '../../../shared/storage/store.js';
