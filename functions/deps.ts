@@ -7,7 +7,9 @@ import type { Backends } from './state/records/job-records.js';
 /** All that a handler may touch. Handlers keep nothing between calls. */
 export interface Deps extends Backends {
   events: Events;
-  notices: Pick<Notices, 'onJob'>;
+  notices: Pick<Notices, 'onJob' | 'onWorker'>;
   settings: Settings;
   log: Logger;
+  /** Aborts when this process begins to shut down. */
+  closing: AbortSignal;
 }

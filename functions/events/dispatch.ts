@@ -6,6 +6,7 @@ import { assignJob } from '../state/attempts/assign-job.js';
 import { type JobQueue, readQueues } from '../state/fleet/read-queues.js';
 import { type LiveWorker, readWorkers } from '../state/fleet/read-workers.js';
 import { saveReservations } from '../state/fleet/save-reservations.js';
+import { tellAssigned } from '../state/notices.js';
 
 const JOBS_PER_QUEUE = 100;
 const QUEUES_READ_FURTHER = 20;
@@ -40,6 +41,8 @@ async function place(
   });
   if (status !== 'done') return false;
   await events.assignment(worker_id, attempt);
+  // No BullMQ Worker waits on a joined worker's queue.
+  if (worker.is_relayed) await tellAssigned(redis, worker_id);
   log.debug({ job_id: job.job_id, epoch: job.epoch + 1, worker_id }, 'dispatched');
   return true;
 }

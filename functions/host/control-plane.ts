@@ -35,12 +35,14 @@ export async function startControlPlane({ settings, only, log }: ControlPlaneOpt
   const redis = connectRedis(redisUrl, settings, log);
   const events = new QueueEvents(redis, log);
   const notices = new Notices(redis);
-  const deps: Deps = { redis, store, events, notices, settings, log };
+  const closing = new AbortController();
+  const deps: Deps = { redis, store, events, notices, settings, log, closing: closing.signal };
   const ticker = new Ticker(deps, events, parts);
   const consumers = parts.handlers ? startConsumers(deps) : [];
   let http: Listening | undefined;
 
   async function close(): Promise<void> {
+    closing.abort();
     await http?.close();
     ticker.stop();
     await Promise.all(consumers.map((consumer) => consumer.close()));

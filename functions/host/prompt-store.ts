@@ -1,10 +1,10 @@
 import { withinTime } from '../../shared/runtime/waiting.js';
-import type { Store } from '../../shared/storage/store.js';
+import { type Store, StoreAway } from '../../shared/storage/store.js';
 
 /** The store as the API uses it: a client is waiting, so a call that gets no answer in time is an outage. */
 export function promptStore(store: Store, timeoutMs: number): Store {
   const promptly = <T>(call: Promise<T>): Promise<T> =>
-    withinTime(call, timeoutMs, 'The store does not answer');
+    withinTime(call, timeoutMs, 'The store does not answer', StoreAway);
   return {
     // An upload takes as long as its client does.
     put: (key, body, options) =>

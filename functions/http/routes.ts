@@ -1,5 +1,6 @@
 import { dashboardAsset, dashboardPage } from '../dashboard/routes.js';
 import type { Route } from '../route.js';
+import { callAsWorker, connectWorker } from './agent/routes.js';
 import { headBlob } from './blobs/head-blob.js';
 import { putBlob } from './blobs/put-blob.js';
 import { commandWorker } from './fleet/command-worker.js';
@@ -74,6 +75,8 @@ export const ROUTES: Route[] = [
   signIn,
   getSession,
   signOut,
+  connectWorker,
+  callAsWorker,
   join,
   redisTunnel,
   checkStore,

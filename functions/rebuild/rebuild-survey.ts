@@ -1,6 +1,7 @@
 import { initialSnapshot, type JobSnapshot } from '../../shared/contracts/job-state.js';
 import { BadFormat, NewerFormat } from '../../shared/contracts/stored-format.js';
 import { messageOf } from '../../shared/runtime/errors.js';
+import { checkStoreIs } from '../../shared/storage/identity.js';
 import { layout } from '../../shared/storage/layout.js';
 import { listSorted } from '../../shared/storage/objects.js';
 import { StoreRefused } from '../../shared/storage/store.js';
@@ -14,7 +15,6 @@ import {
   readSubmission,
 } from '../state/records/job-records.js';
 import { listSegments } from '../state/records/log-segments.js';
-import { checkStoreIs } from '../state/records/store-identity.js';
 import { readStoreId } from '../state/store/read-store-id.js';
 
 /** A job's newest record. If Redis is not `behind` it, only the job's log needs a look. */

@@ -1,6 +1,17 @@
 import { duplicateRedis, type Redis } from '../../shared/queues/redis.js';
 
-type Listener = () => void;
+type Listener = (notice: string) => void;
+
+/** A notice that only says that the worker's queue has something. Any other asks for a heartbeat. */
+export const ASSIGNED = 'assigned';
+
+function workerChannel(workerId: string): string {
+  return `baton:worker:${workerId}`;
+}
+
+export async function tellAssigned(redis: Redis, workerId: string): Promise<void> {
+  await redis.publish(workerChannel(workerId), ASSIGNED).catch(() => {});
+}
 
 const PING_MS = 5000;
 
@@ -15,22 +26,22 @@ export class Notices {
 
   constructor(redis: Redis) {
     this.subscriber = duplicateRedis(redis, { autoResubscribe: false });
-    this.subscriber.on('message', (channel: string) => this.notify(channel));
+    this.subscriber.on('message', (channel: string, notice: string) => this.notify(channel, notice));
     this.subscriber.on('ready', () => {
-      for (const channel of this.listeners.keys()) this.subscribe(channel);
+      for (const [channel, listeners] of this.listeners) this.subscribe(channel, listeners);
     });
     // A subscriber sends nothing, so only a ping finds out that its link is dead.
     this.pinger = setInterval(() => this.subscriber.ping().catch(() => {}), PING_MS);
   }
 
   /** Returns the function that stops listening. */
-  onJob(jobId: string, listener: Listener): () => void {
+  onJob(jobId: string, listener: Listener): () => Promise<void> {
     return this.listen(`baton:job:${jobId}`, listener);
   }
 
-  /** For the worker itself. Redis takes this subscription as the sign that its process is alive. */
-  onWorker(workerId: string, listener: Listener): () => void {
-    return this.listen(`baton:worker:${workerId}`, listener);
+  /** For the worker itself, or the control plane that it has joined. Redis takes this subscription as the sign that its process is alive. */
+  onWorker(workerId: string, listener: Listener): () => Promise<void> {
+    return this.listen(workerChannel(workerId), listener);
   }
 
   close(): void {
@@ -38,26 +49,27 @@ export class Notices {
     this.subscriber.disconnect();
   }
 
-  private listen(channel: string, listener: Listener): () => void {
+  private listen(channel: string, listener: Listener): () => Promise<void> {
     const listeners = this.listeners.get(channel) ?? new Set();
-    if (listeners.size === 0) this.subscribe(channel);
+    this.subscribe(channel, [listener]);
     this.listeners.set(channel, listeners.add(listener));
-    return () => {
+    return async () => {
       if (!listeners.delete(listener) || listeners.size > 0) return;
       this.listeners.delete(channel);
-      this.subscriber.unsubscribe(channel).catch(() => {});
+      await this.subscriber.unsubscribe(channel).catch(() => {});
     };
   }
 
   // Listeners hear of a new subscription too: anything may have happened before it.
-  private subscribe(channel: string): void {
+  private subscribe(channel: string, listeners: Iterable<Listener>): void {
     this.subscriber.subscribe(channel).then(
-      () => this.notify(channel),
+      () => this.notify(channel, '', listeners),
       () => {},
     );
   }
 
-  private notify(channel: string): void {
-    for (const listener of this.listeners.get(channel) ?? []) listener();
+  private notify(channel: string, notice: string, only?: Iterable<Listener>): void {
+    const listeners = this.listeners.get(channel);
+    for (const listener of only ?? listeners ?? []) if (listeners?.has(listener)) listener(notice);
   }
 }

@@ -2,7 +2,7 @@ import { BadFormat } from '../contracts/stored-format.js';
 import { forEachSliced, readingAhead } from '../runtime/loops.js';
 import { layout } from '../storage/layout.js';
 import { readObject } from '../storage/objects.js';
-import { ObjectMissing, type Store } from '../storage/store.js';
+import { type ObjectAccess, ObjectMissing } from '../storage/store.js';
 import { decodeManifest, type FileEntry, type Manifest, type Pack, TreeCheck } from './manifest-format.js';
 import { decodePackIndex, indexOf } from './pack-index.js';
 
@@ -38,7 +38,7 @@ function asDamage(checkpointId: string, error: unknown): unknown {
 
 /** A manifest without the files that its packs' indexes list. It throws as `readManifest` does. */
 export async function readBareManifest(
-  store: Store,
+  store: ObjectAccess,
   jobId: string,
   checkpointId: string,
   signal?: AbortSignal,
@@ -52,7 +52,7 @@ export async function readBareManifest(
   }
 }
 
-async function addIndexedFiles(store: Store, manifest: Manifest, signal?: AbortSignal): Promise<void> {
+async function addIndexedFiles(store: ObjectAccess, manifest: Manifest, signal?: AbortSignal): Promise<void> {
   const indexed = [...manifest.packs.entries()].filter(([, pack]) => indexOf(pack));
   if (indexed.length === 0) return;
   const tree = new TreeCheck();
@@ -71,7 +71,7 @@ async function addIndexedFiles(store: Store, manifest: Manifest, signal?: AbortS
 
 /** With an entry for all that the checkpoint holds. Throws CheckpointDamaged, NewerFormat, or an error of the store. */
 export async function readManifest(
-  store: Store,
+  store: ObjectAccess,
   jobId: string,
   checkpointId: string,
   signal?: AbortSignal,

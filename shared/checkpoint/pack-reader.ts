@@ -6,7 +6,7 @@ import { quoted } from '../runtime/file-names.js';
 import { forEachSliced, readingAhead } from '../runtime/loops.js';
 import { MIB } from '../runtime/units.js';
 import { outlastOutage } from '../runtime/waiting.js';
-import { ObjectMissing, type Store } from '../storage/store.js';
+import { type ObjectAccess, ObjectMissing } from '../storage/store.js';
 import { CheckpointDamaged, packKey } from './manifest.js';
 import type { FileEntry, Manifest, Pack } from './manifest-format.js';
 
@@ -16,7 +16,7 @@ const END_RECORD_BYTES = 22;
 export const FIXED_HEADER_BYTES = 30;
 
 export interface PackSource {
-  store: Store;
+  store: ObjectAccess;
   manifest: Manifest;
   signal: AbortSignal;
   /** If given, an outage is reported here and waited out, and reading goes on where it stopped. */

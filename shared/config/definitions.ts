@@ -54,6 +54,7 @@ export const DEFINITIONS = {
   port: setting('BATON_PORT', wholeNumber(0, 65_535), '8080', { flag: '--port' }),
   tlsCertFile: optional('BATON_TLS_CERT_FILE', text),
   tlsKeyFile: optional('BATON_TLS_KEY_FILE', text),
+  legacyJoin: setting('BATON_LEGACY_JOIN', boolean, 'true'),
   boardWritable: setting('BATON_BOARD_WRITABLE', boolean, 'false'),
   dataDir: optional('BATON_DATA_DIR', text, { flag: '--data-dir' }),
   localWorkers: setting('BATON_WORKERS', wholeNumber(0, 256), '1', { flag: '--workers' }),

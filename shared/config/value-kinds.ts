@@ -1,3 +1,5 @@
+import { WORKER_ID } from '../contracts/ids.js';
+
 /** How the text of a setting becomes its value. A parser throws with what it expected. */
 export type Parser<T> = (text: string) => T;
 
@@ -78,7 +80,7 @@ export const bearerToken: Parser<string> = (value) => {
 };
 
 export const workerName: Parser<string> = (value) => {
-  if (!/^[A-Za-z0-9][\w.-]{0,62}$/.test(value)) {
+  if (!WORKER_ID.test(value)) {
     throw new Error(
       'up to 63 letters, digits, dots, dashes and underscores, starting with a letter or digit',
     );

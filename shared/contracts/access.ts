@@ -29,7 +29,12 @@ export const Session = z.object({
 export type Session = z.infer<typeof Session>;
 
 export const JOIN_FORMAT = 1;
-export const Joined = z.object({ format: z.literal(JOIN_FORMAT), token_id: z.string().nullable() });
+export const Joined = z.object({
+  format: z.literal(JOIN_FORMAT),
+  token_id: z.string().nullable(),
+  /** The newest format of the worker's protocol that it speaks. The first release has none. */
+  protocol: z.int().optional(),
+});
 export type Joined = z.infer<typeof Joined>;
 
 /** The `Upgrade` header that turns a connection to the API into one to Redis. */

@@ -4,6 +4,7 @@ const LETTERS = 'abcdefghjkmnpqrstvwxyz';
 const ALPHABET = `0123456789${LETTERS}`;
 
 export const JOB_ID = /^[a-z][0-9a-z]{13}$/;
+export const WORKER_ID = /^[A-Za-z0-9][\w.-]{0,62}$/;
 /** An attempt's epoch and a random token. */
 export const FENCE = /^\d+-[0-9a-f]{12}$/;
 /** The fence of the attempt that wrote it, and its number within that attempt. */

@@ -1,7 +1,8 @@
 // What a script leaves when it is stopped is stored as a checkpoint that is not resumable. It may hold half a save.
 import type { Attempt } from './job.js';
 
-export type LeftBy = 'crash' | 'cancel' | 'time-out' | 'drain';
+export const LEFT_BY = ['crash', 'cancel', 'time-out', 'drain'] as const;
+export type LeftBy = (typeof LEFT_BY)[number];
 
 export interface Leftover {
   leftBy: LeftBy;

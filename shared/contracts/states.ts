@@ -41,7 +41,7 @@ export const ERROR_CODES = [
 export type ErrorCode = (typeof ERROR_CODES)[number];
 
 /** What an operator asked of a worker. */
-const WORKER_MODES = ['active', 'cordoned', 'paused', 'draining'] as const;
+export const WORKER_MODES = ['active', 'cordoned', 'paused', 'draining'] as const;
 export type WorkerMode = (typeof WORKER_MODES)[number];
 
 export const WORKER_STATES = ['idle', 'busy', 'cordoned', 'paused', 'draining', 'set_aside'] as const;

@@ -34,6 +34,8 @@ export const WorkerProfile = Hardware.extend({
   problem: z.string().nullable(),
   /** The id of the token it joined with. */
   joined_with: z.string().nullable(),
+  /** That token is a guest's. */
+  guest: z.boolean(),
   /** Null for a worker of the first release, which reports neither this nor its abilities. */
   version: z.string().nullable(),
   abilities: z.array(z.string()),

@@ -1,10 +1,11 @@
 import { type JobsOptions, Queue } from 'bullmq';
-import type { AttemptId } from '../contracts/attempt-report.js';
+import { AttemptId } from '../contracts/attempt-report.js';
 import { MESSAGE_FORMAT, type SweepTask } from '../contracts/queue-messages.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Logger } from '../runtime/logger.js';
 import { QUEUE_PREFIX, workerQueueName } from './names.js';
 import type { Redis } from './redis.js';
+import { FOR_TAKING, takeAll } from './take.js';
 
 /** Sends the messages that wake handlers and workers. Any may be lost, so a failure to send is no error. */
 export interface Events {
@@ -12,6 +13,8 @@ export interface Events {
   result(attempt: AttemptId): Promise<void>;
   sweep(task: SweepTask): Promise<void>;
   assignment(workerId: string, attempt: AttemptId): Promise<void>;
+  /** Empties a joined worker's queue. */
+  takeAssignments(workerId: string): Promise<AttemptId[]>;
   removeWorkerQueue(workerId: string): Promise<void>;
 }
 
@@ -64,6 +67,10 @@ export class QueueEvents implements Events {
     return this.send(workerQueueName(workerId), 'assignment', { job_id, fence }, { removeOnComplete: true });
   }
 
+  takeAssignments(workerId: string): Promise<AttemptId[]> {
+    return takeAll(this.queue(workerQueueName(workerId)), AttemptId);
+  }
+
   /** Sets up the repeatable sweeps, unless they are there. Redis loses them with its data, and does not say so. */
   async scheduleSweeps(everyMs: number): Promise<void> {
     const queue = this.queue('sweep');
@@ -93,6 +100,7 @@ export class QueueEvents implements Events {
       skipVersionCheck: true,
       streams: { events: { maxLen: 100 } },
       defaultJobOptions: KEPT,
+      ...FOR_TAKING,
     });
     // The connection reports its own failures.
     return queue.on('error', () => {});

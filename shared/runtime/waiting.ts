@@ -17,9 +17,9 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise
 }
 
 /** Settles like `work`, or throws an Outage with `message` after `ms`. The work itself goes on. */
-export function withinTime<T>(work: Promise<T>, ms: number, message: string): Promise<T> {
+export function withinTime<T>(work: Promise<T>, ms: number, message: string, Failure = Outage): Promise<T> {
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(new Outage(message)), ms);
+    const timer = setTimeout(() => reject(new Failure(message)), ms);
     work.then(resolve, reject).finally(() => clearTimeout(timer));
   });
 }

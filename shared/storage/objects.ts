@@ -1,14 +1,14 @@
-import type { Store, StoredObject } from './store.js';
+import type { ObjectAccess, Store, StoredObject } from './store.js';
 
 /** A small object, whole. */
-export async function readObject(store: Store, key: string, signal?: AbortSignal): Promise<Buffer> {
+export async function readObject(store: ObjectAccess, key: string, signal?: AbortSignal): Promise<Buffer> {
   const chunks: Buffer[] = [];
   for await (const chunk of await store.get(key, { signal })) chunks.push(chunk);
   return Buffer.concat(chunks);
 }
 
 export async function putJson(
-  store: Store,
+  store: ObjectAccess,
   key: string,
   value: unknown,
   signal?: AbortSignal,

@@ -81,3 +81,6 @@ export interface Store {
   checkWritable(): Promise<void>;
   close(): void;
 }
+
+/** All that an attempt does with the store. */
+export type ObjectAccess = Pick<Store, 'get' | 'put'>;

@@ -44,6 +44,7 @@ export async function startHandlerRig(env: NodeJS.ProcessEnv = {}) {
     settings,
     log,
     notices,
+    closing: new AbortController().signal,
     store: await newStore(),
     events: {
       dispatch: () => send({ queue: 'dispatch' }),

@@ -101,7 +101,11 @@ export class SimulatedWorker {
   }
 
   async claim(attempt: AttemptId) {
-    const reply = await claimAttempt(this.redis, { ...attempt, incarnation: this.incarnation });
+    const reply = await claimAttempt(this.redis, {
+      ...attempt,
+      worker_id: this.id,
+      incarnation: this.incarnation,
+    });
     if (reply.status === 'done') this.running.set(attempt.fence, { ...attempt, claim: reply.claim });
     return reply;
   }

@@ -59,14 +59,14 @@ export async function openTestNode(
   const store = options.wrapStore?.(plainStore) ?? plainStore;
   const { workDir = tempFolder(), gpus, mounts = [], hiddenPaths = [storeDir] } = options;
   const log = options.log ?? createLogger('worker', settings);
-  const runtime = await openNodeRuntime({ settings, store, log, workDir, gpus, mounts, hiddenPaths, env });
+  const runtime = await openNodeRuntime({ settings, log, workDir, gpus, mounts, hiddenPaths, env });
 
   function attempt(spec: Partial<JobSpec> | string, { resume = FRESH, ...extras }: Extras = {}) {
     const seen = { stdout: '', stderr: '', log: '' };
     const cancel = new AbortController();
     const workspace = runtime.createWorkspace({
       ...{ jobId: `jx${randomToken()}`, fence: `1-${randomToken()}`, gpus: [], secrets: {} },
-      ...{ uploadedDataset: null, dependencies: [], signal: cancel.signal },
+      ...{ store, uploadedDataset: null, dependencies: [], signal: cancel.signal },
       spec: { ...PLAIN_SPEC, ...(typeof spec === 'string' ? { training_script: spec } : spec) },
       log: (line) => {
         seen.log += `${line}\n`;

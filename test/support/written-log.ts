@@ -1,6 +1,6 @@
 import type { Deps } from '../../functions/deps.js';
 import { appendLog } from '../../functions/state/logs/append-log.js';
-import { encodeLine } from '../../functions/state/records/log-segments.js';
+import { encodeLine } from '../../shared/contracts/log-lines.js';
 import type { SimulatedWorker } from './simulated-worker.js';
 import { until } from './until.js';
 

@@ -1,10 +1,7 @@
-import type { Heartbeat, HeartbeatNews } from '../../functions/state/fleet/heartbeat.js';
-import { leaveFleet } from '../../functions/state/fleet/leave-fleet.js';
-import type { AttemptId, Slot } from '../../shared/contracts/attempt-report.js';
+import type { Slot } from '../../shared/contracts/attempt-report.js';
 import type { WorkerMode } from '../../shared/contracts/states.js';
-import type { WorkerProfile } from '../../shared/contracts/worker.js';
-import type { Events } from '../../shared/queues/events.js';
-import type { Redis } from '../../shared/queues/redis.js';
+import type { Heartbeat, News, Offer } from '../../shared/protocol/heartbeat.js';
+import type { Assignment } from '../../shared/protocol/task.js';
 import { jittered, outlastOutage, pause, unlessAborted } from '../../shared/runtime/waiting.js';
 import { Attempt } from '../attempt/attempt.js';
 import type { AttemptHost } from '../attempt/attempt-host.js';
@@ -15,11 +12,8 @@ import { SelfCheck } from './self-check.js';
 export type Departure = 'drained' | 'replaced';
 
 export interface AgentParts extends Omit<AttemptHost, 'beat' | 'hasRoomFor' | 'setAside'> {
-  events: Events;
-  heartbeatRedis: Redis;
-  viaApi: boolean;
-  /** All of the profile that does not change. */
-  offer: Omit<WorkerProfile, 'gpus' | 'cpus' | 'ram_gb' | 'disk_free_gb' | 'problem' | 'slots'>;
+  /** All of the offer that does not change. */
+  offer: Omit<Offer, 'gpus' | 'cpus' | 'ram_gb' | 'disk_free_gb' | 'problem' | 'slots'>;
 }
 
 const ABANDONED_REMEMBERED = 1000;
@@ -45,10 +39,10 @@ export class Agent {
   constructor(private readonly parts: AgentParts) {
     const subject = {
       describe: () => this.describe(),
-      hear: (news: HeartbeatNews, sent: Heartbeat) => this.hear(news, sent),
+      hear: (news: News, sent: Heartbeat) => this.hear(news, sent),
       replaced: () => void this.giveWay(),
     };
-    this.heartbeats = new Heartbeats(parts.heartbeatRedis, subject, parts.log);
+    this.heartbeats = new Heartbeats(parts.link, subject, parts.log);
     this.selfCheck = new SelfCheck(parts, this.heartbeats.beat);
     this.host = {
       ...parts,
@@ -77,9 +71,10 @@ export class Agent {
   }
 
   /** Safe to repeat: an assignment arrives by the queue and by heartbeat, and its claim decides whether it still stands. */
-  take({ job_id, fence }: AttemptId): void {
+  take(assignment: Assignment): void {
+    const { fence } = assignment;
     if (this.attempts.has(fence) || this.abandoned.has(fence) || this.over.signal.aborted) return;
-    const attempt = new Attempt(this.host, { job_id, fence });
+    const attempt = new Attempt(this.host, assignment);
     if (this.handOffBy !== undefined) attempt.interruptions.handOff(this.handOffBy);
     const done = attempt.run().then(() => {
       this.attempts.delete(fence);
@@ -103,21 +98,19 @@ export class Agent {
     return this.parts.settings.slots ?? Math.max(1, this.parts.runtime.hardware().gpus.length);
   }
 
-  private describe(): Omit<Heartbeat, 'sequence'> & { profile: WorkerProfile } {
-    const { workerId, incarnation, settings, runtime, offer, viaApi } = this.parts;
+  private describe(): Omit<Heartbeat, 'sequence'> & { offer: Offer } {
+    const { pass, settings, runtime, offer } = this.parts;
     return {
-      worker_id: workerId,
-      incarnation,
+      pass,
       interval_ms: settings.heartbeatMs,
       mode: this.mode,
       leaving: this.mode === 'draining',
-      via_api: viaApi,
-      profile: { ...offer, ...runtime.hardware(), slots: this.slots, problem: this.selfCheck.problem },
+      offer: { ...offer, ...runtime.hardware(), slots: this.slots, problem: this.selfCheck.problem },
       attempts: [...this.attempts.values()].map(({ attempt }) => attempt.report),
     };
   }
 
-  private hear({ mode, verdicts, assignments, wants_dispatch }: HeartbeatNews, sent: Heartbeat): void {
+  private hear({ mode, verdicts, assignments }: News, sent: Heartbeat): void {
     sent.attempts.forEach(({ fence }, index) => {
       this.attempts.get(fence)?.attempt.hear(verdicts[index] ?? 'unknown');
     });
@@ -126,7 +119,6 @@ export class Agent {
     for (const assignment of assignments) this.take(assignment);
     const cutOff = this.selfCheck.storeFailingFor(this.parts.settings.stallTimeoutMs * STALLS_BEFORE_RELEASE);
     if (cutOff) for (const { attempt } of this.attempts.values()) attempt.releaseIfFetching(cutOff);
-    if (wants_dispatch) void this.parts.events.dispatch();
   }
 
   private enter(mode: WorkerMode): void {
@@ -163,7 +155,7 @@ export class Agent {
   }
 
   private async leave(): Promise<void> {
-    const { redis, events, workerId, incarnation, settings } = this.parts;
+    const { link, pass, settings } = this.parts;
     const after = (share: number): AbortSignal => AbortSignal.timeout(Math.ceil(settings.drainMs * share));
     const [uploadsEnd, attemptsEnd, leavingEnds] = [
       after(DRAIN.uploads),
@@ -176,12 +168,8 @@ export class Agent {
     const heldJobs = this.attempts.size > 0;
     await this.abandonAll('the drain ran out of time', leavingEnds);
 
-    const signOff = (): Promise<unknown> =>
-      unlessAborted(
-        leaveFleet(redis, { worker_id: workerId, incarnation }).then(() => events.dispatch()),
-        leavingEnds,
-      );
-    // With nothing to hand back, there is no reason to wait for a Redis that is away.
+    const signOff = (): Promise<unknown> => unlessAborted(link.leave({ pass }), leavingEnds);
+    // With nothing to hand back, there is no reason to wait for a control plane that is away.
     await (heldJobs ? outlastOutage(signOff, leavingEnds) : signOff()).catch(() => {});
     this.finish('drained');
   }

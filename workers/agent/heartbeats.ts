@@ -1,36 +1,33 @@
-import { type Heartbeat, type HeartbeatNews, sendHeartbeat } from '../../functions/state/fleet/heartbeat.js';
-import type { WorkerProfile } from '../../shared/contracts/worker.js';
-import type { Redis } from '../../shared/queues/redis.js';
+import type { ControlLink } from '../../shared/protocol/control-link.js';
+import type { Heartbeat, News, Offer } from '../../shared/protocol/heartbeat.js';
 import { messageOf, Outage } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { Doorbell } from '../../shared/runtime/waiting.js';
 
 interface Subject {
-  describe(): Omit<Heartbeat, 'sequence' | 'profile'> & { profile: WorkerProfile };
-  hear(news: HeartbeatNews, sent: Heartbeat): void;
+  describe(): Omit<Heartbeat, 'sequence'> & { offer: Offer };
+  hear(news: News, sent: Heartbeat): void;
   /** A later process has taken the worker's id. */
   replaced(): void;
 }
 
-/** Sends heartbeats on a connection of their own, so that they never wait behind a log or a checkpoint. */
+/** Sends one heartbeat at a time: at each interval, and sooner when there is something to tell or to hear. */
 export class Heartbeats {
   private readonly bell = new Doorbell();
   private readonly stopped = new AbortController();
   private readonly awaitingNext: ((heard: boolean) => void)[] = [];
   private sequence = 0;
-  private knownProfile = '';
+  private knownOffer = '';
 
   constructor(
-    private readonly redis: Redis,
+    private readonly link: ControlLink,
     private readonly subject: Subject,
     private readonly log: Logger,
-  ) {
-    redis.on('ready', this.bell.ring);
-  }
+  ) {}
 
   readonly beat = this.bell.ring;
 
-  /** Sends one now, and tells whether Redis answered it. */
+  /** Sends one now, and tells whether it was answered. */
   beatAndWait(): Promise<boolean> {
     this.beat();
     return new Promise((resolve) => this.awaitingNext.push(resolve));
@@ -53,24 +50,24 @@ export class Heartbeats {
   }
 
   private async beatOnce(): Promise<boolean> {
-    const { profile, ...rest } = this.subject.describe();
-    const profileText = JSON.stringify(profile);
+    const { offer, ...rest } = this.subject.describe();
+    const offerText = JSON.stringify(offer);
     const heartbeat = {
       ...rest,
       sequence: ++this.sequence,
-      profile: profileText === this.knownProfile ? undefined : profile,
+      offer: offerText === this.knownOffer ? undefined : offer,
     };
     try {
-      const reply = await sendHeartbeat(this.redis, heartbeat);
+      const reply = await this.link.heartbeat(heartbeat);
       if (reply.status === 'replaced') this.subject.replaced();
       if (reply.status !== 'done') return false;
-      this.knownProfile = reply.needs_profile ? '' : profileText;
-      if (reply.needs_profile) this.beat();
+      this.knownOffer = reply.needs_offer ? '' : offerText;
+      if (reply.needs_offer) this.beat();
       this.subject.hear(reply, heartbeat);
       return true;
     } catch (error) {
-      // Redis may come back with an older profile.
-      this.knownProfile = '';
+      // Redis may come back with an older offer.
+      this.knownOffer = '';
       if (!(error instanceof Outage)) this.log.error({ cause: messageOf(error) }, 'a heartbeat failed');
       return false;
     }

@@ -1,5 +1,3 @@
-import { checkStoreIs } from '../../functions/state/records/store-identity.js';
-import { readStoreId } from '../../functions/state/store/read-store-id.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { Doorbell } from '../../shared/runtime/waiting.js';
 import type { AttemptHost } from '../attempt/attempt-host.js';
@@ -15,11 +13,10 @@ export class SelfCheck {
   private readonly bell = new Doorbell();
   private restMs = WHILE_SET_ASIDE_MS;
   private restUntil = 0;
-  private storeId: string | undefined;
   private storeFailure: { since: number; why: string } | undefined;
 
   constructor(
-    private readonly worker: Pick<AttemptHost, 'runtime' | 'redis' | 'store' | 'settings' | 'log'>,
+    private readonly worker: Pick<AttemptHost, 'runtime' | 'storeAccess' | 'pass' | 'log'>,
     private readonly onChange: () => void,
   ) {}
 
@@ -44,7 +41,7 @@ export class SelfCheck {
   async check(thoroughly: boolean): Promise<void> {
     const [ofNode, ofStore] = await Promise.all([
       thoroughly ? this.worker.runtime.check() : null,
-      this.checkStore().then(() => null, messageOf),
+      this.worker.storeAccess.check(this.worker.pass).then(() => null, messageOf),
     ]);
     const since = this.storeFailure?.since ?? performance.now();
     this.storeFailure = ofStore ? { since, why: ofStore } : undefined;
@@ -58,14 +55,6 @@ export class SelfCheck {
       if (signal.aborted) return;
       await this.check(this.problem !== null);
     }
-  }
-
-  private async checkStore(): Promise<void> {
-    const { redis, store, settings } = this.worker;
-    // While Redis is away or empty, what it said last still holds.
-    const { store_id = this.storeId } = await readStoreId(redis, {}).catch(() => ({ store_id: undefined }));
-    this.storeId = store_id;
-    await checkStoreIs(store, store_id, settings.connectTimeoutMs);
   }
 
   private update(problem: string | null): void {

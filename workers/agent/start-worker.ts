@@ -1,23 +1,27 @@
 import { hostname } from 'node:os';
-import { newIncarnation } from '../../functions/state/fleet/new-incarnation.js';
-import { Notices } from '../../functions/state/notices.js';
 import type { Settings } from '../../shared/config/settings.js';
 import { ALL_ABILITIES } from '../../shared/contracts/abilities.js';
-import { AttemptMessage } from '../../shared/contracts/queue-messages.js';
-import { consume } from '../../shared/queues/consume.js';
-import { QueueEvents } from '../../shared/queues/events.js';
-import { workerQueueName } from '../../shared/queues/names.js';
-import { duplicateRedis } from '../../shared/queues/redis.js';
+import { type ControlLink, parseMessage } from '../../shared/protocol/control-link.js';
+import { Offer } from '../../shared/protocol/heartbeat.js';
+import { messageOf, UserError } from '../../shared/runtime/errors.js';
 import { limitHeapGrowth } from '../../shared/runtime/heap.js';
 import type { Logger } from '../../shared/runtime/logger.js';
-import { outlastOutage } from '../../shared/runtime/waiting.js';
+import { outlastOutage, unlessAborted } from '../../shared/runtime/waiting.js';
 import { openNodeRuntime } from '../attempt/workspace/node-runtime.js';
+import type { StoreAccess } from '../link/store-access.js';
 import { Agent, type Departure } from './agent.js';
-import { connect } from './connection.js';
 import { chooseIdentity } from './identity.js';
 import { VERSION } from './version.js';
 
+export interface Connection {
+  link: ControlLink;
+  storeAccess: StoreAccess;
+  /** What of the store lies on this machine, and must stay out of the sandbox. */
+  hiddenPaths: string[];
+}
+
 interface WorkerOptions {
+  connection: Connection;
   settings: Settings;
   log: Logger;
   gpus?: number[];
@@ -34,68 +38,64 @@ export interface RunningWorker {
   finished: Promise<Departure>;
 }
 
-/** Resolves once the worker has registered, which waits for Redis. */
+/** Otherwise every heartbeat would be refused. */
+function checkFlags({ labels, mounts }: WorkerOptions): void {
+  try {
+    parseMessage(Offer.pick({ labels: true, mounts: true }), 'heartbeat', { labels, mounts });
+  } catch (error) {
+    throw new UserError(`Check --label and --mount: ${messageOf(error)}`);
+  }
+}
+
+/** Waits for the control plane, and returns this process's pass. */
+async function sayHello(link: ControlLink, worker_id: string): Promise<string> {
+  const reply = await outlastOutage(() => link.hello({ worker_id }), link.dismissed);
+  if (reply.status === 'id_taken') throw new UserError(reply.why);
+  return reply.pass;
+}
+
+/** Resolves once the worker has registered, which waits for the control plane. */
 export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
   limitHeapGrowth();
-  const { settings, gpus, labels, mounts } = options;
-  const { redis, store, viaApi, joinedWith, dismissed, ...connection } = await connect(settings, options.log);
+  checkFlags(options);
+  const { connection, settings, gpus, labels, mounts } = options;
+  const { link, storeAccess } = connection;
   const { id, workDir } = await chooseIdentity(settings);
   const log = options.log.child({ worker_id: id });
   const hiddenPaths = [...connection.hiddenPaths, ...(options.hiddenPaths ?? [])];
-  const runtime = await openNodeRuntime({ settings, store, log, workDir, gpus, mounts, hiddenPaths });
-  const incarnation = await outlastOutage(() => newIncarnation(redis, id), dismissed);
+  const runtime = await openNodeRuntime({ settings, log, workDir, gpus, mounts, hiddenPaths });
+  const pass = await sayHello(link, id).catch((error) => runtime.close().then(() => Promise.reject(error)));
 
-  const heartbeatRedis = duplicateRedis(redis);
-  const notices = new Notices(redis);
   const offer = {
     hostname: hostname(),
     labels,
     mounts,
     require_approval: options.requireApproval,
     sandbox: runtime.sandbox,
-    joined_with: joinedWith,
     version: VERSION,
     abilities: ALL_ABILITIES,
   };
-  const events = new QueueEvents(redis, log);
-  const agent = new Agent({
-    workerId: id,
-    incarnation,
-    settings,
-    log,
-    redis,
-    store,
-    events,
-    runtime,
-    heartbeatRedis,
-    viaApi,
-    offer,
-  });
-  dismissed.addEventListener('abort', () => agent.drain());
-  const assignments = consume({
-    redis,
-    log,
-    queue: workerQueueName(id),
-    message: AttemptMessage,
-    concurrency: 1,
-    handle: async (assignment) => agent.take(assignment),
-  });
-  // Dispatch passes over a worker that has not subscribed, so that comes before registering.
-  await new Promise<void>((subscribed) => {
-    notices.onWorker(id, () => {
-      subscribed();
-      agent.beat();
-    });
-  });
+  const agent = new Agent({ workerId: id, pass, settings, log, link, storeAccess, runtime, offer });
+  link.dismissed.addEventListener('abort', () => agent.drain());
+  const hangUp = new AbortController();
+  const events = link.connect(pass, hangUp.signal)[Symbol.asyncIterator]();
+  // Dispatch passes over a worker that is not connected, so that comes before registering.
+  const first = await unlessAborted(events.next(), link.dismissed);
+  const listening = (async () => {
+    for (let next = first; !next.done; next = await events.next()) {
+      if (next.value.kind === 'assignment') agent.take(next.value.assignment);
+      else agent.beat();
+    }
+  })();
   await agent.start();
   log.info({ work_dir: workDir, gpus: runtime.hardware().gpus.length }, 'this worker has registered');
 
   const finished = agent.finished.then(async (departure) => {
-    notices.close();
-    await Promise.all([assignments.close(), runtime.close()]);
-    for (const client of [redis, heartbeatRedis]) client.disconnect();
-    store.close();
-    dismissed.throwIfAborted();
+    hangUp.abort();
+    await Promise.all([listening, runtime.close()]);
+    link.close();
+    storeAccess.close();
+    link.dismissed.throwIfAborted();
     return departure;
   });
   return { id, drain: () => agent.drain(), finished };

@@ -1,7 +1,8 @@
-import type { Claimed } from '../../functions/state/attempts/claim-attempt.js';
 import type { AttemptFacts } from '../../shared/contracts/attempt-report.js';
+import type { Claimed } from '../../shared/protocol/calls.js';
+import type { ObjectAccess } from '../../shared/storage/store.js';
 import type { AttemptHost } from './attempt-host.js';
-import type { FencedWriter } from './fenced-writer.js';
+import type { FencedCalls } from './fenced-calls.js';
 import type { Interruptions } from './interruptions.js';
 import type { AttemptLog } from './log/attempt-log.js';
 
@@ -9,7 +10,8 @@ import type { AttemptLog } from './log/attempt-log.js';
 export interface AttemptContext {
   host: AttemptHost;
   claimed: Claimed;
-  writer: FencedWriter;
+  calls: FencedCalls;
+  store: ObjectAccess;
   log: AttemptLog;
   facts: AttemptFacts;
   interruptions: Interruptions;

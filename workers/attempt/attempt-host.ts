@@ -1,17 +1,18 @@
-import type { Backends } from '../../functions/state/records/job-records.js';
 import type { Settings } from '../../shared/config/settings.js';
 import type { Slot } from '../../shared/contracts/attempt-report.js';
-import type { Events } from '../../shared/queues/events.js';
+import type { ControlLink } from '../../shared/protocol/control-link.js';
 import type { Logger } from '../../shared/runtime/logger.js';
+import type { StoreAccess } from '../link/store-access.js';
 import type { NodeRuntime } from './workspace/node-runtime.js';
 
 /** What an attempt needs of the worker that runs it. */
-export interface AttemptHost extends Backends {
+export interface AttemptHost {
   workerId: string;
-  incarnation: string;
+  pass: string;
   settings: Settings;
   log: Logger;
-  events: Pick<Events, 'result'>;
+  link: ControlLink;
+  storeAccess: StoreAccess;
   runtime: NodeRuntime;
   /** Sends a heartbeat now, rather than at its time. */
   beat(): void;

@@ -1,15 +1,16 @@
-import { type Claimed, claimAttempt } from '../../functions/state/attempts/claim-attempt.js';
-import { recordOutcome } from '../../functions/state/attempts/record-outcome.js';
-import type { AttemptReport, Verdict } from '../../functions/state/fleet/heartbeat.js';
-import type { AttemptFacts, AttemptId, Claim, Slot } from '../../shared/contracts/attempt-report.js';
+import type { AttemptFacts, Slot } from '../../shared/contracts/attempt-report.js';
 import { epochOf } from '../../shared/contracts/ids.js';
+import type { Claimed } from '../../shared/protocol/calls.js';
+import type { AttemptReport, Verdict } from '../../shared/protocol/heartbeat.js';
+import type { Assignment } from '../../shared/protocol/task.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
-import { Doorbell, outlastOutage } from '../../shared/runtime/waiting.js';
+import { Doorbell, outlastOutage, unlessAborted } from '../../shared/runtime/waiting.js';
 import type { AttemptHost } from './attempt-host.js';
+import { reportOf } from './checkpoint-report.js';
 import type { Ending } from './endings.js';
 import { Execution } from './execution.js';
-import { FencedWriter } from './fenced-writer.js';
+import { FencedCalls } from './fenced-calls.js';
 import { Interruptions } from './interruptions.js';
 import { AttemptLog } from './log/attempt-log.js';
 
@@ -17,33 +18,32 @@ import { AttemptLog } from './log/attempt-log.js';
 export class Attempt {
   readonly interruptions = new Interruptions();
   private readonly facts: AttemptFacts = { script_started: false, script_exited: false, warnings: [] };
-  private readonly writer: FencedWriter;
+  private readonly abandoned = new AbortController();
   private readonly news = new Doorbell();
   private readonly log: Logger;
-  private claim: Claim | undefined;
+  private claimed: Claimed | undefined;
   private execution: Execution | undefined;
 
   constructor(
     private readonly host: AttemptHost,
-    readonly id: AttemptId,
+    readonly id: Assignment,
   ) {
-    this.writer = new FencedWriter(host, id);
     this.log = host.log.child({ job_id: id.job_id, epoch: epochOf(id.fence) });
     void this.interruptions.handOffBy.then(this.news.ring);
   }
 
   get report(): AttemptReport {
-    return { ...this.id, facts: this.facts, claim: this.claim };
+    return { ...this.id, facts: this.facts, ticket: this.claimed?.ticket };
   }
 
   /** What its processes are using of the worker. */
   get slotInUse(): Slot | undefined {
-    return this.execution?.occupiesSlot ? this.claim?.slot : undefined;
+    return this.execution?.occupiesSlot ? this.claimed?.slot : undefined;
   }
 
   /** It ended without an outcome, so Redis has yet to hear that its slot is free. */
   get wasAbandoned(): boolean {
-    return this.writer.signal.aborted;
+    return this.abandoned.signal.aborted;
   }
 
   /** Its script ran to its own end, so what it left is worth waiting for. */
@@ -65,7 +65,7 @@ export class Attempt {
 
   /** Kills the script, and writes nothing more. */
   abandon(why: string): void {
-    this.writer.abandon(why);
+    this.abandoned.abort(new Error(why));
   }
 
   /** Resolves, and never rejects, once the outcome is in the store and nothing of the attempt is left here. */
@@ -80,39 +80,41 @@ export class Attempt {
   }
 
   private async untilClaimed(): Promise<Claimed | undefined> {
-    const { redis, incarnation } = this.host;
+    const { link, pass } = this.host;
+    const { signal } = this.abandoned;
     for (let announced = false; ; ) {
-      const reply = await outlastOutage(
-        () => claimAttempt(redis, { ...this.id, incarnation }),
-        this.writer.signal,
-      );
+      const reply = await outlastOutage(() => link.claim({ pass, assignment: this.id }, signal), signal);
       if (reply.status === 'done') return reply;
-      if (reply.status === 'fenced') return undefined;
-      if (this.interruptions.isHandingOff) {
-        await this.record({
-          outcome: { kind: 'drained', reason: 'its worker handed it off' },
-          checkpoint: null,
-        });
+      if (reply.status === 'fenced' || (this.interruptions.isHandingOff && (await this.decline())))
         return undefined;
-      }
       if (reply.status === 'in_review' && !announced) {
         announced = true;
         this.log.info(
           `a job waits for review: baton approve ${this.id.job_id}, or baton reject ${this.id.job_id}`,
         );
       }
-      await this.news.wait(1000, this.writer.signal);
+      await this.news.wait(1000, this.abandoned.signal);
     }
   }
 
+  /** False if Redis does not know the attempt yet. */
+  private async decline(): Promise<boolean> {
+    const { link, pass } = this.host;
+    const { signal } = this.abandoned;
+    const decline = () => unlessAborted(link.decline({ pass, assignment: this.id }, signal), signal);
+    return (await outlastOutage(decline, signal)).status !== 'unknown';
+  }
+
   private async execute(claimed: Claimed): Promise<void> {
-    const { host, writer, facts, interruptions } = this;
-    this.claim = claimed.claim;
+    const { host, facts, interruptions } = this;
+    this.claimed = claimed;
+    const calls = new FencedCalls(host, { ...this.id, ticket: claimed.ticket }, this.abandoned);
+    const store = host.storeAccess.objectsFor(calls.task);
     this.log.info('attempt started');
-    const log = new AttemptLog(host, writer, Object.values(claimed.secrets ?? {}));
+    const log = new AttemptLog(host, calls, Object.values(claimed.secrets ?? {}));
     log.say(`Attempt ${epochOf(this.id.fence)} on worker ${host.workerId}`);
-    const uploads = AbortSignal.any([writer.signal, interruptions.outOfTime]);
-    const execution = new Execution({ host, claimed, writer, log, facts, interruptions, uploads });
+    const uploads = AbortSignal.any([calls.signal, interruptions.outOfTime]);
+    const execution = new Execution({ host, claimed, calls, store, log, facts, interruptions, uploads });
     this.execution = execution;
     let cleaning: Promise<void> | undefined;
     try {
@@ -121,23 +123,25 @@ export class Attempt {
       // A set-up step may still be running, and must be gone before the slot is given away.
       if (execution.occupiesSlot) await cleaning;
       await log.close(interruptions.outOfTime);
-      await this.record(ending);
+      await this.record(calls, ending);
       await execution.noteRecorded(ending);
       this.log.info({ outcome: ending.outcome.kind }, 'attempt ended');
     } catch (error) {
       this.abandon(messageOf(error));
-      await log.close(writer.signal).catch(() => {});
+      await log.close(calls.signal).catch(() => {});
       throw error;
     } finally {
       await (cleaning ?? execution.cleanUp());
     }
   }
 
-  private record(ending: Ending): Promise<void> {
-    const { redis, events } = this.host;
-    const report = { ...this.id, ...ending, facts: this.facts };
-    return this.writer.writeAndRecord(() => recordOutcome(redis, report), this.writer.signal, {
-      onWritten: () => events.result(this.id),
-    });
+  private async record(calls: FencedCalls, { outcome, checkpoint }: Ending): Promise<void> {
+    const { facts, host } = this;
+    await calls.make((task, signal) =>
+      host.link.finish(
+        { task, outcome, facts, checkpoint: checkpoint ? reportOf(checkpoint) : undefined },
+        signal,
+      ),
+    );
   }
 }

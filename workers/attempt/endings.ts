@@ -1,10 +1,14 @@
-import { storeResult } from '../../functions/state/records/job-result.js';
-import type { AttemptOutcome, UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
+import {
+  type AttemptOutcome,
+  RESULT_IN_REDIS_BYTES,
+  type UploadedCheckpoint,
+} from '../../shared/contracts/attempt-report.js';
 import { KILLED_FOR_TEST } from '../../shared/contracts/states.js';
+import { RESULT_FORMAT, type StoredResult } from '../../shared/contracts/stored-result.js';
 import { messageOf } from '../../shared/runtime/errors.js';
-import { KIB } from '../../shared/runtime/units.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { layout } from '../../shared/storage/layout.js';
+import { putJson } from '../../shared/storage/objects.js';
 import type { ScriptEnding } from '../checkpoint/final-checkpoint.js';
 import type { Restored } from '../checkpoint/restore/newest-intact.js';
 import { CannotStartYet, JobFailure, WorkerFault } from '../failures.js';
@@ -29,7 +33,6 @@ interface Run {
   restored: Restored | null;
 }
 
-const RESULT_IN_REDIS_BYTES = KIB;
 // How much later than its script a worker may get the signal of a machine that shuts down.
 const SHUTDOWN_LAG_MS = 500;
 
@@ -121,7 +124,7 @@ async function completed(
   { watchers, workspace }: Run,
   leftMs: number,
 ): Promise<Ending> {
-  const { host, writer, log, uploads } = context;
+  const { host, calls, log, uploads } = context;
   const { jobDir, outputDir } = workspace;
   const persist = waitingForStore(context);
   const checkpoint = await watchers.checkpointer.finish('completed', { leftMs, persist });
@@ -135,8 +138,9 @@ async function completed(
   const result = value === null ? undefined : JSON.stringify(value);
   if (Buffer.byteLength(result ?? '') <= RESULT_IN_REDIS_BYTES)
     return { outcome: { kind: 'completed', result }, checkpoint };
-  const result_key = layout.result(writer.attempt.job_id, writer.attempt.fence);
-  await persist(() => storeResult(host.store, result_key, value, uploads), uploads);
+  const result_key = layout.result(calls.task.job_id, calls.task.fence);
+  const stored: StoredResult = { format: RESULT_FORMAT, result: value };
+  await persist(() => putJson(context.store, result_key, stored, uploads), uploads);
   return { outcome: { kind: 'completed', result_key }, checkpoint };
 }
 

@@ -24,8 +24,8 @@ export class Execution {
   private readonly setUp = new AbortController();
 
   constructor(private readonly context: AttemptContext) {
-    const { writer, interruptions, facts } = context;
-    writer.signal.addEventListener('abort', () => this.setUp.abort(writer.signal.reason));
+    const { calls, interruptions, facts } = context;
+    calls.signal.addEventListener('abort', () => this.setUp.abort(calls.signal.reason));
     void Promise.race([interruptions.stopped, interruptions.handOffBy]).then(
       () => facts.script_started || this.setUp.abort(),
     );
@@ -39,7 +39,7 @@ export class Execution {
   /** Throws only if the attempt is abandoned. */
   async run(): Promise<Ending> {
     const { outcome, checkpoint } = await this.execute().catch(async (error): Promise<Ending> => {
-      this.context.writer.signal.throwIfAborted();
+      this.context.calls.signal.throwIfAborted();
       return { outcome: await outcomeOfError(this.context, error, this.setUp.signal), checkpoint: null };
     });
     if (outcome.kind === 'completed' || !this.holdsOnlyCopy) return { outcome, checkpoint };
@@ -65,10 +65,10 @@ export class Execution {
     await this.watchers?.close();
     await this.workspace?.remove();
     this.occupiesSlot = false;
-    const { host, writer } = this.context;
+    const { host, calls } = this.context;
     if (this.holdsOnlyCopy)
       host.log.warn(
-        { job_id: writer.attempt.job_id, path: this.keptPath },
+        { job_id: calls.task.job_id, path: this.keptPath },
         'kept output that is not in the store',
       );
   }
@@ -78,11 +78,11 @@ export class Execution {
   }
 
   private async execute(): Promise<Ending> {
-    const { host, claimed, writer, log } = this.context;
+    const { host, claimed, log } = this.context;
     const { signal } = this.setUp;
-    while (!host.hasRoomFor(claimed.claim.slot) && !signal.aborted) await pause(20, signal);
+    while (!host.hasRoomFor(claimed.slot) && !signal.aborted) await pause(20, signal);
     this.occupiesSlot = true;
-    const spec = await readSpec(host, writer.attempt.job_id, signal);
+    const spec = await readSpec(this.context, signal);
     const workspace = await this.prepareWorkspace(spec);
     this.context.facts.python = workspace.python;
     const restored = await restoreOutput(this.context, spec, workspace, signal);
@@ -109,15 +109,16 @@ export class Execution {
   }
 
   private prepareWorkspace(spec: JobSpec): Promise<Workspace> {
-    const { host, claimed, writer, log } = this.context;
+    const { host, claimed, calls, log } = this.context;
     const { signal } = this.setUp;
     const secrets = requireSecrets(spec, claimed.secrets);
-    return withDependencies(host, spec, signal, async (dependencies) => {
+    return withDependencies(this.context, spec, signal, async (dependencies) => {
       this.workspace = host.runtime.createWorkspace({
-        jobId: writer.attempt.job_id,
-        fence: writer.attempt.fence,
+        jobId: calls.task.job_id,
+        fence: calls.task.fence,
         spec,
-        gpus: claimed.claim.slot.gpus,
+        store: this.context.store,
+        gpus: claimed.slot.gpus,
         secrets,
         uploadedDataset: claimed.job.dataset ?? null,
         dependencies,

@@ -1,51 +1,15 @@
 import pLimit from 'p-limit';
-import { readJob } from '../../functions/state/jobs/read-jobs.js';
-import { holdCheckpoint } from '../../functions/state/records/checkpoint-pin.js';
-import { type Backends, readSubmission } from '../../functions/state/records/job-records.js';
-import { readResult } from '../../functions/state/records/job-result.js';
-import { leftoverOf } from '../../shared/contracts/leftovers.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
-import { outlastOutage, pause } from '../../shared/runtime/waiting.js';
+import { pause } from '../../shared/runtime/waiting.js';
 import { CannotStartYet } from '../failures.js';
 import type { Dependency } from '../inputs/dependencies.js';
-import type { AttemptHost } from './attempt-host.js';
+import type { AttemptContext } from './attempt-context.js';
 import { blame } from './job-inputs.js';
 
 const DEPENDENCY_PAUSE_MS = 1000;
-
-async function describeDependency(
-  backends: Backends,
-  jobId: string,
-  keep: (release: () => void) => void,
-): Promise<Dependency> {
-  for (;;) {
-    const job = await readJob(backends.redis, jobId);
-    if (!job)
-      return { jobId, name: null, state: null, trainingConfig: '{}', result: null, checkpointId: null };
-    const checkpointId = job.checkpoints[0]?.id ?? null;
-    const release = checkpointId ? await holdCheckpoint(backends.redis, jobId, checkpointId) : () => {};
-    // It was retried, and has moved on to a later checkpoint.
-    if (!release) continue;
-    keep(release);
-    const [{ spec }, result] = await Promise.all([
-      readSubmission(backends.store, jobId),
-      readResult(backends.store, job),
-    ]);
-    return {
-      jobId,
-      name: job.name ?? null,
-      state: job.state,
-      trainingConfig: spec.training_config,
-      result,
-      checkpointId,
-      leftover: leftoverOf(
-        job,
-        job.checkpoints[0],
-        job.checkpoints.find(({ resumable }) => resumable),
-      ),
-    };
-  }
-}
+const CALLS_AT_ONCE = 8;
+// A pin lasts twenty times as long.
+const RENEW_PINS_MS = 15_000;
 
 /** A loss of Redis's data can undo a completion that this job was started on. Its output is then not the final one. */
 async function requireCompleted(
@@ -60,26 +24,34 @@ async function requireCompleted(
   throw new CannotStartYet(`job ${behind.jobId}, which it depends on, has not completed`);
 }
 
-/** Calls `use` while the dependencies' outputs are safe from the sweep. */
+/** Calls `use` while the dependencies' outputs are pinned, and so safe from the sweep. */
 export async function withDependencies<T>(
-  host: AttemptHost,
+  { host, calls }: AttemptContext,
   spec: JobSpec,
   signal: AbortSignal,
   use: (dependencies: Dependency[]) => Promise<T>,
 ): Promise<T> {
-  const releases: (() => void)[] = [];
-  let over = false;
-  const keep = (release: () => void): void => (over ? release() : void releases.push(release));
+  const limit = pLimit(CALLS_AT_ONCE);
+  const pins: { job_id: string; checkpoint_id: string }[] = [];
+  // Neither may fail the attempt: a pin that is not released lapses, and renewals have plenty of slack.
+  const pinAll = (keep: boolean): void =>
+    void limit.map(pins, (pin) => host.link.pin({ task: calls.task, ...pin, keep }).catch(() => {}));
+  const describe = async (job_id: string): Promise<Dependency> => {
+    const { dependency } = await calls.make((task) => host.link.dependency({ task, job_id }, signal), signal);
+    if (dependency.checkpointId) pins.push({ job_id, checkpoint_id: dependency.checkpointId });
+    return { jobId: job_id, ...dependency };
+  };
+  const renewal = setInterval(pinAll, RENEW_PINS_MS, true);
   try {
-    const dependencies = await pLimit(8).map(spec.depends_on, (jobId) =>
-      outlastOutage(() => describeDependency(host, jobId, keep), signal).catch(async (error) => {
-        throw await blame(host, error, `the output of job ${jobId}, which must be run again`, signal);
+    const dependencies = await limit.map(spec.depends_on, (jobId) =>
+      describe(jobId).catch(async (error) => {
+        throw await blame(host, error, `the output of job ${jobId}, which must be run again`);
       }),
     );
     await requireCompleted(spec, dependencies, signal);
     return await use(dependencies);
   } finally {
-    over = true;
-    for (const release of releases) release();
+    clearInterval(renewal);
+    pinAll(false);
   }
 }

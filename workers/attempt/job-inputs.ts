@@ -1,25 +1,20 @@
-import { readSubmission } from '../../functions/state/records/job-records.js';
-import { checkStoreIs } from '../../functions/state/records/store-identity.js';
-import { readStoreId } from '../../functions/state/store/read-store-id.js';
 import { BadFormat, NewerFormat } from '../../shared/contracts/stored-format.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import { messageOf } from '../../shared/runtime/errors.js';
-import { outlastOutage } from '../../shared/runtime/waiting.js';
-import { ObjectMissing, StoreRefused } from '../../shared/storage/store.js';
+import { ObjectMissing, StoreAway, StoreRefused } from '../../shared/storage/store.js';
 import { CannotStartYet, JobFailure, WorkerFault } from '../failures.js';
+import type { AttemptContext } from './attempt-context.js';
 import type { AttemptHost } from './attempt-host.js';
 
 /** Whose fault it is that a record cannot be read. It is the job's only if this worker can read the right store. */
 export async function blame(
-  { redis, store, settings }: AttemptHost,
+  { storeAccess, pass }: AttemptHost,
   error: unknown,
   what: string,
-  signal: AbortSignal,
 ): Promise<unknown> {
   const isLost = error instanceof ObjectMissing || error instanceof BadFormat;
   if (!isLost && !(error instanceof StoreRefused || error instanceof NewerFormat)) return error;
-  const { store_id } = await outlastOutage(() => readStoreId(redis, {}), signal);
-  const fault = await checkStoreIs(store, store_id, settings.connectTimeoutMs).then(() => null, messageOf);
+  const fault = await storeAccess.check(pass).then(() => null, messageOf);
   if (fault) return new WorkerFault(fault);
   const message = `${what}: ${error.message}`;
   return isLost
@@ -28,20 +23,20 @@ export async function blame(
 }
 
 /** If the store stays away, the job goes back in the queue: it may be only this worker that is cut off. */
-export async function readSpec(host: AttemptHost, jobId: string, signal: AbortSignal): Promise<JobSpec> {
-  const { store, settings } = host;
-  const patienceEnds = performance.now() + settings.connectTimeoutMs;
+export async function readSpec({ host, calls }: AttemptContext, signal: AbortSignal): Promise<JobSpec> {
+  const patienceEnds = performance.now() + host.settings.connectTimeoutMs;
   try {
-    const { spec } = await outlastOutage(
-      () => readSubmission(store, jobId, signal),
+    const { spec } = await calls.make(
+      (task) => host.link.request({ task }, signal),
       signal,
       (outage) => {
-        if (performance.now() > patienceEnds) throw new WorkerFault(outage.message);
+        if (outage instanceof StoreAway && performance.now() > patienceEnds)
+          throw new WorkerFault(outage.message);
       },
     );
     return spec;
   } catch (error) {
-    throw await blame(host, error, "the job's request", signal);
+    throw await blame(host, error, "the job's request");
   }
 }
 

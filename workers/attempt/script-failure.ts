@@ -1,4 +1,5 @@
-import type { CheckpointState, JobSnapshot } from '../../shared/contracts/job-state.js';
+import type { CheckpointState } from '../../shared/contracts/job-state.js';
+import type { ClaimedJob } from '../../shared/protocol/calls.js';
 import type { AttemptContext } from './attempt-context.js';
 import { resumeCandidates } from './resume/candidates.js';
 
@@ -18,19 +19,19 @@ export function interpreterHint({ host, claimed, facts, log }: AttemptContext): 
 }
 
 /** The checkpoint that a job resumed from, and those before it. That of `resume_from` is not among them. */
-function fromResumed(job: JobSnapshot, resumedFrom: string): CheckpointState[] {
+function fromResumed(job: ClaimedJob, resumedFrom: string): CheckpointState[] {
   const candidates = resumeCandidates(job);
   const at = candidates.findIndex(({ id }) => id === resumedFrom);
   return at < 0 ? [] : candidates.slice(at);
 }
 
 /** If the save that was resumed from is in doubt, the newest checkpoint with an earlier one. */
-export function fallbackFrom(job: JobSnapshot, resumedFrom: string): string | undefined {
+export function fallbackFrom(job: ClaimedJob, resumedFrom: string): string | undefined {
   const [resumed, ...before] = fromResumed(job, resumedFrom);
   return resumed?.doubt ? before.find(({ doubt }) => doubt !== resumed.doubt)?.id : undefined;
 }
 
-export function retryHint(job: JobSnapshot, resumedFrom: string): string {
+export function retryHint(job: ClaimedJob, resumedFrom: string): string {
   const [, before] = fromResumed(job, resumedFrom);
   const remedy = before
     ? `retry from the checkpoint before: baton retry ${job.job_id} --checkpoint ${before.id}`

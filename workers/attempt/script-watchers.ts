@@ -1,12 +1,13 @@
-import { commitCheckpoint } from '../../functions/state/attempts/commit-checkpoint.js';
 import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import type { Outage } from '../../shared/runtime/errors.js';
+import { StoreAway } from '../../shared/storage/store.js';
 import { Checkpointer } from '../checkpoint/checkpointer.js';
 import type { DatedSave } from '../checkpoint/detect/save-dates.js';
 import type { Restored } from '../checkpoint/restore/newest-intact.js';
 import type { ScriptProcess } from '../process/script-process.js';
 import { type AttemptContext, warn } from './attempt-context.js';
+import { reportOf } from './checkpoint-report.js';
 import type { Ending } from './endings.js';
 import { ResumeJudge } from './resume/resume-judge.js';
 import { SaveRequests } from './resume/save-requests.js';
@@ -30,7 +31,7 @@ export class ScriptWatchers {
     workspace: Workspace,
     restored: Restored | null,
   ) {
-    const { host, claimed, writer, log, facts, uploads } = context;
+    const { host, claimed, calls, log, facts, uploads } = context;
     this.judge = restored ? new ResumeJudge(context, spec, workspace, restored) : undefined;
     this.saves = new SaveRequests(context, spec, workspace, async (start) =>
       this.judge?.noteTrainingStart(start),
@@ -38,10 +39,10 @@ export class ScriptWatchers {
     this.strays = new StrayKeeper(context, workspace);
     this.testKill = new TestKill(spec, claimed.job);
     this.checkpointer = new Checkpointer({
-      store: host.store,
+      store: context.store,
       settings: host.settings,
-      jobId: writer.attempt.job_id,
-      fence: writer.attempt.fence,
+      jobId: calls.task.job_id,
+      fence: calls.task.fence,
       spec,
       jobDir: workspace.jobDir,
       outputDir: workspace.outputDir,
@@ -102,10 +103,16 @@ export class ScriptWatchers {
     await this.judge?.close();
   }
 
-  private commit(checkpoint: UploadedCheckpoint, onOutage?: (outage: Outage) => void): Promise<void> {
-    const { host, writer, uploads } = this.context;
-    const write = () => commitCheckpoint(host.redis, { ...writer.attempt, checkpoint });
-    return writer.writeAndRecord(write, uploads, { onOutage });
+  private async commit(
+    checkpoint: UploadedCheckpoint,
+    onStoreAway?: (outage: Outage) => void,
+  ): Promise<void> {
+    const { host, calls, uploads } = this.context;
+    await calls.make(
+      (task) => host.link.commit({ task, checkpoint: reportOf(checkpoint) }, uploads),
+      uploads,
+      (outage) => outage instanceof StoreAway && onStoreAway?.(outage),
+    );
   }
 
   private killIfTesting(save: DatedSave): void {

@@ -2,13 +2,13 @@ import type { Settings } from '../../shared/config/settings.js';
 import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import type { Outage } from '../../shared/runtime/errors.js';
-import type { Store } from '../../shared/storage/store.js';
+import type { ObjectAccess } from '../../shared/storage/store.js';
 import type { DatedSave } from './detect/save-dates.js';
 import type { Found } from './files/listing.js';
 import type { Restored } from './restore/newest-intact.js';
 
 export interface CheckpointerOptions {
-  store: Store;
+  store: ObjectAccess;
   jobId: string;
   fence: string;
   spec: Pick<JobSpec, 'checkpoint_mode' | 'checkpoint_interval_seconds' | 'checkpoint_exclude'> &

@@ -3,7 +3,7 @@ import { type FileHandle, open } from 'node:fs/promises';
 import type { StoredFile } from '../../shared/contracts/submission.js';
 import { formatBytes, MIB } from '../../shared/runtime/units.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
-import type { Store } from '../../shared/storage/store.js';
+import type { ObjectAccess } from '../../shared/storage/store.js';
 import type { DiskBudget } from './input-lost.js';
 
 const PROGRESS_MS = 10_000;
@@ -66,7 +66,7 @@ export function storeOutageNotice(name: string, log: (line: string) => void): (o
 
 /** Waits out an outage of the store for as long as it lasts. */
 export async function downloadStored(
-  store: Store,
+  store: ObjectAccess,
   { key, bytes: end, sha256 }: StoredFile & { sha256?: string },
   path: string,
   options: DownloadOptions,

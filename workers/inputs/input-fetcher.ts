@@ -5,7 +5,7 @@ import type { Settings } from '../../shared/config/settings.js';
 import type { InputSource, JobSpec, StoredFile } from '../../shared/contracts/submission.js';
 import { codeOf } from '../../shared/runtime/errors.js';
 import { unlessAborted } from '../../shared/runtime/waiting.js';
-import type { Store } from '../../shared/storage/store.js';
+import type { ObjectAccess } from '../../shared/storage/store.js';
 import type { Cache, CachePin, Notes, Recipe } from '../disk/cache.js';
 import { isWithin, removeTree } from '../disk/folders.js';
 import { type DownloadOptions, downloadStored } from './download.js';
@@ -15,7 +15,7 @@ import { isArchiveName, unpack } from './unpack.js';
 
 export interface InputContext {
   settings: Settings;
-  store: Store;
+  store: ObjectAccess;
   cache: Cache;
   mounts: string[];
   hiddenPaths: string[];

@@ -1,16 +1,15 @@
 -- A worker picks up an attempt that was assigned to it.
--- args: job_id, fence, incarnation
+-- args: job_id, fence, worker_id, incarnation
 -- results: done {snapshot, claim, secrets?} | in_review | unknown | fenced
 --@include attempts
 
 if not reached('history') then return reply('rebuilding') end
 
 local job = loadJob(args.job_id)
-if job and job.fence == args.fence and job.hold == 'reclaimable' then return reply('unknown') end
-if not holds(job, args.fence) then return reply('fenced') end
-
-local attempt = currentAttempt(job)
-if attempt.incarnation ~= args.incarnation or attempt.reported then return reply('fenced') end
+local attempt = job and job.fence == args.fence and currentAttempt(job)
+if not (attempt and isAttemptOf(attempt, args)) then return reply('fenced') end
+if job.hold == 'reclaimable' then return reply('unknown') end
+if not holds(job, args.fence) or attempt.reported then return reply('fenced') end
 if job.state == 'PENDING_REVIEW' then return reply('in_review') end
 
 -- The record of an attempt that a rebuild brought back does not name its GPUs, so one that never began is given up.

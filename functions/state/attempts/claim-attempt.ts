@@ -4,14 +4,14 @@ import type { Redis } from '../../../shared/queues/redis.js';
 import { luaList, type Reply, scriptBeside } from '../script.js';
 import { decodeSnapshot, type RawSnapshot } from '../snapshot.js';
 
-export interface Claimed {
+interface Claimed {
   job: JobSnapshot;
   claim: Claim;
   /** Absent if the job has none, or Redis lost them. */
   secrets?: Record<string, string>;
 }
 
-type Request = AttemptId & { incarnation: string };
+type Request = AttemptId & { worker_id: string; incarnation: string };
 type NotClaimed = Reply<'in_review' | 'unknown' | 'fenced'>;
 
 const run = scriptBeside<

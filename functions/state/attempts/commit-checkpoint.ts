@@ -1,16 +1,12 @@
-import type { AttemptId, UploadedCheckpoint } from '../../../shared/contracts/attempt-report.js';
+import type { AttemptId, CheckpointReport } from '../../../shared/contracts/attempt-report.js';
 import type { Redis } from '../../../shared/queues/redis.js';
 import { scriptBeside } from '../script.js';
-import { type CheckpointArguments, checkpointArguments } from './checkpoint-arguments.js';
 import { decodeWrite, type RawWrite, type WrittenJob } from './fenced-write.js';
 
-type Commit = AttemptId & { checkpoint: UploadedCheckpoint };
+type Commit = AttemptId & { checkpoint: CheckpointReport };
 
-const run = scriptBeside<AttemptId & CheckpointArguments, RawWrite>(import.meta.url);
+const run = scriptBeside<Commit, RawWrite>(import.meta.url);
 
-export async function commitCheckpoint(
-  redis: Redis,
-  { checkpoint, ...attempt }: Commit,
-): Promise<WrittenJob> {
-  return decodeWrite(await run(redis, { ...attempt, ...checkpointArguments(checkpoint) }));
+export async function commitCheckpoint(redis: Redis, commit: Commit): Promise<WrittenJob> {
+  return decodeWrite(await run(redis, commit));
 }

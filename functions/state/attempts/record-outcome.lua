@@ -1,5 +1,5 @@
 -- Records how an attempt ended, together with its last checkpoint. From here on the outcome is final.
--- args: job_id, fence, outcome, facts, checkpoint?, number?
+-- args: job_id, fence, outcome, facts, checkpoint?, assignee? {worker_id, incarnation}
 -- results: done {snapshot} | fenced | unknown
 --@include attempt-facts
 --@include checkpoint-order
@@ -8,6 +8,7 @@ if not reached('history') then return reply('rebuilding') end
 
 local job = loadJob(args.job_id)
 local attempt = job and findAttempt(job, args.fence)
+if args.assignee and not (attempt and isAttemptOf(attempt, args.assignee)) then return reply('fenced') end
 if attempt and attempt.reported then return reply('done', { snapshot = snapshotOf(job) }) end
 if not holds(job, args.fence) then return refuse(job, args.job_id, args.fence, 'outcome') end
 
@@ -16,7 +17,7 @@ local outcome, closing, changes = args.outcome, job.hold == 'closing', {}
 if args.checkpoint then
   -- The job ended first, so a script that finished all the same leaves only files to download.
   if closing and outcome.kind == 'completed' then args.checkpoint.resumable = false end
-  changes = addCheckpoint(job, attempt, args.checkpoint, args.number, outcome.kind == 'completed' and not closing)
+  changes = addCheckpoint(job, attempt, args.checkpoint, outcome.kind == 'completed' and not closing)
 end
 attempt.reported, attempt.strays = true, args.facts.strays
 saveAttempt(job, attempt)

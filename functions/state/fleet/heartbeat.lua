@@ -1,6 +1,6 @@
 -- Registers a worker, renews its leases, and tells it what has changed.
 -- args: worker_id, incarnation, sequence, interval_ms, mode, leaving, via_api, profile?,
---       attempts [{job_id, fence, facts, claim?}]
+--       attempts [{job_id, fence, facts, claim?}], joined_with?, confined?, guest?, replaces?
 -- results: done {mode, needs_profile, wants_dispatch, verdicts, assignments} | replaced | stale
 --@include attempt-facts
 --@include adoption
@@ -10,9 +10,18 @@ local slotsKey = key('worker', id, 'slots')
 local worker = loadWorker(id) or {}
 local changes = { sequence = args.sequence, seen_at = now, silent = false, closed_at = false }
 
+-- The later process has the id, except that a confined worker neither takes nor keeps one that another token uses.
+-- A worker of the first release leaves `confined` and `relayed` as they are, so each holds an incarnation.
+local function mayTakeOver()
+  local isLater = tonumber(args.incarnation) > tonumber(worker.incarnation)
+  if tokenOf(worker) == args.joined_with then return isLater end
+  if args.confined then return args.replaces == worker.incarnation end
+  return isLater or worker.confined == worker.incarnation
+end
+
 if worker.incarnation == args.incarnation then
   if args.sequence < tonumber(worker.sequence) then return reply('stale') end
-elseif worker.incarnation and tonumber(worker.incarnation) > tonumber(args.incarnation) then
+elseif worker.incarnation and not mayTakeOver() then
   return reply('replaced')
 else
   if worker.incarnation then
@@ -23,10 +32,12 @@ else
   end
   changes.incarnation, changes.profile, changes.slots = args.incarnation, false, false
   changes.interval_ms, changes.via_api = args.interval_ms, args.via_api
+  changes.confined, changes.token_id = args.confined and args.incarnation or false, args.joined_with or false
   -- A pause or cordon outlasts a restart of the worker, and a loss of Redis's data.
   changes.mode = worker.mode ~= 'draining' and worker.mode or keptMode(id) or args.mode
 end
 
+if args.via_api and isConnected(id) then changes.relayed = args.incarnation end
 keepMode(id, changes.mode or worker.mode)
 if args.leaving then changes.mode = 'draining' end
 if args.profile then
@@ -66,6 +77,9 @@ local function verdictOn(report)
   if not reached('reporting') then return 'unknown' end
   local job = loadJob(report.job_id)
   if not job then return isGoneForGood(report) and 'superseded' or 'unknown' end
+  -- A claim comes from a ticket. Without one, anybody could name the fence.
+  local known = not report.claim and findAttempt(job, report.fence)
+  if known and not isAttemptOf(known, args) then return 'superseded' end
   if job.fence == report.fence and job.hold == 'reclaimable' then reclaim(job) end
   if holds(job, report.fence) then return renew(job, report) end
 

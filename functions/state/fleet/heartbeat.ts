@@ -1,12 +1,13 @@
 import type { AttemptFacts, AttemptId, Claim } from '../../../shared/contracts/attempt-report.js';
 import type { WorkerMode } from '../../../shared/contracts/states.js';
 import type { WorkerProfile } from '../../../shared/contracts/worker.js';
+import type { Verdict } from '../../../shared/protocol/heartbeat.js';
 import type { Redis } from '../../../shared/queues/redis.js';
 import { luaList, type Reply, scriptBeside } from '../script.js';
 
-export type AttemptReport = AttemptId & { facts: AttemptFacts; claim?: Claim };
+export type ReportedAttempt = AttemptId & { facts: AttemptFacts; claim?: Claim };
 
-export interface Heartbeat {
+interface Heartbeat {
   worker_id: string;
   /** From `newIncarnation`. The process with the higher one owns the id. */
   incarnation: string;
@@ -19,12 +20,15 @@ export interface Heartbeat {
   via_api: boolean;
   /** Sent when it has changed, or Redis asks for it. */
   profile?: WorkerProfile;
-  attempts: AttemptReport[];
+  attempts: ReportedAttempt[];
+  joined_with?: string | undefined;
+  confined?: boolean;
+  guest?: boolean;
+  /** The process of another token that a confined worker may take the id from. */
+  replaces?: string | undefined;
 }
 
-export type Verdict = 'run' | 'in_review' | 'cancelled' | 'timed_out' | 'superseded' | 'finished' | 'unknown';
-
-export interface HeartbeatNews {
+interface HeartbeatNews {
   mode: WorkerMode;
   needs_profile: boolean;
   wants_dispatch: boolean;

@@ -1,8 +1,14 @@
 import type { Redis } from '../../../shared/queues/redis.js';
 import { scriptBeside } from '../script.js';
 
-const run = scriptBeside<{ worker_id: string }, { incarnation: string }>(import.meta.url);
+interface Numbered {
+  incarnation: string;
+  present?: { incarnation: string; joined_with?: string };
+  fleet_known_ms: number;
+}
 
-export async function newIncarnation(redis: Redis, workerId: string): Promise<string> {
-  return (await run(redis, { worker_id: workerId })).incarnation;
+const run = scriptBeside<{ worker_id: string }, Numbered>(import.meta.url);
+
+export function newIncarnation(redis: Redis, workerId: string): Promise<Numbered> {
+  return run(redis, { worker_id: workerId });
 }

@@ -11,6 +11,8 @@ export interface LiveWorker {
   /** How many commands it has been given. */
   commands: number;
   seen_at: number;
+  /** A control plane takes its assignments from its queue, and passes them on. */
+  is_relayed: boolean;
   profile: WorkerProfile;
   taken: Slot[];
   /** The job that dispatch has reserved it for. */
@@ -19,7 +21,14 @@ export interface LiveWorker {
 
 interface RawWorker {
   worker_id: string;
-  fields: { incarnation: string; mode: WorkerMode; commands?: string; seen_at: string; profile: string };
+  fields: {
+    incarnation: string;
+    mode: WorkerMode;
+    commands?: string;
+    seen_at: string;
+    profile: string;
+    relayed?: string;
+  };
   slots: string[];
   reserved_for?: string;
 }
@@ -37,7 +46,8 @@ function decodeWorker({ worker_id, fields, slots, reserved_for }: RawWorker): Li
     mode: fields.mode,
     commands: Number(fields.commands ?? 0),
     seen_at: Number(fields.seen_at),
-    profile: { version: null, abilities: [], ...JSON.parse(fields.profile) },
+    is_relayed: fields.relayed === fields.incarnation,
+    profile: { guest: false, version: null, abilities: [], ...JSON.parse(fields.profile) },
     taken: taken.map((slot) => ({ ...slot, gpus: luaList(slot.gpus) })),
     reserved_for,
   };

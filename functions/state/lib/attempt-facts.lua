@@ -72,8 +72,12 @@ local function checkpointsToKeep(job, attempt, latest)
   return kept
 end
 
+local function numberOf(checkpoint)
+  return tonumber(string.match(checkpoint.id, '%d+$'))
+end
+
 -- Makes a checkpoint the job's latest, and its only one if it `completes` the job. Returns the changes to the job.
-local function addCheckpoint(job, attempt, checkpoint, number, completes)
+local function addCheckpoint(job, attempt, checkpoint, completes)
   local list, newSave = key('job', job.job_id, 'checkpoints'), checkpoint.new_save
   observe('checkpoint_duration', checkpoint.duration_ms)
   count('checkpoint_uploaded_bytes', checkpoint.uploaded_bytes)
@@ -86,7 +90,7 @@ local function addCheckpoint(job, attempt, checkpoint, number, completes)
   call('RPUSH', list, cjson.encode(checkpoint), unpack(kept))
   scheduleCleanUp(job.job_id)
 
-  attempt.checkpoint_number = number
+  attempt.checkpoint_number = numberOf(checkpoint)
   if not checkpoint.resumable then return {} end
   attempt.last_checkpoint_at = now
   call('ZADD', key('checkpoint-times'), 'XX', now, job.job_id)

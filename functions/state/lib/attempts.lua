@@ -31,6 +31,10 @@ local function findAttempt(job, fence)
   end
 end
 
+local function isAttemptOf(attempt, process)
+  return attempt.worker_id == process.worker_id and attempt.incarnation == process.incarnation
+end
+
 local function holds(job, fence)
   return job ~= nil and job.fence == fence and (job.hold == 'active' or job.hold == 'closing')
 end
@@ -46,12 +50,12 @@ local function countRefusal(job, attempt, position, write)
   scheduleCleanUp(job.job_id)
 end
 
--- The answer to a write by an attempt that does not hold the job. After 'unknown' a heartbeat settles the matter.
+-- The answer to a call by an attempt that does not hold the job. After 'unknown' a heartbeat settles the matter.
 local function refuse(job, jobId, fence, write)
   if not job then return reply(wasPurged(jobId) and 'fenced' or 'unknown') end
   local attempt, position = findAttempt(job, fence)
   if not attempt or (job.fence == fence and job.hold == 'reclaimable') then return reply('unknown') end
-  countRefusal(job, attempt, position, write)
+  if write then countRefusal(job, attempt, position, write) end
   return reply('fenced')
 end
 

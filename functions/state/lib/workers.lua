@@ -4,6 +4,13 @@ local function loadWorker(id)
   return readHash(key('worker', id))
 end
 
+-- The id of the token that the worker joined with, if any.
+local function tokenOf(worker)
+  if worker.confined and worker.confined == worker.incarnation then return worker.token_id end
+  local tokenId = worker.profile and cjson.decode(worker.profile).joined_with
+  return type(tokenId) == 'string' and tokenId or nil
+end
+
 local function isConnected(workerId)
   return call('PUBSUB', 'NUMSUB', key('worker', workerId))[2] > 0
 end

@@ -2,7 +2,7 @@ import { randomToken } from '../../../shared/contracts/ids.js';
 import type { Redis } from '../../../shared/queues/redis.js';
 import { pinCheckpoint } from '../jobs/pin-checkpoint.js';
 
-const PIN_MS = 300_000;
+export const PIN_MS = 300_000;
 
 /** Keeps a checkpoint from the sweep until the returned function is called. Undefined if it is no longer kept. */
 export async function holdCheckpoint(

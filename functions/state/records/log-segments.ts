@@ -1,4 +1,3 @@
-import type { LogLine } from '../../../shared/contracts/job.js';
 import { BadFormat, NewerFormat } from '../../../shared/contracts/stored-format.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { listSorted } from '../../../shared/storage/objects.js';
@@ -16,18 +15,6 @@ export interface Segment {
 }
 
 const LOG_FORMAT = 1;
-const TAGS = { stdout: 'o', stderr: 'e', baton: 'b' } as const;
-const SOURCES: Record<string, LogLine['source']> = { o: 'stdout', e: 'stderr', b: 'baton' };
-
-/** A line as Redis and the store keep it: a letter for its source, a space, its text. */
-export function encodeLine(source: LogLine['source'], text: string): string {
-  return `${TAGS[source]} ${text}\n`;
-}
-
-/** Takes apart what `encodeLine` made, without its line break. The start of such a line will do. */
-export function decodeLine(encoded: string): Omit<LogLine, 'line'> {
-  return { source: SOURCES[encoded.charAt(0)] ?? 'stdout', text: encoded.slice(2) };
-}
 
 export function segmentsAmong(objects: StoredObject[]): Segment[] {
   return objects.flatMap(({ key, size }) => {

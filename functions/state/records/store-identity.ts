@@ -1,9 +1,8 @@
 import { randomToken } from '../../../shared/contracts/ids.js';
 import type { Logger } from '../../../shared/runtime/logger.js';
-import { withinTime } from '../../../shared/runtime/waiting.js';
 import { layout } from '../../../shared/storage/layout.js';
-import { listSorted, putJson, readObject } from '../../../shared/storage/objects.js';
-import { ObjectMissing, type Store, StoreRefused } from '../../../shared/storage/store.js';
+import { listSorted, putJson } from '../../../shared/storage/objects.js';
+import { StoreRefused } from '../../../shared/storage/store.js';
 import { readStoreId } from '../store/read-store-id.js';
 import { saveStoreId } from '../store/save-store-id.js';
 import type { Backends } from './job-records.js';
@@ -36,24 +35,4 @@ export async function announceStore({ redis, store, log }: Backends & { log: Log
   }
   await saveStoreId(redis, { store_id });
   return ids.length > 0 ? ids : [store_id];
-}
-
-/** Throws, with the cause, unless the store can be read and is the one with this id, if one is known. */
-export async function checkStoreIs(
-  store: Store,
-  storeId: string | undefined,
-  timeoutMs: number,
-): Promise<void> {
-  if (!storeId) return store.check();
-  const key = layout.identity(storeId);
-  const unwanted = new AbortController();
-  try {
-    await withinTime(readObject(store, key, unwanted.signal), timeoutMs, 'the store does not answer');
-  } catch (error) {
-    unwanted.abort();
-    if (!(error instanceof ObjectMissing)) throw error;
-    throw new StoreRefused(
-      `its store is not the control plane's, which holds ${key}. Check BATON_STORE_URL on both, and that its volume is mounted.`,
-    );
-  }
 }

@@ -14,7 +14,8 @@ local function check(id, worker)
   local patience = math.max(policy.min_lease_ms, worker.interval_ms * 2)
   if renewForWorker(deadlines, id, patience, worker) then return end
 
-  if isConnected(id) then
+  -- A joined worker is `relayed` until a control plane has seen it hang up. The loss of that control plane is not its own.
+  if isConnected(id) or worker.relayed == worker.incarnation then
     writeHash(key('worker', id), worker, { closed_at = false })
   elseif not worker.closed_at then
     writeHash(key('worker', id), worker, { closed_at = now })

@@ -14,8 +14,12 @@ export function define(command: Command): void {
     const settings = settingsOf(command);
     const offer = offerOf(command);
     const { service: worker, stopAsked } = await startService(async () => {
-      const { startWorker } = await import('../../../workers/agent/start-worker.js');
-      return startWorker({ settings, log: createLogger('worker', settings), ...offer });
+      const [{ startWorker }, { connectWorker }] = await Promise.all([
+        import('../../../workers/agent/start-worker.js'),
+        import('../../local/connect-worker.js'),
+      ]);
+      const log = createLogger('worker', settings);
+      return startWorker({ connection: await connectWorker(settings, log), settings, log, ...offer });
     });
     void stopAsked.then(() => worker.drain());
     if (process.send) process.send('ready');

@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { result } from '../../../functions/events/result.js';
-import { storeResult } from '../../../functions/state/records/job-result.js';
 import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
 import type { AttemptOutcome } from '../../../shared/contracts/attempt-report.js';
 import { layout } from '../../../shared/storage/layout.js';
+import { putJson } from '../../../shared/storage/objects.js';
 import { type HandlerRig, startHandlerRig } from '../../support/handler-rig.js';
 import { SimulatedWorker } from '../../support/simulated-worker.js';
 
@@ -82,7 +82,7 @@ test.each([
     const ids = [await rig.submit(), await rig.submit()];
     const keys = ids.map((id) => layout.result(id, '1-000000000000'));
     for (const result_key of keys) {
-      await storeResult(rig.deps.store, result_key, 'large', new AbortController().signal);
+      await putJson(rig.deps.store, result_key, { format: 1, result: 'large' });
       await runNext(worker, { kind: 'completed', result_key });
     }
     await spoil(keys[0]);

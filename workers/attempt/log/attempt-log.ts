@@ -1,13 +1,13 @@
 import { join } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
-import { encodeLine } from '../../../functions/state/records/log-segments.js';
 import type { LogLine } from '../../../shared/contracts/job.js';
+import { encodeLine } from '../../../shared/contracts/log-lines.js';
 import { plural } from '../../../shared/runtime/units.js';
 import { unlessAborted, withinTime } from '../../../shared/runtime/waiting.js';
 import { StderrTail } from '../../process/exit-report.js';
 import type { OutputListener } from '../../process/script-process.js';
 import type { AttemptHost } from '../attempt-host.js';
-import type { FencedWriter } from '../fenced-writer.js';
+import type { FencedCalls } from '../fenced-calls.js';
 import { LineSplitter } from './line-splitter.js';
 import { LogShipper } from './log-shipper.js';
 import { LogSpool } from './log-spool.js';
@@ -31,12 +31,12 @@ export class AttemptLog {
 
   constructor(
     private readonly host: AttemptHost,
-    writer: FencedWriter,
+    calls: FencedCalls,
     secrets: string[],
   ) {
     const { maxLogBytes, maxLogLineBytes } = host.settings;
-    this.spool = new LogSpool(join(host.runtime.scratchDir, `log-${writer.attempt.fence}`), maxLogBytes);
-    this.shipper = new LogShipper(host, writer, this.spool);
+    this.spool = new LogSpool(join(host.runtime.scratchDir, `log-${calls.task.fence}`), maxLogBytes);
+    this.shipper = new LogShipper(host.link, calls, this.spool);
     const stream = (source: LogLine['source']): Stream => ({
       decoder: new StringDecoder(),
       mask: new SecretMask(secrets),

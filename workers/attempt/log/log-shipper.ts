@@ -1,10 +1,11 @@
-import { appendLog } from '../../../functions/state/logs/append-log.js';
-import type { Backends } from '../../../functions/state/records/job-records.js';
-import { storeLogTail } from '../../../functions/state/records/log-segments.js';
-import { MIB } from '../../../shared/runtime/units.js';
+import { encodeLine } from '../../../shared/contracts/log-lines.js';
+import type { Reply } from '../../../shared/protocol/calls.js';
+import type { ControlLink } from '../../../shared/protocol/control-link.js';
+import { MessageRefused } from '../../../shared/protocol/failures.js';
+import { MIB, plural } from '../../../shared/runtime/units.js';
 import { Doorbell, pause } from '../../../shared/runtime/waiting.js';
 import { StoreRefused } from '../../../shared/storage/store.js';
-import type { FencedWriter } from '../fenced-writer.js';
+import type { FencedCalls } from '../fenced-calls.js';
 import type { LogChunk, LogSpool } from './log-spool.js';
 
 const STORE_ABOVE_BYTES = MIB / 2;
@@ -13,9 +14,10 @@ const GATHER_MS = 20;
 // While the script is silent, this is how lines that Redis has lost are found and sent again.
 const CHECK_EVERY_MS = 2000;
 
+type Ack = Extract<Reply<'appendLog'>, { status: 'done' }>;
 type Storing = 'stored' | 'away' | 'refused';
 
-/** Sends an attempt's lines to Redis in order and exactly once, and keeps them until they are in the store. */
+/** Sends an attempt's lines in order and exactly once, and keeps them until they are in the store. */
 export class LogShipper {
   private readonly bell = new Doorbell();
   private readonly closing = new AbortController();
@@ -29,11 +31,11 @@ export class LogShipper {
   private readonly shipping: Promise<void>;
 
   constructor(
-    private readonly backends: Backends,
-    private readonly writer: FencedWriter,
+    private readonly link: ControlLink,
+    private readonly calls: FencedCalls,
     private readonly spool: LogSpool,
   ) {
-    this.signal = AbortSignal.any([writer.signal, this.stopped.signal]);
+    this.signal = AbortSignal.any([calls.signal, this.stopped.signal]);
     this.shipping = this.keepShipping();
     // It fails only when it is stopped or the attempt is abandoned, and `close` reports that.
     this.shipping.catch(() => {});
@@ -59,9 +61,10 @@ export class LogShipper {
   }
 
   private storeTail(): Promise<Storing> {
-    this.storing ??= storeLogTail(this.backends, this.writer.attempt.job_id)
+    this.storing ??= this.link
+      .storeLog({ task: this.calls.task })
       .then(
-        (): Storing => 'stored',
+        ({ status }): Storing => (status === 'done' ? 'stored' : 'away'),
         (error): Storing => (error instanceof StoreRefused ? 'refused' : 'away'),
       )
       .finally(() => {
@@ -98,23 +101,36 @@ export class LogShipper {
     this.numbered += chunk.lines;
   }
 
+  private async append(first: number, chunk: LogChunk | undefined): Promise<Ack> {
+    const send = (bytes: Buffer): Promise<Ack> =>
+      this.calls.make((task, signal) => this.link.appendLog({ task, first, bytes }, signal), this.signal);
+    try {
+      return await send(chunk?.bytes ?? Buffer.alloc(0));
+    } catch (error) {
+      if (!(error instanceof MessageRefused && chunk)) throw error;
+      // Its lines are numbered already, so as many must take their place.
+      const notice = encodeLine(
+        'baton',
+        `[baton] ${plural(chunk.lines, 'line')} dropped here: ${error.message}`,
+      );
+      return send(Buffer.from(notice + encodeLine('baton', '').repeat(chunk.lines - 1)));
+    }
+  }
+
   /** Returns why, if the tail in Redis is full and cannot be moved to the store. */
   private async shipNext(): Promise<Exclude<Storing, 'stored'> | undefined> {
     const chunk = this.nextChunk();
-    const append = { ...this.writer.attempt, first: this.accepted, lines: chunk?.lines ?? 0 };
-    const { accepted, stored, tail_bytes } = await this.writer.write(
-      () => appendLog(this.backends.redis, append, chunk?.bytes ?? ''),
-      this.signal,
-    );
+    const first = this.accepted;
+    const { accepted, stored, tail_bytes } = await this.append(first, chunk);
     this.accepted = accepted;
-    this.unstored = this.unstored.filter(({ first, lines }) => first + lines > stored);
-    if (accepted !== this.numbered && !this.unstored.some(({ first }) => first === accepted)) {
+    this.unstored = this.unstored.filter((kept) => kept.first + kept.lines > stored);
+    if (accepted !== this.numbered && !this.unstored.some((kept) => kept.first === accepted)) {
       // Lines that were thought stored are gone. Those still here follow what is left.
       this.numbered = accepted;
       for (const kept of this.unstored.splice(0)) this.number(kept);
     }
     const storing = tail_bytes >= STORE_ABOVE_BYTES ? this.storeTail() : undefined;
-    const tailIsFull = chunk !== undefined && accepted === append.first;
+    const tailIsFull = chunk !== undefined && accepted === first;
     const how = tailIsFull ? await storing : undefined;
     return how === 'stored' ? undefined : how;
   }

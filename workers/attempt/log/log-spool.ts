@@ -1,5 +1,5 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { encodeLine } from '../../../functions/state/records/log-segments.js';
+import { encodeLine } from '../../../shared/contracts/log-lines.js';
 import { KIB, MIB, plural } from '../../../shared/runtime/units.js';
 
 export interface LogChunk {

@@ -53,12 +53,12 @@ export async function restoreOutput(
   workspace: Workspace,
   signal: AbortSignal,
 ): Promise<Restored | null> {
-  const { host, claimed, log, facts } = context;
+  const { store, claimed, log, facts } = context;
   const candidates = resumeCandidates(claimed.job).map(({ id }) => id);
   const source = candidates.length === 0 ? spec.resume_from : null;
   const willRestore = candidates.length > 0 || source;
   const options = {
-    store: host.store,
+    store,
     outputDir: workspace.outputDir,
     visibleOutputDir: workspace.outputDirSeenByScript,
     exclude: spec.checkpoint_exclude,

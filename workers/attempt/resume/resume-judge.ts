@@ -159,11 +159,11 @@ export class ResumeJudge {
   }
 
   private reportStartOver(what: string, advice: string): void {
-    const { facts, log, writer } = this.context;
+    const { facts, log, calls } = this.context;
     if (facts.resume === 'started_over') return;
     const { checkpointId } = this.restored;
-    const ignored = checkpointId.includes(':') ? checkpointId : `${writer.attempt.job_id}:${checkpointId}`;
-    const attempt = epochOf(writer.attempt.fence);
+    const ignored = checkpointId.includes(':') ? checkpointId : `${calls.task.job_id}:${checkpointId}`;
+    const attempt = epochOf(calls.task.fence);
     const rescue = this.spec.test_resume
       ? ''
       : ` Until the job completes, you can go on from the checkpoint that it ignored: add --resume-from ${ignored}`;

@@ -1,6 +1,6 @@
-import type { JobSnapshot } from '../../../shared/contracts/job-state.js';
 import { KILLED_FOR_TEST } from '../../../shared/contracts/states.js';
 import type { JobSpec } from '../../../shared/contracts/submission.js';
+import type { ClaimedJob } from '../../../shared/protocol/calls.js';
 import { isAutoSave } from '../../checkpoint/detect/auto-saves.js';
 import type { DatedSave } from '../../checkpoint/detect/save-dates.js';
 import { LIKELY, likelihoodOfSave } from '../../checkpoint/detect/save-names.js';
@@ -10,7 +10,7 @@ export class TestKill {
   private readonly isWanted: boolean;
   private saves = 0;
 
-  constructor({ test_resume }: JobSpec, { attempts }: JobSnapshot) {
+  constructor({ test_resume }: JobSpec, { attempts }: ClaimedJob) {
     this.isWanted = test_resume && !attempts.some(({ reason }) => reason === KILLED_FOR_TEST);
   }
 

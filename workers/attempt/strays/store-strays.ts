@@ -6,7 +6,7 @@ import { checkpointIdOf } from '../../../shared/contracts/ids.js';
 import type { StoredStrays } from '../../../shared/contracts/job-state.js';
 import { parentOf, pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { outlastOutage } from '../../../shared/runtime/waiting.js';
-import type { Store } from '../../../shared/storage/store.js';
+import type { ObjectAccess } from '../../../shared/storage/store.js';
 import { type Found, listFolder } from '../../checkpoint/files/listing.js';
 import { openListed } from '../../checkpoint/files/read-listed.js';
 import { planPacks } from '../../checkpoint/pack/pack-plan.js';
@@ -19,7 +19,7 @@ import type { Stray } from './find-strays.js';
 const STRAYS_NUMBER = 1_000_000_000;
 
 export interface StoreStraysOptions {
-  store: Store;
+  store: ObjectAccess;
   attempt: AttemptId;
   attemptDir: string;
   /** A new folder on the same disk. */

@@ -61,14 +61,14 @@ export class StrayKeeper {
   /** A failure here is a warning: the attempt's outcome and checkpoint stand. */
   async keep(strays: [Stray, ...Stray[]], hasCompleted: boolean): Promise<void> {
     const { context, attemptDir } = this;
-    const { host, claimed, writer, facts, log, uploads } = context;
+    const { host, claimed, calls, facts, log, uploads } = context;
     const maxBytes = host.settings.maxStrayBytes;
     const stagingDir = join(this.workspace.spoolDir, 'strays');
     const persist: Persist = hasCompleted ? waitingForStore(context) : outlastOutage;
     this.warnOf(strays[0]);
     try {
       const { stored, leftOut } = await storeStrays(strays, {
-        ...{ store: host.store, attempt: writer.attempt, attemptDir, maxBytes, signal: uploads },
+        ...{ store: this.context.store, attempt: calls.task, attemptDir, maxBytes, signal: uploads },
         ...{ stagingDir, persist, earlier: straysOf(claimed.job) },
       });
       facts.strays = stored;
@@ -83,7 +83,7 @@ export class StrayKeeper {
           `could not be kept: the limit is ${formatBytes(maxBytes)} (BATON_MAX_STRAY_SIZE).`,
       );
     } catch (error) {
-      writer.signal.throwIfAborted();
+      calls.signal.throwIfAborted();
       this.hasUnstored = hasCompleted;
       const where = ` They stay on ${host.workerId}, in ${this.workspace.onlyCopy.keptPathOf(stagingDir)}.`;
       warn(

@@ -4,7 +4,6 @@ import type { Settings } from '../../../shared/config/settings.js';
 import type { Hardware } from '../../../shared/contracts/worker.js';
 import { messageOf } from '../../../shared/runtime/errors.js';
 import type { Logger } from '../../../shared/runtime/logger.js';
-import type { Store } from '../../../shared/storage/store.js';
 import { Cache } from '../../disk/cache.js';
 import { WorkFolder } from '../../disk/work-folder.js';
 import { HardwareMonitor } from '../../hardware/monitor.js';
@@ -18,7 +17,6 @@ export type { Resume, Workspace, WorkspaceJob } from './workspace.js';
 
 export interface NodeOptions {
   settings: Settings;
-  store: Store;
   log: Logger;
   workDir: string;
   /** The GPUs of `--gpus`. */
@@ -81,10 +79,10 @@ export class NodeRuntime {
   }
 
   createWorkspace(job: WorkspaceJob): Workspace {
-    const { settings, store, mounts, env } = this.options;
+    const { settings, mounts, env } = this.options;
     const { cache, variables, hiddenPaths } = this;
     const host = {
-      ...{ settings, store, mounts, env, cache, variables, hiddenPaths },
+      ...{ settings, mounts, env, cache, variables, hiddenPaths },
       sandboxed: this.bwrap !== null,
       attemptsDir: this.work.attemptsDir,
       keptDir: this.work.keptDir,

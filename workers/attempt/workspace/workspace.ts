@@ -5,6 +5,7 @@ import type { ErrorCode } from '../../../shared/contracts/states.js';
 import type { InputSource, JobSpec, StoredFile } from '../../../shared/contracts/submission.js';
 import { messageOf } from '../../../shared/runtime/errors.js';
 import { cleanTypedText } from '../../../shared/runtime/typed-text.js';
+import type { ObjectAccess } from '../../../shared/storage/store.js';
 import type { Found } from '../../checkpoint/files/listing.js';
 import type { CachePin } from '../../disk/cache.js';
 import { isWithin } from '../../disk/folders.js';
@@ -30,6 +31,7 @@ export interface WorkspaceJob {
   jobId: string;
   fence: string;
   spec: JobSpec;
+  store: ObjectAccess;
   gpus: number[];
   secrets: Record<string, string>;
   uploadedDataset: StoredFile | null;
@@ -54,7 +56,7 @@ export interface Resume {
 }
 
 /** What a workspace needs of the node that it is on. */
-export interface WorkspaceHost extends Omit<InputContext, 'signal' | 'log' | 'keep'> {
+export interface WorkspaceHost extends Omit<InputContext, 'store' | 'signal' | 'log' | 'keep'> {
   attemptsDir: string;
   keptDir: string;
   env: NodeJS.ProcessEnv;
@@ -188,7 +190,13 @@ export class Workspace {
 
   private get inputs(): InputContext {
     const { signal, log } = this.job;
-    return { ...this.host, signal, log, keep: (pin: CachePin) => void this.releases.push(pin.release) };
+    return {
+      ...this.host,
+      store: this.job.store,
+      signal,
+      log,
+      keep: (pin: CachePin) => void this.releases.push(pin.release),
+    };
   }
 
   private get prepared(): { processes: AttemptProcesses; environment: Environment } {

@@ -7,7 +7,7 @@ import { encodePackIndex } from '../../../shared/checkpoint/pack-index.js';
 import { FIXED_HEADER_BYTES, localHeaderBytes } from '../../../shared/checkpoint/pack-reader.js';
 import { sha256Hex } from '../../../shared/contracts/ids.js';
 import { nameToBytes } from '../../../shared/runtime/file-names.js';
-import type { Store } from '../../../shared/storage/store.js';
+import type { ObjectAccess } from '../../../shared/storage/store.js';
 import type { Found } from '../files/listing.js';
 import type { PackSource } from './pack-sources.js';
 import { factsOf, type StoredFile } from './stored-state.js';
@@ -16,7 +16,7 @@ import { factsOf, type StoredFile } from './stored-state.js';
 const INDEXED_FROM_FILES = 16;
 
 export interface PackTarget {
-  store: Store;
+  store: ObjectAccess;
   jobId: string;
   key: string;
   signal: AbortSignal;

@@ -12,7 +12,7 @@ import { indexOf, packKeeping } from '../../../shared/checkpoint/pack-index.js';
 import type { UploadedCheckpoint } from '../../../shared/contracts/attempt-report.js';
 import { quoted } from '../../../shared/runtime/file-names.js';
 import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
-import type { Store } from '../../../shared/storage/store.js';
+import type { ObjectAccess } from '../../../shared/storage/store.js';
 import type { DatedSave } from '../detect/save-dates.js';
 import type { Found, Listing } from '../files/listing.js';
 import type { PackSource } from './pack-sources.js';
@@ -40,7 +40,7 @@ export interface Capture {
 export type Persist = <T>(write: () => Promise<T>, signal: AbortSignal) => Promise<T>;
 
 export interface UploadOptions {
-  store: Store;
+  store: ObjectAccess;
   jobId: string;
   id: string;
   outputPath: string;
@@ -54,7 +54,7 @@ export interface Upload {
   stored: StoredFiles;
 }
 
-async function putManifest(store: Store, manifest: Manifest, signal: AbortSignal): Promise<number> {
+async function putManifest(store: ObjectAccess, manifest: Manifest, signal: AbortSignal): Promise<number> {
   const key = manifestKey(manifest.job_id, manifest.id);
   if (manifest.entries.length <= ENTRIES_IN_ONE_BUFFER) {
     const whole = Buffer.concat([...encodeManifest(manifest)]);

@@ -1,6 +1,6 @@
 import { CheckpointDamaged, type Manifest } from '../../../shared/checkpoint/manifest.js';
 import type { Outage } from '../../../shared/runtime/errors.js';
-import type { Store } from '../../../shared/storage/store.js';
+import type { ObjectAccess } from '../../../shared/storage/store.js';
 import { JobFailure } from '../../failures.js';
 import { leftOutOf } from '../detect/auto-saves.js';
 import { latestCheckpointFolder } from '../detect/latest-save.js';
@@ -9,7 +9,7 @@ import { type StoredFiles, storedFilesOf } from '../pack/stored-state.js';
 import { restoreCheckpoint } from './restore-checkpoint.js';
 
 export interface ResumeOptions {
-  store: Store;
+  store: ObjectAccess;
   jobId: string;
   /** The ids of the job's resumable checkpoints, newest first. */
   candidates: string[];

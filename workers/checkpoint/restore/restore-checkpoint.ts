@@ -6,7 +6,7 @@ import { codeOf, type Outage } from '../../../shared/runtime/errors.js';
 import { movableTarget, nameToBytes, pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
 import { outlastOutage } from '../../../shared/runtime/waiting.js';
-import type { Store } from '../../../shared/storage/store.js';
+import type { ObjectAccess } from '../../../shared/storage/store.js';
 import { descriptors, writeAll } from '../files/descriptors.js';
 import { excludedBy } from '../files/exclude.js';
 import { listFolder, look } from '../files/listing.js';
@@ -15,7 +15,7 @@ const PACKS_AT_ONCE = 3;
 const FILES_AT_ONCE = 8;
 
 export interface RestoreOptions {
-  store: Store;
+  store: ObjectAccess;
   jobId: string;
   checkpointId: string;
   /** Whatever it holds is replaced, except for excluded paths. */

@@ -1,0 +1,24 @@
+import { knownTokens } from '../access/known-tokens.js';
+import type { Deps } from '../deps.js';
+import type { Caller } from '../route.js';
+import type { AgentCaller } from './context.js';
+
+/** Whoever has Redis's URL or the admin token has no need to forge anything, so this key is no secret. */
+const TRUSTED_KEY = 'trusted';
+
+/** A worker that has the two URLs, and runs the handlers in its own process. */
+export function inProcessCaller(tokenId: string | null): AgentCaller {
+  return { tokenId, signingKey: TRUSTED_KEY, isGuest: false, isConfined: false, viaApi: false };
+}
+
+/** Each token's key is the salt in its record, which outlasts Redis and which no joined worker can read. */
+export async function agentCallerOf({ role, tokenId }: Caller, deps: Deps): Promise<AgentCaller> {
+  const record = tokenId ? await knownTokens(deps).find(tokenId) : undefined;
+  return {
+    tokenId,
+    signingKey: record?.salt ?? TRUSTED_KEY,
+    isGuest: role === 'guest',
+    isConfined: role === 'guest' || (role === 'worker' && !deps.settings.legacyJoin),
+    viaApi: true,
+  };
+}

@@ -1,0 +1,29 @@
+import { CALLS, type CallName, type Reply } from '../../shared/protocol/calls.js';
+import { parseMessage } from '../../shared/protocol/control-link.js';
+import { claim, decline } from './claim.js';
+import type { AgentContext, Handler } from './context.js';
+import { heartbeat, leave } from './heartbeat.js';
+import { hello } from './hello.js';
+import { dependency, pin, request } from './inputs.js';
+import { appendLog, storeLog } from './logs.js';
+import { commit, finish } from './results.js';
+import { checkStore, storeId } from './store-checks.js';
+import { readTicket } from './tickets.js';
+import { TRANSFER_HANDLERS } from './transfers/handlers.js';
+
+const HANDLERS: { [Name in CallName]: Handler<Name> } = {
+  ...{ hello, heartbeat, checkStore, storeId, claim, decline, leave },
+  ...{ request, dependency, pin, appendLog, storeLog, commit, finish },
+  ...TRANSFER_HANDLERS,
+};
+
+/** Answers one of a worker's calls, for either binding. Nothing of the message is believed before this. */
+export async function answer(
+  name: CallName,
+  message: unknown,
+  context: AgentContext,
+): Promise<Reply<CallName>> {
+  const request = parseMessage<object>(CALLS[name].request, name, message);
+  if ('task' in request) readTicket(request.task as Parameters<typeof readTicket>[0], context.caller);
+  return HANDLERS[name](request as never, context);
+}

@@ -1,0 +1,43 @@
+import { SignatureRefused } from '../../shared/protocol/failures.js';
+import type { AttemptReport } from '../../shared/protocol/heartbeat.js';
+import { type ReportedAttempt, sendHeartbeat } from '../state/fleet/heartbeat.js';
+import { leaveFleet } from '../state/fleet/leave-fleet.js';
+import type { AgentCaller, Handler } from './context.js';
+import { type Pass, readPass, readTicket } from './tickets.js';
+
+/** Redis adopts an attempt that it has forgotten only on the word of its ticket. */
+function withClaim({ ticket, ...report }: AttemptReport, pass: Pass, caller: AgentCaller): ReportedAttempt {
+  if (ticket === undefined) return report;
+  const { worker_id, incarnation, claim } = readTicket({ ...report, ticket }, caller);
+  if (worker_id !== pass.worker_id || incarnation !== pass.incarnation)
+    throw new SignatureRefused("this ticket is another worker's");
+  return { ...report, claim };
+}
+
+export const heartbeat: Handler<'heartbeat'> = async (
+  { pass, offer, attempts, ...beat },
+  { caller, deps },
+) => {
+  const worker = readPass(pass, caller);
+  const reply = await sendHeartbeat(deps.redis, {
+    ...beat,
+    ...worker,
+    via_api: caller.viaApi,
+    joined_with: caller.tokenId ?? undefined,
+    confined: caller.isConfined,
+    guest: caller.isGuest,
+    profile: offer && { ...offer, joined_with: caller.tokenId, guest: caller.isGuest },
+    attempts: attempts.map((report) => withClaim(report, worker, caller)),
+  });
+  if (reply.status !== 'done') return reply;
+  const { mode, verdicts, needs_profile, wants_dispatch } = reply;
+  if (wants_dispatch) void deps.events.dispatch();
+  const assignments = reply.assignments.map((attempt) => ({ ...attempt, rank: 0 }));
+  return { status: 'done', mode, needs_offer: needs_profile, verdicts, assignments };
+};
+
+export const leave: Handler<'leave'> = async ({ pass }, { caller, deps }) => {
+  await leaveFleet(deps.redis, readPass(pass, caller));
+  await deps.events.dispatch();
+  return { status: 'done' };
+};

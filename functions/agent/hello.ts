@@ -1,0 +1,58 @@
+import { Outage } from '../../shared/runtime/errors.js';
+import { StoreRefused } from '../../shared/storage/store.js';
+import { knownTokens } from '../access/known-tokens.js';
+import type { Deps } from '../deps.js';
+import { newIncarnation } from '../state/fleet/new-incarnation.js';
+import { bindWorkerId, tokensOfWorkerId } from '../state/records/worker-ids.js';
+import type { AgentContext, Handler } from './context.js';
+import { issuePass } from './tickets.js';
+
+// For a worker to notice that Redis is back, on top of its heartbeats.
+const RECONNECT_MS = 500;
+
+async function isLive(tokenId: string, deps: Deps): Promise<boolean> {
+  const tokens = knownTokens(deps);
+  return (await tokens.find(tokenId)) !== undefined && !(await tokens.isRevoked(tokenId));
+}
+
+/** A trusted worker must be able to start while the store is away or full, so its id may stay unbound. */
+function bindIfPossible(workerId: string, { caller, deps }: AgentContext): void {
+  if (caller.viaApi && caller.tokenId) bindWorkerId(deps.store, workerId, caller.tokenId).catch(() => {});
+}
+
+/** Gives a new process its pass. A trusted worker takes any id, and a confined one only an id that is nobody else's. */
+export const hello: Handler<'hello'> = async ({ worker_id }, context) => {
+  const { caller, deps } = context;
+  const { incarnation, present, fleet_known_ms } = await newIncarnation(deps.redis, worker_id);
+  if (!caller.isConfined || !caller.tokenId) {
+    bindIfPossible(worker_id, context);
+    return { status: 'done', pass: issuePass({ worker_id, incarnation }, caller) };
+  }
+
+  const bound = await tokensOfWorkerId(deps.store, worker_id);
+  const isOwn = bound.includes(caller.tokenId);
+  // A worker that has the two URLs is known only to Redis.
+  if (!isOwn && fleet_known_ms < deps.settings.heartbeatMs * 2 + RECONNECT_MS)
+    throw new Outage('Baton is waiting to hear from the workers that it has');
+  const other = present?.joined_with === caller.tokenId ? undefined : present;
+  for (const tokenId of new Set([...bound, ...(other ? [other.joined_with] : [])])) {
+    if (tokenId === caller.tokenId || (tokenId && !(await isLive(tokenId, deps)))) continue;
+    const remedy = tokenId
+      ? `or have an admin revoke the token ${tokenId}`
+      : 'or wait ten minutes after that worker has left';
+    return {
+      status: 'id_taken',
+      why: `The id ${worker_id} is another worker's. Choose a new one with --id, ${remedy}.`,
+    };
+  }
+  if (!isOwn) {
+    await bindWorkerId(deps.store, worker_id, caller.tokenId).catch((error) => {
+      // Redis guards the id meanwhile, and the worker's next start binds it.
+      if (!(error instanceof StoreRefused)) throw error;
+    });
+  }
+  return {
+    status: 'done',
+    pass: issuePass({ worker_id, incarnation, replaces: other?.incarnation }, caller),
+  };
+};

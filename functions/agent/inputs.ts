@@ -1,0 +1,64 @@
+import type { AttemptId } from '../../shared/contracts/attempt-report.js';
+import { leftoverOf } from '../../shared/contracts/leftovers.js';
+import type { Dependency } from '../../shared/protocol/calls.js';
+import { MessageRefused } from '../../shared/protocol/failures.js';
+import type { Deps } from '../deps.js';
+import { pinCheckpoint } from '../state/jobs/pin-checkpoint.js';
+import { readJob } from '../state/jobs/read-jobs.js';
+import { PIN_MS } from '../state/records/checkpoint-pin.js';
+import { readSubmission } from '../state/records/job-records.js';
+import { readResult } from '../state/records/job-result.js';
+import type { Handler } from './context.js';
+import { whileLeased } from './while-leased.js';
+
+const PURGED: Dependency = {
+  ...{ name: null, state: null, trainingConfig: '{}', result: null },
+  ...{ checkpointId: null, leftover: null },
+};
+
+function requireDependency(dependsOn: string[], jobId: string): void {
+  if (!dependsOn.includes(jobId)) throw new MessageRefused(`the job does not depend on ${jobId}`);
+}
+
+async function describeAndPin(
+  { fence }: AttemptId,
+  job_id: string,
+  { redis, store }: Deps,
+): Promise<Dependency> {
+  for (;;) {
+    const job = await readJob(redis, job_id);
+    if (!job) return PURGED;
+    const [latest] = job.checkpoints;
+    const pin = latest && { job_id, checkpoint_id: latest.id, reader: fence, for_ms: PIN_MS };
+    // It was retried, and has moved on to a later checkpoint.
+    if (pin && (await pinCheckpoint(redis, pin)).status === 'gone') continue;
+    const [{ spec }, result] = await Promise.all([readSubmission(store, job_id), readResult(store, job)]);
+    const lastWhole = job.checkpoints.find(({ resumable }) => resumable);
+    return {
+      name: job.name ?? null,
+      state: job.state,
+      trainingConfig: spec.training_config,
+      result,
+      checkpointId: latest?.id ?? null,
+      leftover: leftoverOf(job, latest, lastWhole),
+    };
+  }
+}
+
+export const request: Handler<'request'> = ({ task }, { deps, signal }) =>
+  whileLeased(task, deps, async () => ({
+    spec: (await readSubmission(deps.store, task.job_id, signal)).spec,
+  }));
+
+export const dependency: Handler<'dependency'> = ({ task, job_id }, { deps }) =>
+  whileLeased(task, deps, async ({ dependsOn }) => {
+    requireDependency(dependsOn, job_id);
+    return { dependency: await describeAndPin(task, job_id, deps) };
+  });
+
+export const pin: Handler<'pin'> = ({ task, job_id, checkpoint_id, keep }, { deps }) =>
+  whileLeased(task, deps, async ({ dependsOn }) => {
+    requireDependency(dependsOn, job_id);
+    await pinCheckpoint(deps.redis, { job_id, checkpoint_id, reader: task.fence, for_ms: keep ? PIN_MS : 0 });
+    return {};
+  });

@@ -1,0 +1,56 @@
+import type { LinkEvent } from '../../shared/protocol/calls.js';
+import { KEEP_OPEN_MS } from '../../shared/protocol/framing.js';
+import { Outage } from '../../shared/runtime/errors.js';
+import { Doorbell } from '../../shared/runtime/waiting.js';
+import { noteHangUp } from '../state/fleet/note-hang-up.js';
+import { readIncarnation } from '../state/fleet/read-incarnation.js';
+import { ASSIGNED } from '../state/notices.js';
+import type { AgentContext } from './context.js';
+import type { Pass } from './tickets.js';
+
+/** Undefined once the id is another process's, whose assignments and connection these would be taken for. */
+async function takeAssignments(pass: Pass, { caller, deps }: AgentContext): Promise<LinkEvent[] | undefined> {
+  const { incarnation, joined_with } = await readIncarnation(deps.redis, pass);
+  if (incarnation === pass.incarnation) {
+    const attempts = await deps.events.takeAssignments(pass.worker_id);
+    return attempts.map((attempt) => ({ kind: 'assignment', assignment: { ...attempt, rank: 0 } }));
+  }
+  const mayTakeOver = !caller.isConfined || joined_with === caller.tokenId || incarnation === pass.replaces;
+  return !incarnation || (mayTakeOver && Number(incarnation) < Number(pass.incarnation)) ? [] : undefined;
+}
+
+/**
+ * A joined worker's connection: listens in Redis on its behalf, and passes on what its queue holds. Yields null when
+ * there has long been nothing to say.
+ */
+export async function* relay(pass: Pass, context: AgentContext): AsyncGenerator<LinkEvent | null> {
+  const { deps } = context;
+  const signal = AbortSignal.any([context.signal, deps.closing]);
+  const bell = new Doorbell();
+  const heard = new Set<string>();
+  const stopListening = deps.notices.onWorker(pass.worker_id, (notice) => {
+    heard.add(notice);
+    bell.ring();
+  });
+  try {
+    yield null;
+    for (await bell.wait(KEEP_OPEN_MS, signal); !signal.aborted; await bell.wait(KEEP_OPEN_MS, signal)) {
+      if (heard.size === 0) {
+        yield null;
+        continue;
+      }
+      const wakes = [...heard].some((notice) => notice !== ASSIGNED);
+      heard.clear();
+      // A heartbeat's reply carries whatever is missed here.
+      const assignments = await takeAssignments(pass, context).catch((error) =>
+        error instanceof Outage ? [] : Promise.reject(error),
+      );
+      yield* assignments ?? [];
+      if (wakes || !assignments) yield { kind: 'wake' };
+      if (!assignments) return;
+    }
+  } finally {
+    await stopListening();
+    if (!deps.closing.aborted) await noteHangUp(deps.redis, pass).catch(() => {});
+  }
+}

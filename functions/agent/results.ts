@@ -1,0 +1,97 @@
+import { manifestKey } from '../../shared/checkpoint/manifest.js';
+import type { AttemptId } from '../../shared/contracts/attempt-report.js';
+import { parseCheckpointId } from '../../shared/contracts/ids.js';
+import { MessageRefused } from '../../shared/protocol/failures.js';
+import type { Fenced } from '../../shared/protocol/task.js';
+import { MIB } from '../../shared/runtime/units.js';
+import { layout } from '../../shared/storage/layout.js';
+import { StoreRefused } from '../../shared/storage/store.js';
+import type { Deps } from '../deps.js';
+import { commitCheckpoint } from '../state/attempts/commit-checkpoint.js';
+import type { WrittenJob } from '../state/attempts/fenced-write.js';
+import { recordOutcome } from '../state/attempts/record-outcome.js';
+import { recordSnapshot } from '../state/records/job-records.js';
+import { readResult } from '../state/records/job-result.js';
+import type { AgentContext, Handler } from './context.js';
+import { whileLeased } from './while-leased.js';
+
+const LARGEST_RESULT_BYTES = MIB;
+
+/**
+ * Makes a write, and stores the record that lets a rebuild believe it. A rebuild that is already under way would
+ * miss that record, so the write, which is safe to repeat, is then made again.
+ */
+async function writeAndRecord(deps: Deps, write: () => Promise<WrittenJob>): Promise<Fenced> {
+  const written = await write();
+  if (written.status !== 'done') return written;
+  await recordSnapshot(deps, written.job).catch((error) => {
+    // Redis has it, and the sweep keeps trying to record it.
+    if (!(error instanceof StoreRefused)) throw error;
+  });
+  return { status: (await write()).status };
+}
+
+export function writeOutcome(
+  attempt: AttemptId,
+  deps: Deps,
+  write: () => Promise<WrittenJob>,
+): Promise<Fenced> {
+  let announced = false;
+  return writeAndRecord(deps, async () => {
+    const written = await write();
+    if (written.status === 'done' && !announced) void deps.events.result(attempt);
+    announced = true;
+    return written;
+  });
+}
+
+interface Uploads {
+  checkpointIds: (string | undefined)[];
+  resultKey?: string | undefined;
+}
+
+/** A job may point only at what its own attempt has stored. A trusted worker is taken at its word that it is there. */
+async function checkUploads(
+  task: AttemptId,
+  { checkpointIds, resultKey }: Uploads,
+  { caller, deps }: AgentContext,
+): Promise<void> {
+  const ids = checkpointIds.filter((id) => id !== undefined);
+  const isOwn = (id: string): boolean => {
+    const { fence, number = 0 } = parseCheckpointId(id) ?? {};
+    return fence === task.fence && id === `${fence}-${number}` && number > 0 && number < 2 ** 31;
+  };
+  if (!ids.every(isOwn) || (resultKey !== undefined && resultKey !== layout.result(task.job_id, task.fence)))
+    throw new MessageRefused('the message names what another attempt has stored');
+  if (!caller.isConfined || (ids.length === 0 && !resultKey)) return;
+  // The write itself answers a repeat, or an attempt that is over, whose uploads may be gone by now.
+  await whileLeased(task, deps, async () => {
+    for (const id of ids) {
+      if ((await deps.store.size(manifestKey(task.job_id, id))) === null)
+        throw new MessageRefused(`the store has no manifest of ${id}`);
+    }
+    if (resultKey) {
+      if (((await deps.store.size(resultKey)) ?? Number.POSITIVE_INFINITY) > LARGEST_RESULT_BYTES)
+        throw new MessageRefused('the result is missing from the store, or too large');
+      await readResult(deps.store, { result_key: resultKey });
+    }
+    return {};
+  });
+}
+
+export const commit: Handler<'commit'> = async ({ task, checkpoint }, context) => {
+  const { job_id, fence } = task;
+  await checkUploads(task, { checkpointIds: [checkpoint.id] }, context);
+  return writeAndRecord(context.deps, () =>
+    commitCheckpoint(context.deps.redis, { job_id, fence, checkpoint }),
+  );
+};
+
+export const finish: Handler<'finish'> = async ({ task, ...report }, context) => {
+  const { deps } = context;
+  const { checkpoint, facts, outcome } = report;
+  const attempt = { job_id: task.job_id, fence: task.fence };
+  const resultKey = outcome.kind === 'completed' ? outcome.result_key : undefined;
+  await checkUploads(task, { checkpointIds: [checkpoint?.id, facts.strays?.id], resultKey }, context);
+  return writeOutcome(attempt, deps, () => recordOutcome(deps.redis, { ...attempt, ...report }));
+};

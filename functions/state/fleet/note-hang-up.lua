@@ -1,0 +1,8 @@
+-- A control plane saw a joined worker close its connection. One that is itself lost says nothing.
+-- args: worker_id, incarnation
+-- results: done
+--@include workers
+
+local name = key('worker', args.worker_id)
+if call('HGET', name, 'relayed') == args.incarnation and not isConnected(args.worker_id) then call('HDEL', name, 'relayed') end
+return reply('done')

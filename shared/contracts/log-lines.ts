@@ -1,0 +1,25 @@
+import type { LogLine } from './job.js';
+
+const TAGS = { stdout: 'o', stderr: 'e', baton: 'b' } as const;
+const SOURCES: Record<string, LogLine['source']> = { o: 'stdout', e: 'stderr', b: 'baton' };
+
+/** A line as workers send it, and Redis and the store keep it: a letter for its source, a space, its text. */
+export function encodeLine(source: LogLine['source'], text: string): string {
+  return `${TAGS[source]} ${text}\n`;
+}
+
+/** Takes apart what `encodeLine` made, without its line break. The start of such a line will do. */
+export function decodeLine(encoded: string): Omit<LogLine, 'line'> {
+  return { source: SOURCES[encoded.charAt(0)] ?? 'stdout', text: encoded.slice(2) };
+}
+
+/** Undefined unless the bytes are whole lines that `encodeLine` could have made. */
+export function countLines(bytes: Buffer): number | undefined {
+  let lines = 0;
+  for (let at = 0; at < bytes.length; lines++) {
+    const end = bytes.indexOf(0x0a, at);
+    if (end < 0 || !SOURCES[String.fromCharCode(bytes[at] ?? 0)] || bytes[at + 1] !== 0x20) return undefined;
+    at = end + 1;
+  }
+  return lines;
+}

@@ -1,0 +1,71 @@
+import { z } from 'zod';
+import { AttemptFacts, count, textUpTo } from '../contracts/attempt-report.js';
+import { WORKER_MODES } from '../contracts/states.js';
+import { Assignment, done, Signed } from './task.js';
+
+const MOST_SLOTS = 256;
+const name = textUpTo(256);
+const amount = z.number().min(0).max(1e9);
+
+/** What a worker says of itself. Which token it joined with is for the control plane to say. */
+export const Offer = z.object({
+  hostname: name,
+  slots: z.int().min(1).max(MOST_SLOTS),
+  gpus: z
+    .array(
+      z.object({
+        index: z.int32().min(0),
+        uuid: name.nullable(),
+        name,
+        memory_gb: amount.nullable(),
+        memory_used_gb: amount.nullable(),
+        utilization: amount.nullable(),
+        skipped: textUpTo(512).nullable(),
+      }),
+    )
+    .max(MOST_SLOTS),
+  cpus: amount,
+  ram_gb: amount,
+  disk_free_gb: amount,
+  labels: z
+    .record(z.string().max(1024), z.string().max(1024))
+    .refine((labels) => Object.keys(labels).length <= 256, 'are more than 256'),
+  mounts: z.array(z.string().max(4096)).max(256),
+  require_approval: z.boolean(),
+  sandbox: z.enum(['bwrap', 'none']),
+  problem: textUpTo(4096).nullable(),
+  version: z.string().regex(/^[\w.+-]{1,64}$/),
+  abilities: z.array(z.string().max(64)).max(64),
+});
+export type Offer = z.infer<typeof Offer>;
+
+/** Until an assignment is claimed, it has no ticket. */
+export const AttemptReport = Assignment.extend({ ticket: Signed.optional(), facts: AttemptFacts });
+export type AttemptReport = z.infer<typeof AttemptReport>;
+
+export const Heartbeat = z.object({
+  pass: Signed,
+  sequence: count,
+  interval_ms: z.int32().min(1),
+  /** The mode that it last heard, in case Redis has forgotten. */
+  mode: z.enum(WORKER_MODES),
+  leaving: z.boolean(),
+  /** Sent when it has changed, or the control plane asks for it. */
+  offer: Offer.optional(),
+  /** Attempts that are still uploading have left their slot to another. */
+  attempts: z.array(AttemptReport).max(4 * MOST_SLOTS),
+});
+export type Heartbeat = z.infer<typeof Heartbeat>;
+
+const Verdict = z.enum(['run', 'in_review', 'cancelled', 'timed_out', 'superseded', 'finished', 'unknown']);
+export type Verdict = z.infer<typeof Verdict>;
+
+export const News = done({
+  mode: z.enum(WORKER_MODES),
+  needs_offer: z.boolean(),
+  /** One for each attempt reported, in order. */
+  verdicts: z.array(Verdict),
+  /** Those that are this worker's, and that it did not report. */
+  assignments: z.array(Assignment),
+});
+export type News = z.infer<typeof News>;
