@@ -71,7 +71,7 @@ describe.skipIf(!canMakeNetworks())('a head and a node on networks of their own'
     const cases: [string[], RegExp][] = [
       [start, /needs a token: give --token/],
       [[...start, '--token', 'mistyped-token'], /refused the token. This token is not valid/],
-      [[...start, '--token', user.token], /refused the token.*role worker or admin, not user/],
+      [[...start, '--token', user.token], /refused the token.*role worker or guest or admin, not user/],
     ];
     for (const [args, message] of cases) {
       const refused = await runBaton(args, { wrapper: networks.onNode });
