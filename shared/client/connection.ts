@@ -23,7 +23,7 @@ export interface Call {
   json?: unknown;
   stream?: Readable;
   headers?: OutgoingHttpHeaders;
-  holdMs?: number;
+  serverWaitMs?: number;
   signal?: AbortSignal;
   /** Outlasts any outage. */
   patient?: boolean;
@@ -61,9 +61,9 @@ export class Connection {
       ...(text && { 'content-type': 'application/json', 'content-length': Buffer.byteLength(text) }),
       ...call.headers,
     };
-    const { holdMs, signal } = call;
+    const { serverWaitMs, signal } = call;
     const response = await exchange(
-      { method, url, headers, body: call.stream ?? text, holdMs, signal },
+      { method, url, headers, body: call.stream ?? text, serverWaitMs, signal },
       this.settings,
     );
     this.hasAnswered = true;

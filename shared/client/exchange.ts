@@ -11,8 +11,8 @@ export interface Exchange {
   url: URL;
   headers: OutgoingHttpHeaders;
   body?: string | Readable | undefined;
-  /** How long the server may rightly stay silent, beyond the stall timeout. */
-  holdMs?: number | undefined;
+  /** How long the server may work or wait before it answers. It is added to the stall timeout. */
+  serverWaitMs?: number | undefined;
   signal?: AbortSignal | undefined;
 }
 
@@ -34,7 +34,7 @@ function failureOf(error: unknown, origin: string): Error {
 
 /** One request, with no retry. Resolves when the response's head has come. */
 export function exchange(
-  { method, url, headers, body, holdMs = 0, signal }: Exchange,
+  { method, url, headers, body, serverWaitMs = 0, signal }: Exchange,
   network: NetworkSettings,
 ): Promise<IncomingMessage> {
   const request: (url: URL, options: RequestOptions) => ClientRequest = load(
@@ -45,7 +45,7 @@ export function exchange(
     let limitMs = network.connectTimeoutMs;
     outgoing.on('socket', (socket) => {
       const onConnected = (): void => {
-        limitMs = network.stallTimeoutMs + holdMs;
+        limitMs = network.stallTimeoutMs + serverWaitMs;
         socket.setTimeout(limitMs).setKeepAlive(network.keepaliveMs > 0, network.keepaliveMs);
       };
       if (socket.connecting) socket.once('connect', onConnected);

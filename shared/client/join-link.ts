@@ -5,7 +5,7 @@ import { UserError } from '../runtime/errors.js';
 import { ApiError } from './errors.js';
 import { type Exchange, exchange, refusalOf } from './exchange.js';
 
-export interface LinkCall extends Partial<Pick<Exchange, 'method' | 'body' | 'holdMs' | 'signal'>> {
+export interface LinkCall extends Partial<Pick<Exchange, 'method' | 'body' | 'serverWaitMs' | 'signal'>> {
   query?: Record<string, string | number | undefined>;
 }
 

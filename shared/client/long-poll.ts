@@ -8,8 +8,8 @@ export interface WaitOptions {
   timeoutSeconds?: number | undefined;
 }
 
-const HOLD_MS = 20_000;
-const CROWDED_HOLD_MS = 1000;
+const WAIT_MS = 20_000;
+const CROWDED_WAIT_MS = 1000;
 const LAST_ANSWER_MS = 2000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 // Awaiting 10,000 jobs at once must not take 10,000 sockets.
@@ -28,8 +28,13 @@ export async function pollUntil<T>(
   const { signal } = overdue;
   const ask = (): Promise<T> => {
     signal.throwIfAborted();
-    const holdMs = Math.ceil(Math.min(leftMs(), turns.pendingCount > 0 ? CROWDED_HOLD_MS : HOLD_MS));
-    return connection.call('GET', path, { query: { wait: holdMs / 1000 }, holdMs, signal, patient: true });
+    const waitMs = Math.ceil(Math.min(leftMs(), turns.pendingCount > 0 ? CROWDED_WAIT_MS : WAIT_MS));
+    return connection.call('GET', path, {
+      query: { wait: waitMs / 1000 },
+      serverWaitMs: waitMs,
+      signal,
+      patient: true,
+    });
   };
   // Ends a wait that an outage holds up. Otherwise the server's own answer at the deadline comes first.
   const overdueMs = leftMs() + LAST_ANSWER_MS;

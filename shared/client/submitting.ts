@@ -22,7 +22,7 @@ export function postJob(
   return connection.call('POST', '/jobs', { json: request, headers: keyHeader(options) });
 }
 
-const BATCH_HOLD_MS_PER_JOB = 50;
+const BATCH_WAIT_MS_PER_JOB = 50;
 
 export async function postBatch(
   connection: Connection,
@@ -31,7 +31,11 @@ export async function postBatch(
 ): Promise<string[]> {
   if (jobs.length === 0) return [];
   // The server stores every request before it answers.
-  const call = { json: { jobs }, headers: keyHeader(options), holdMs: jobs.length * BATCH_HOLD_MS_PER_JOB };
+  const call = {
+    json: { jobs },
+    headers: keyHeader(options),
+    serverWaitMs: jobs.length * BATCH_WAIT_MS_PER_JOB,
+  };
   return (await connection.call<{ job_ids: string[] }>('POST', '/jobs/batch', call)).job_ids;
 }
 

@@ -64,7 +64,7 @@ async function uploadBlob(
     if (known) return;
     const stream = Readable.from(sameBytes(), { objectMode: false });
     const headers = { 'content-type': 'application/octet-stream', 'content-length': total };
-    await textOf(await connection.open('PUT', path, { query, stream, headers, holdMs: STORING_MS }));
+    await textOf(await connection.open('PUT', path, { query, stream, headers, serverWaitMs: STORING_MS }));
   });
   return `sha256:${sha256}`;
 }

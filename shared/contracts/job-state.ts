@@ -130,6 +130,7 @@ export const JobFields = z.object({
 
   epoch: count.optional(),
   fence: z.string().regex(FENCE).optional(),
+  /** The stage of the lease of the attempt with this fence. Absent if no attempt has one. */
   hold: z.enum(['active', 'closing', 'reclaimable']).optional(),
   run_deadline: time.optional(),
   /** An AttemptOutcome that is recorded but not yet settled. */

@@ -43,12 +43,12 @@ export class ApiStore implements Store {
     return consuming(source, async () => {
       const { signal, sizeHint = Buffer.isBuffer(source) ? source.length : undefined } = options;
       const query = { key: checkKey(key), size_hint: sizeHint && Math.ceil(sizeHint) };
-      const holdMs = Math.min(Math.floor((sizeHint ?? 0) / SLOWEST_DISK_BYTES_PER_MS), LONGEST_SYNC_MS);
+      const serverWaitMs = Math.min(Math.floor((sizeHint ?? 0) / SLOWEST_DISK_BYTES_PER_MS), LONGEST_SYNC_MS);
       let sourceFailure: unknown;
       const body = Readable.from(chunksOf(source, signal), { objectMode: false }).on('error', (error) => {
         sourceFailure = error;
       });
-      await this.ask('/object', { method: 'PUT', query, body, holdMs, signal }).catch((error) => {
+      await this.ask('/object', { method: 'PUT', query, body, serverWaitMs, signal }).catch((error) => {
         throw signal?.aborted ? signal.reason : (sourceFailure ?? error);
       });
     });

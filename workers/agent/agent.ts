@@ -25,7 +25,7 @@ const STALLS_BEFORE_RELEASE = 3;
 export class Agent {
   readonly finished: Promise<Departure>;
   private readonly attempts = new Map<string, { attempt: Attempt; done: Promise<void> }>();
-  /** Never begun again, which would reuse their checkpoints' keys. If one still holds its job, its lease runs out. */
+  /** Never begun again, which would reuse their checkpoints' keys. If one still has a lease, that runs out. */
   private readonly abandoned = new Set<string>();
   private readonly host: AttemptHost;
   private readonly heartbeats: Heartbeats;
@@ -165,12 +165,12 @@ export class Agent {
     await this.untilNoAttempts(uploadsEnd);
     for (const { attempt } of this.attempts.values()) attempt.interruptions.runOutOfTime();
     await this.untilNoAttempts(attemptsEnd);
-    const heldJobs = this.attempts.size > 0;
+    const hadAttempts = this.attempts.size > 0;
     await this.abandonAll('the drain ran out of time', leavingEnds);
 
     const signOff = (): Promise<unknown> => unlessAborted(link.leave({ pass }), leavingEnds);
     // With nothing to hand back, there is no reason to wait for a control plane that is away.
-    await (heldJobs ? outlastOutage(signOff, leavingEnds) : signOff()).catch(() => {});
+    await (hadAttempts ? outlastOutage(signOff, leavingEnds) : signOff()).catch(() => {});
     this.finish('drained');
   }
 

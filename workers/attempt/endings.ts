@@ -50,7 +50,7 @@ export async function endingOfExit(context: AttemptContext, run: Run): Promise<E
       return null;
     });
   const isStoppedEarly = interruptions.isStopped || exit.stoppedByBaton || (await wasShutDown(context, exit));
-  if (exit.code === 0 && !isStoppedEarly) await workspace.onlyCopy.hold();
+  if (exit.code === 0 && !isStoppedEarly) await workspace.onlyCopy.mark();
   uploads.throwIfAborted();
   if (!isStoppedEarly) return exit.code === 0 ? completed(context, run, leftMs()) : failed(context, run);
 
@@ -166,7 +166,7 @@ async function failed(
   // Failing to store what it left does not undo its failure.
   const checkpoint = await checkpointer.finish('crashed').catch(async (error) => {
     log.say(messageOf(error));
-    await workspace.onlyCopy.hold();
+    await workspace.onlyCopy.mark();
     return null;
   });
   const hint = otherPython ?? (suspect ? retryHint(claimed.job, suspect) : '');

@@ -33,7 +33,7 @@ export class Execution {
 
   /** Its folder must outlast the recording of its outcome. */
   get holdsOnlyCopy(): boolean {
-    return this.workspace?.onlyCopy.isHeld ?? false;
+    return this.workspace?.onlyCopy.isMarked ?? false;
   }
 
   /** Throws only if the attempt is abandoned. */
@@ -52,7 +52,7 @@ export class Execution {
 
   async noteRecorded({ outcome }: Ending): Promise<void> {
     if (outcome.kind === 'completed' && !this.watchers?.strays.hasUnstored)
-      await this.workspace?.onlyCopy.release();
+      await this.workspace?.onlyCopy.unmark();
   }
 
   /** Gives the job back, unless all that it needs from the store is here. */

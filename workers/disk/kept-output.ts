@@ -31,21 +31,21 @@ export async function rescueUnstored(attemptsDir: string, keptDir: string): Prom
 
 /** Keeps an attempt's folder from being deleted while it holds the only copy of what the script made. */
 export class OnlyCopy {
-  isHeld = false;
+  isMarked = false;
 
   constructor(
     private readonly attemptDir: string,
     private readonly keptDir: string,
   ) {}
 
-  async hold(): Promise<void> {
-    this.isHeld = true;
+  async mark(): Promise<void> {
+    this.isMarked = true;
     // This process needs no mark, and a full disk must not keep it from storing the output.
     await writeFile(join(this.attemptDir, MARK), '').catch(() => {});
   }
 
-  async release(): Promise<void> {
-    this.isHeld = false;
+  async unmark(): Promise<void> {
+    this.isMarked = false;
     await rm(join(this.attemptDir, MARK), { force: true }).catch(() => {});
   }
 
@@ -56,6 +56,6 @@ export class OnlyCopy {
 
   /** Deletes the attempt's folder, or keeps it. */
   async dispose(): Promise<void> {
-    await (this.isHeld ? moveToKept(this.attemptDir, this.keptDir) : removeTree(this.attemptDir));
+    await (this.isMarked ? moveToKept(this.attemptDir, this.keptDir) : removeTree(this.attemptDir));
   }
 }

@@ -5,7 +5,7 @@ import { ApiError, badRequest } from '../../api-error.js';
 import { streamArtifact } from '../../artifacts/artifact.js';
 import type { Deps } from '../../deps.js';
 import { type HttpInput, route } from '../../route.js';
-import { holdCheckpoint } from '../../state/records/checkpoint-pin.js';
+import { keepPinned } from '../../state/records/checkpoint-pin.js';
 import { textParameter, truthParameter } from '../requests/query.js';
 import { checkpointNotFound, findJob } from './find-job.js';
 
@@ -39,7 +39,7 @@ async function pinWanted(input: Input, deps: Deps): Promise<Pinned> {
     const found = strays ? straysOf({ attempts }) : checkpoints.find(({ id }) => !wanted || id === wanted);
     if (!found) throw strays ? straysNotFound() : checkpointNotFound(jobId, wanted);
     const checkpointId = found.id;
-    const release = await holdCheckpoint(deps.redis, jobId, checkpointId);
+    const release = await keepPinned(deps.redis, jobId, checkpointId);
     if (release) return { jobId, checkpointId, release };
   }
 }

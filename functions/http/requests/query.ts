@@ -21,7 +21,7 @@ export const truthParameter = z.preprocess(
 const expectedWait = `must be a number of seconds from 0 to ${LONGEST_WAIT_SECONDS}`;
 export const waitParameter = z
   .preprocess(numeric, z.number(expectedWait).min(0, expectedWait).max(LONGEST_WAIT_SECONDS, expectedWait))
-  .describe('Hold the answer until it has ended, for up to this many seconds');
+  .describe('Delay the answer until it has ended, for up to this many seconds');
 
 export const textParameter = z.string('must be given once').max(1024, 'must be at most 1024 characters');
 

@@ -6,7 +6,7 @@ import { badRequest, quoted } from '../../api-error.js';
 import type { Deps } from '../../deps.js';
 import type { Caller } from '../../route.js';
 import { readJob } from '../../state/jobs/read-jobs.js';
-import { holdCheckpoint } from '../../state/records/checkpoint-pin.js';
+import { keepPinned } from '../../state/records/checkpoint-pin.js';
 import { recordHeir } from '../../state/records/heirs.js';
 import { readSubmission } from '../../state/records/job-records.js';
 
@@ -65,7 +65,7 @@ export class ResumeSources {
       if (!job || (this.caller.role !== 'admin' && job.owner !== this.caller.name))
         throw badRequest(`resume_from names the unknown job ${quoted(job_id)}.`);
       const checkpoint_id = chooseCheckpoint(job_id, job.checkpoints, wanted);
-      const release = await holdCheckpoint(redis, job_id, checkpoint_id);
+      const release = await keepPinned(redis, job_id, checkpoint_id);
       if (!release) continue;
       this.pins.push(release);
       const { code, output_dir, auto_resume } = (await readSubmission(store, job_id)).spec;

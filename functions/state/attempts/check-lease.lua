@@ -6,6 +6,6 @@
 if not reached('history') then return reply('rebuilding') end
 
 local job = loadJob(args.job_id)
-if not holds(job, args.fence) then return refuse(job, args.job_id, args.fence) end
+if not hasLease(job, args.fence) then return refuse(job, args.job_id, args.fence) end
 if currentAttempt(job).reported then return reply('fenced') end
 return reply('done', { depends_on = job.depends_on })

@@ -9,7 +9,7 @@ local job = loadJob(args.job_id)
 local attempt = job and job.fence == args.fence and currentAttempt(job)
 if not (attempt and isAttemptOf(attempt, args)) then return reply('fenced') end
 if job.hold == 'reclaimable' then return reply('unknown') end
-if not holds(job, args.fence) or attempt.reported then return reply('fenced') end
+if not hasLease(job, args.fence) or attempt.reported then return reply('fenced') end
 if job.state == 'PENDING_REVIEW' then return reply('in_review') end
 
 -- The record of an attempt that a rebuild brought back does not name its GPUs, so one that never began is given up.

@@ -8,7 +8,7 @@ if not reached('history') then return reply('rebuilding') end
 local job = loadJob(args.job_id)
 local attempt = job and findAttempt(job, args.fence)
 if attempt and (attempt.checkpoint_number or 0) >= numberOf(args.checkpoint) then return reply('done', { snapshot = snapshotOf(job) }) end
-if not holds(job, args.fence) or attempt.reported then return refuse(job, args.job_id, args.fence, 'checkpoint') end
+if not hasLease(job, args.fence) or attempt.reported then return refuse(job, args.job_id, args.fence, 'checkpoint') end
 
 local changes = addCheckpoint(job, attempt, args.checkpoint, false)
 saveAttempt(job, attempt)

@@ -10,7 +10,7 @@ local job = loadJob(args.job_id)
 local attempt = job and findAttempt(job, args.fence)
 if args.assignee and not (attempt and isAttemptOf(attempt, args.assignee)) then return reply('fenced') end
 if attempt and attempt.reported then return reply('done', { snapshot = snapshotOf(job) }) end
-if not holds(job, args.fence) then return refuse(job, args.job_id, args.fence, 'outcome') end
+if not hasLease(job, args.fence) then return refuse(job, args.job_id, args.fence, 'outcome') end
 
 noteFacts(job, attempt, args.facts)
 local outcome, closing, changes = args.outcome, job.hold == 'closing', {}
@@ -24,7 +24,7 @@ saveAttempt(job, attempt)
 freeSlot(attempt.worker_id, attempt.fence)
 
 if closing then
-  closeHold(job)
+  endLease(job)
 else
   -- A worker can know of a stop that Redis has since forgotten.
   if outcome.kind == 'stopped' then outcome = { kind = 'released', reason = 'its script was stopped' } end

@@ -26,7 +26,7 @@ elseif worker.incarnation and not mayTakeOver() then
 else
   if worker.incarnation then
     if not reached('history') then return reply('stale') end
-    eachHeldJob(id, function(job) loseAttempt(job, 'its worker was restarted', false) end)
+    eachLeasedJob(id, function(job) loseAttempt(job, 'its worker was restarted', false) end)
     call('DEL', slotsKey)
     ringWorker(id)
   end
@@ -57,7 +57,7 @@ local function renew(job, report)
     -- Redis forgot the claim, and perhaps the approval before it.
     attempt.log_base, attempt.running_at = report.claim.log_base, report.claim.running_at
     saveAttempt(job, attempt)
-    if job.hold == 'active' then resumeHold(job, attempt, {}) end
+    if job.hold == 'active' then restoreLease(job, attempt, {}) end
   end
   noteFacts(job, attempt, report.facts)
   local least = math.max(policy.min_lease_ms, args.interval_ms * 2)
@@ -81,7 +81,7 @@ local function verdictOn(report)
   local known = not report.claim and findAttempt(job, report.fence)
   if known and not isAttemptOf(known, args) then return 'superseded' end
   if job.fence == report.fence and job.hold == 'reclaimable' then reclaim(job) end
-  if holds(job, report.fence) then return renew(job, report) end
+  if hasLease(job, report.fence) then return renew(job, report) end
 
   if not findAttempt(job, report.fence) then
     if not report.claim then return 'superseded' end
@@ -110,7 +110,7 @@ for fence, json in pairs(reached('reporting') and slotsOf(id) or {}) do
   if not occupied[fence] then
     local jobId = cjson.decode(json).job_id
     local job = loadJob(jobId)
-    if holds(job, fence) and not job.outcome then
+    if hasLease(job, fence) and not job.outcome then
       table.insert(assignments, { job_id = jobId, fence = fence })
     else
       call('HDEL', slotsKey, fence)

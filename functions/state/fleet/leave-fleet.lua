@@ -1,4 +1,4 @@
--- A drained worker signs off. Whatever it still holds is requeued uncharged.
+-- A drained worker signs off. Jobs that it still has a lease on are requeued, with no loss counted against them.
 -- args: worker_id, incarnation
 -- results: done
 --@include attempts
@@ -11,9 +11,9 @@ if not worker or worker.incarnation ~= args.incarnation then return reply('done'
 
 -- No heartbeat that is still on its way may bring the worker back.
 writeHash(key('worker', id), worker, { mode = 'draining', sequence = 2 ^ 40 })
-eachHeldJob(id, function(job)
+eachLeasedJob(id, function(job)
   if settleRecordedOutcome(job) then return end
-  if job.hold == 'closing' then return closeHold(job) end
+  if job.hold == 'closing' then return endLease(job) end
   endAttempt(job, currentAttempt(job), 'drained', 'its worker left')
   requeue(job, {})
 end)

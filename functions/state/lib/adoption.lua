@@ -1,7 +1,7 @@
 --@include attempts
 -- Gives a job back to an attempt that is still running: one that outlived its lease, or that Redis forgot.
 
-local function resumeHold(job, attempt, changes)
+local function restoreLease(job, attempt, changes)
   changes.state = attempt.running_at and 'RUNNING' or 'PENDING_REVIEW'
   changes.hold, changes.fence, changes.epoch = 'active', attempt.fence, attempt.epoch
   changes.run_deadline, changes.blocked, changes.lost_at = runDeadline(job, attempt), false, false
@@ -13,7 +13,7 @@ local function reclaim(job)
   attempt.outcome, attempt.reason, attempt.ended_at = nil, nil, nil
   saveAttempt(job, attempt)
   count('reclaimed_attempts')
-  resumeHold(job, attempt, { losses = job.losses - 1, lifetime_losses = job.lifetime_losses - 1 })
+  restoreLease(job, attempt, { losses = job.losses - 1, lifetime_losses = job.lifetime_losses - 1 })
 end
 
 -- A forgotten attempt is believed only if it is newer than all that Redis knows, and none was started since.
@@ -39,7 +39,7 @@ local function adopt(job, attempt)
     requeue(job, {})
   end
   addAttempt(job, attempt)
-  resumeHold(job, attempt, {})
+  restoreLease(job, attempt, {})
 end
 
 -- Keeps a record of a forgotten attempt that came too late, so that it is fenced and its uploads are cleaned up.

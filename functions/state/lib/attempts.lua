@@ -1,10 +1,10 @@
 --@include jobs
 --@include workers
 --@include metrics
--- A job's `hold` says what the attempt with its `fence` may do:
---   active       it runs the job
---   closing      the job has ended; it may still store its log and what the script left
---   reclaimable  its lease ran out, and it gets the job back if it returns before another worker takes it
+-- A lease is the right of the attempt with the job's `fence` to write to the job. The field `hold` stores its stage:
+--   active       the attempt runs the job
+--   closing      the job has ended; the attempt may still store its log and what the script left
+--   reclaimable  the lease ran out, and the attempt gets the job back if it returns before another worker takes it
 
 local ATTEMPTS_KEPT = 1000
 local BACK_OFFS = 5
@@ -35,7 +35,7 @@ local function isAttemptOf(attempt, process)
   return attempt.worker_id == process.worker_id and attempt.incarnation == process.incarnation
 end
 
-local function holds(job, fence)
+local function hasLease(job, fence)
   return job ~= nil and job.fence == fence and (job.hold == 'active' or job.hold == 'closing')
 end
 
@@ -50,7 +50,8 @@ local function countRefusal(job, attempt, position, write)
   scheduleCleanUp(job.job_id)
 end
 
--- The answer to a call by an attempt that does not hold the job. After 'unknown' a heartbeat settles the matter.
+-- The answer to a call by an attempt without a lease. After 'unknown', the worker's next heartbeat finds out
+-- whether the attempt gets the job back.
 local function refuse(job, jobId, fence, write)
   if not job then return reply(wasPurged(jobId) and 'fenced' or 'unknown') end
   local attempt, position = findAttempt(job, fence)
@@ -129,7 +130,7 @@ local function settleRecordedOutcome(job)
   return true
 end
 
-local function closeHold(job)
+local function endLease(job)
   updateJob(job, { hold = false })
   scheduleCleanUp(job.job_id)
 end
@@ -156,12 +157,12 @@ local function rejectAttempt(job, reason)
   requeue(job, { rejected_by = (job.rejected_by and job.rejected_by .. ',' or '') .. attempt.worker_id })
 end
 
--- The holder's worker is gone.
+-- Ends the lease of an attempt whose worker is gone, and requeues or fails its job.
 local function loseAttempt(job, reason, mayReturn)
   local attempt = currentAttempt(job)
   freeSlot(attempt.worker_id, attempt.fence)
   if settleRecordedOutcome(job) then return end
-  if job.hold == 'closing' then return closeHold(job) end
+  if job.hold == 'closing' then return endLease(job) end
   attempt.last_seen_at = tonumber(call('HGET', key('worker', attempt.worker_id), 'seen_at') or now)
   endAttempt(job, attempt, 'lost', reason)
   local changes = {
@@ -184,10 +185,10 @@ local function loseAttempt(job, reason, mayReturn)
   endJob(job, 'FAILED', changes)
 end
 
--- Calls `visit` for each job that an attempt on this worker holds.
-local function eachHeldJob(workerId, visit)
+-- Calls `visit` for each job on which an attempt of this worker has a lease.
+local function eachLeasedJob(workerId, visit)
   for fence, slot in pairs(slotsOf(workerId)) do
     local job = loadJob(cjson.decode(slot).job_id)
-    if holds(job, fence) then visit(job) end
+    if hasLease(job, fence) then visit(job) end
   end
 end

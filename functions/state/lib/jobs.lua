@@ -45,7 +45,7 @@ local function updateJob(job, changes, transient)
   announce(job.job_id)
 end
 
--- Ends a job. An attempt that is still running keeps its hold, to store its log and what the script left.
+-- Ends a job. An attempt that is still running keeps its lease, to store its log and what the script left.
 local function endJob(job, state, changes)
   changes.state = state
   changes.run_deadline = false

@@ -4,8 +4,11 @@ import { pinCheckpoint } from '../jobs/pin-checkpoint.js';
 
 export const PIN_MS = 300_000;
 
-/** Keeps a checkpoint from the sweep until the returned function is called. Undefined if it is no longer kept. */
-export async function holdCheckpoint(
+/**
+ * Pins a checkpoint, so that the sweep does not delete it, and renews the pin until the returned function is called.
+ * Undefined if the job no longer has the checkpoint.
+ */
+export async function keepPinned(
   redis: Redis,
   jobId: string,
   checkpointId: string,

@@ -19,7 +19,7 @@ local function check(id, worker)
     writeHash(key('worker', id), worker, { closed_at = false })
   elseif not worker.closed_at then
     writeHash(key('worker', id), worker, { closed_at = now })
-    eachHeldJob(id, function(job)
+    eachLeasedJob(id, function(job)
       call('ZADD', key('deadlines', 'lease'), 'LT', now + leaseLength(currentAttempt(job), closedLease), job.job_id)
     end)
   end

@@ -58,7 +58,7 @@ export function define(command: Command): void {
     )
     .option('--json', 'print JSON');
   addApiFlags(command).action(async ({ user, limit, json }: Flags) => {
-    const call = { query: { owner: user, limit }, holdMs: STORE_SURVEY_MS };
+    const call = { query: { owner: user, limit }, serverWaitMs: STORE_SURVEY_MS };
     const usage = await clientOf(command).connection.call<StoreUsage>('GET', '/store/usage', call);
     if (json) printJson(usage);
     else printUsage(usage);

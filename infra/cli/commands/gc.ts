@@ -35,7 +35,7 @@ export function define(command: Command): void {
     )
     .option('--json', 'print JSON');
   addApiFlags(command).action(async ({ dryRun, grace, json }: Flags) => {
-    const call = { query: { dry_run: dryRun, grace_seconds: grace }, holdMs: STORE_SURVEY_MS };
+    const call = { query: { dry_run: dryRun, grace_seconds: grace }, serverWaitMs: STORE_SURVEY_MS };
     const collected = await clientOf(command).connection.call<Collected>('POST', '/store/gc', call);
     if (json) printJson(collected);
     else printCollected(collected);

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { readJob } from '../../../functions/state/jobs/read-jobs.js';
-import { holdCheckpoint } from '../../../functions/state/records/checkpoint-pin.js';
+import { keepPinned } from '../../../functions/state/records/checkpoint-pin.js';
 import { parseRecordKey, readStateRecord, recordJob } from '../../../functions/state/records/job-records.js';
 import { cleanJob } from '../../../functions/sweeps/clean-job.js';
 import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
@@ -117,8 +117,7 @@ async function play(steps: [string, number][]) {
     async pin(n) {
       if (pins.length > 1) return pins.shift().release();
       const checkpoint = some((await snapshot()).checkpoints, n);
-      if (checkpoint)
-        pins.push({ id: checkpoint.id, release: await holdCheckpoint(redis, id, checkpoint.id) });
+      if (checkpoint) pins.push({ id: checkpoint.id, release: await keepPinned(redis, id, checkpoint.id) });
     },
     async sweep() {
       sweep ??= cleanJob({ ...deps, store: stepped }, id);
