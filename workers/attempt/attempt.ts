@@ -8,9 +8,9 @@ import type { Logger } from '../../shared/runtime/logger.js';
 import { Doorbell, outlastOutage, unlessAborted } from '../../shared/runtime/waiting.js';
 import type { AttemptHost } from './attempt-host.js';
 import { reportOf } from './checkpoint-report.js';
-import type { Ending } from './endings.js';
 import { Execution } from './execution.js';
 import { FencedCalls } from './fenced-calls.js';
+import type { FinalReport } from './final-report.js';
 import { Interruptions } from './interruptions.js';
 import { AttemptLog } from './log/attempt-log.js';
 
@@ -118,14 +118,14 @@ export class Attempt {
     this.execution = execution;
     let cleaning: Promise<void> | undefined;
     try {
-      const ending = await execution.run();
-      if (!execution.holdsOnlyCopy) cleaning = execution.cleanUp();
+      const finalReport = await execution.run();
+      if (!execution.hasOnlyCopy) cleaning = execution.cleanUp();
       // A set-up step may still be running, and must be gone before the slot is given away.
       if (execution.occupiesSlot) await cleaning;
       await log.close(interruptions.outOfTime);
-      await this.record(calls, ending);
-      await execution.noteRecorded(ending);
-      this.log.info({ outcome: ending.outcome.kind }, 'attempt ended');
+      await this.record(calls, finalReport);
+      await execution.noteRecorded(finalReport);
+      this.log.info({ outcome: finalReport.outcome.kind }, 'attempt ended');
     } catch (error) {
       this.abandon(messageOf(error));
       await log.close(calls.signal).catch(() => {});
@@ -135,7 +135,7 @@ export class Attempt {
     }
   }
 
-  private async record(calls: FencedCalls, { outcome, checkpoint }: Ending): Promise<void> {
+  private async record(calls: FencedCalls, { outcome, checkpoint }: FinalReport): Promise<void> {
     const { facts, host } = this;
     await calls.make((task, signal) =>
       host.link.finish(

@@ -3,7 +3,7 @@ import { pause } from '../../shared/runtime/waiting.js';
 import { CannotStartYet } from '../failures.js';
 import type { ScriptExit } from '../process/script-process.js';
 import { type AttemptContext, warn } from './attempt-context.js';
-import { type Ending, endingOfExit, outcomeOfError } from './endings.js';
+import { type FinalReport, outcomeOfError, reportOfExit } from './final-report.js';
 import { withDependencies } from './job-dependencies.js';
 import { readSpec, requireSecrets } from './job-inputs.js';
 import { adoptedSave } from './resume/adopted-save.js';
@@ -12,7 +12,7 @@ import { ScriptWatchers } from './script-watchers.js';
 import { superviseScript } from './supervise-script.js';
 import type { Workspace } from './workspace/node-runtime.js';
 
-/** Takes a claimed attempt through its stages, from an empty folder to its ending. */
+/** Takes a claimed attempt through its stages, from an empty folder to its final report. */
 export class Execution {
   /** It has a slot and GPUs of this worker in use. */
   occupiesSlot = false;
@@ -32,17 +32,17 @@ export class Execution {
   }
 
   /** Its folder must outlast the recording of its outcome. */
-  get holdsOnlyCopy(): boolean {
+  get hasOnlyCopy(): boolean {
     return this.workspace?.onlyCopy.isMarked ?? false;
   }
 
   /** Throws only if the attempt is abandoned. */
-  async run(): Promise<Ending> {
-    const { outcome, checkpoint } = await this.execute().catch(async (error): Promise<Ending> => {
+  async run(): Promise<FinalReport> {
+    const { outcome, checkpoint } = await this.execute().catch(async (error): Promise<FinalReport> => {
       this.context.calls.signal.throwIfAborted();
       return { outcome: await outcomeOfError(this.context, error, this.setUp.signal), checkpoint: null };
     });
-    if (outcome.kind === 'completed' || !this.holdsOnlyCopy) return { outcome, checkpoint };
+    if (outcome.kind === 'completed' || !this.hasOnlyCopy) return { outcome, checkpoint };
     const where = `The output is not in the store. It stays on ${this.context.host.workerId}, in ${this.keptPath}`;
     warn(this.context, where);
     if (outcome.kind === 'failed') outcome.error += `\n${where}`;
@@ -50,7 +50,7 @@ export class Execution {
     return { outcome, checkpoint };
   }
 
-  async noteRecorded({ outcome }: Ending): Promise<void> {
+  async noteRecorded({ outcome }: FinalReport): Promise<void> {
     if (outcome.kind === 'completed' && !this.watchers?.strays.hasUnstored)
       await this.workspace?.onlyCopy.unmark();
   }
@@ -66,7 +66,7 @@ export class Execution {
     await this.workspace?.remove();
     this.occupiesSlot = false;
     const { host, calls } = this.context;
-    if (this.holdsOnlyCopy)
+    if (this.hasOnlyCopy)
       host.log.warn(
         { job_id: calls.task.job_id, path: this.keptPath },
         'kept output that is not in the store',
@@ -77,7 +77,7 @@ export class Execution {
     return this.workspace?.onlyCopy.keptPathOf(this.workspace.outputDir);
   }
 
-  private async execute(): Promise<Ending> {
+  private async execute(): Promise<FinalReport> {
     const { host, claimed, log } = this.context;
     const { signal } = this.setUp;
     while (!host.hasRoomFor(claimed.slot) && !signal.aborted) await pause(20, signal);
@@ -105,7 +105,7 @@ export class Execution {
     const exit = await superviseScript(this.context, script, watchers, signal);
     this.exit = exit;
     this.occupiesSlot = false;
-    return watchers.conclude(await endingOfExit(this.context, { exit, watchers, workspace, restored }));
+    return watchers.conclude(await reportOfExit(this.context, { exit, watchers, workspace, restored }));
   }
 
   private prepareWorkspace(spec: JobSpec): Promise<Workspace> {

@@ -8,7 +8,7 @@ import type { Restored } from '../checkpoint/restore/newest-intact.js';
 import type { ScriptProcess } from '../process/script-process.js';
 import { type AttemptContext, warn } from './attempt-context.js';
 import { reportOf } from './checkpoint-report.js';
-import type { Ending } from './endings.js';
+import type { FinalReport } from './final-report.js';
 import { ResumeJudge } from './resume/resume-judge.js';
 import { SaveRequests } from './resume/save-requests.js';
 import { TestKill } from './resume/test-kill.js';
@@ -87,16 +87,16 @@ export class ScriptWatchers {
   }
 
   /** Adds the last findings to the attempt's facts, and stores what the script left outside its output. */
-  async conclude(ending: Ending): Promise<Ending> {
+  async conclude(finalReport: FinalReport): Promise<FinalReport> {
     await this.judge?.conclude();
-    if (ending.outcome.kind === 'completed') this.saves.noteCompletion();
+    if (finalReport.outcome.kind === 'completed') this.saves.noteCompletion();
     const [stray, ...more] = await this.strays.find();
-    if (!stray) return ending;
+    if (!stray) return finalReport;
     // The machine may be gone before the strays are stored, and they must not cost the checkpoint.
-    const early = ending.outcome.kind === 'drained' ? ending.checkpoint : null;
+    const early = finalReport.outcome.kind === 'drained' ? finalReport.checkpoint : null;
     if (early) await this.commit(early);
-    await this.strays.keep([stray, ...more], ending.outcome.kind === 'completed');
-    return early ? { ...ending, checkpoint: null } : ending;
+    await this.strays.keep([stray, ...more], finalReport.outcome.kind === 'completed');
+    return early ? { ...finalReport, checkpoint: null } : finalReport;
   }
 
   async close(): Promise<void> {

@@ -21,7 +21,8 @@ import type { ScriptWatchers } from './script-watchers.js';
 import { waitingForStore } from './store-patience.js';
 import type { Workspace } from './workspace/node-runtime.js';
 
-export interface Ending {
+/** What an attempt tells the control plane last. The two are recorded together. */
+export interface FinalReport {
   outcome: AttemptOutcome;
   checkpoint: UploadedCheckpoint | null;
 }
@@ -37,7 +38,7 @@ interface Run {
 const SHUTDOWN_LAG_MS = 500;
 
 /** Stores what the script left, and says what its exit means. */
-export async function endingOfExit(context: AttemptContext, run: Run): Promise<Ending> {
+export async function reportOfExit(context: AttemptContext, run: Run): Promise<FinalReport> {
   const { exit, workspace } = run;
   const { checkpointer, saves, wasKilledForTest } = run.watchers;
   const { host, log, interruptions, uploads } = context;
@@ -123,7 +124,7 @@ async function completed(
   context: AttemptContext,
   { watchers, workspace }: Run,
   leftMs: number,
-): Promise<Ending> {
+): Promise<FinalReport> {
   const { host, calls, log, uploads } = context;
   const { jobDir, outputDir } = workspace;
   const persist = waitingForStore(context);
@@ -147,7 +148,7 @@ async function completed(
 async function failed(
   context: AttemptContext,
   { exit, watchers, workspace, restored }: Run,
-): Promise<Ending> {
+): Promise<FinalReport> {
   const { claimed, log } = context;
   const { checkpointer } = watchers;
   log.say(describeExit('The script', exit, ''));
