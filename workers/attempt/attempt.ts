@@ -49,7 +49,7 @@ export class Attempt {
   /** Its script ran to its own end, so what it left is worth waiting for. */
   get hasRunToItsEnd(): boolean {
     const exit = this.execution?.exit;
-    return exit !== undefined && !exit.stoppedByBaton && !exit.signalledFromOutside;
+    return exit !== undefined && !exit.signalledByBaton && !exit.signalledFromOutside;
   }
 
   hear(verdict: Verdict): void {

@@ -50,19 +50,19 @@ export async function reportOfExit(context: AttemptContext, run: Run): Promise<F
       log.say(messageOf(error));
       return null;
     });
-  const isStoppedEarly = interruptions.isStopped || exit.stoppedByBaton || (await wasShutDown(context, exit));
-  if (exit.code === 0 && !isStoppedEarly) await workspace.onlyCopy.mark();
+  const wasCutShort = interruptions.isStopped || exit.signalledByBaton || (await wasShutDown(context, exit));
+  if (exit.code === 0 && !wasCutShort) await workspace.onlyCopy.mark();
   uploads.throwIfAborted();
-  if (!isStoppedEarly) return exit.code === 0 ? completed(context, run, leftMs()) : failed(context, run);
+  if (!wasCutShort) return exit.code === 0 ? completed(context, run, leftMs()) : failed(context, run);
 
   if (interruptions.isStopped)
     return { outcome: { kind: 'stopped' }, checkpoint: await storeIfPossible('crashed') };
-  if (exit.stoppedByBaton && wasKilledForTest)
+  if (exit.signalledByBaton && wasKilledForTest)
     return {
       outcome: { kind: 'released', reason: KILLED_FOR_TEST },
       checkpoint: await storeIfPossible('killed'),
     };
-  const checkpoint = await storeIfPossible(saves.autoResume?.isParked ? 'parked' : howItStopped(exit));
+  const checkpoint = await storeIfPossible(saves.autoResume?.isParked ? 'parked' : endingOfHandOff(exit));
   return { outcome: drained(context), checkpoint };
 }
 
@@ -102,17 +102,20 @@ async function wasShutDown({ interruptions }: AttemptContext, exit: ScriptExit):
   return interruptions.isHandingOff;
 }
 
-/** Baton looks at the output just before its own SIGTERM. Anyone else's may have cut a save short unseen. */
-function howItStopped({
+/**
+ * Baton lists the output just before it sends SIGTERM, so it can tell whether that cut a save short. After anyone
+ * else's signal it cannot.
+ */
+function endingOfHandOff({
   code,
   signal,
-  stoppedByBaton,
+  signalledByBaton,
   signalledFromOutside,
   leftProcesses,
 }: ScriptExit): ScriptEnding {
-  if (signalledFromOutside || !stoppedByBaton) return code === 0 ? 'interrupted' : 'killed';
+  if (signalledFromOutside || !signalledByBaton) return code === 0 ? 'interrupted' : 'killed';
   if (signal !== null && signal !== 'SIGTERM') return 'killed';
-  return code === 0 && !leftProcesses ? 'stopped' : 'interrupted';
+  return code === 0 && !leftProcesses ? 'terminated' : 'interrupted';
 }
 
 function drained({ interruptions }: AttemptContext): AttemptOutcome {

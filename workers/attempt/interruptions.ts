@@ -10,7 +10,7 @@ export class Interruptions {
   private onStop: ((why: string) => void) | undefined;
   private onHandOff: ((deadline: number) => void) | undefined;
 
-  /** The control plane has ended the job. Gives what happened to it. */
+  /** The job was cancelled or timed out, and the value says which. A drain is never a stop, but a hand-off. */
   readonly stopped = new Promise<string>((resolve) => {
     this.onStop = resolve;
   });

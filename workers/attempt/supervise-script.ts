@@ -1,7 +1,7 @@
 import type { ScriptExit, ScriptProcess } from '../process/script-process.js';
 import type { AttemptContext } from './attempt-context.js';
+import { handOffScript, stopScript } from './end-script.js';
 import type { ScriptWatchers } from './script-watchers.js';
-import { handOffScript, stopScript } from './stop-script.js';
 
 /** Checkpoints a script until it exits, and ends it if the attempt is interrupted. `setUp` kills it outright. */
 export async function superviseScript(

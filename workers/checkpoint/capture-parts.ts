@@ -5,7 +5,7 @@ import type { OutputFolder } from './detect/output-folder.js';
 import type { SaveDates } from './detect/save-dates.js';
 import type { SaveWatcher } from './detect/save-watcher.js';
 import { Selection } from './detect/selection.js';
-import type { StopWitness } from './detect/stop-witness.js';
+import type { SigtermWitness } from './detect/sigterm-witness.js';
 import type { Listing } from './files/listing.js';
 import type { CheckpointerOptions } from './options.js';
 import type { Capture } from './pack/upload.js';
@@ -21,7 +21,7 @@ export interface CaptureParts {
   commitFile: CommitFile;
   problems: Problems;
   dates: SaveDates;
-  witness: StopWitness;
+  witness: SigtermWitness;
 }
 
 export function newSelection(

@@ -11,7 +11,7 @@ import { CommitFile } from './detect/commit-file.js';
 import { OutputFolder } from './detect/output-folder.js';
 import { SaveDates } from './detect/save-dates.js';
 import { SaveWatcher, type WatchedScript } from './detect/save-watcher.js';
-import { StopWitness } from './detect/stop-witness.js';
+import { SigtermWitness } from './detect/sigterm-witness.js';
 import { straySavesWarning } from './detect/stray-saves.js';
 import type { Listing } from './files/listing.js';
 import { finalCapture, type ScriptEnding } from './final-checkpoint.js';
@@ -79,7 +79,7 @@ export class Checkpointer {
     const [dates, commitFile, witness] = [
       new SaveDates(),
       new CommitFile(options.commitFile),
-      new StopWitness(output, watcher),
+      new SigtermWitness(output, watcher),
     ];
     await dates.saveAmong(restored?.written ?? []);
     await watcher.roles.noteRestored(restored?.written ?? []);

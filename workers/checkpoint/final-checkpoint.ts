@@ -10,11 +10,20 @@ import type { Listing } from './files/listing.js';
 import { sourcesInPlace } from './pack/pack-sources.js';
 import type { Capture } from './pack/upload.js';
 
-/**
- * How the script ended: with success; on SIGTERM, in good order (`stopped`) or not (`interrupted`); killed while
- * auto_resume had it paused after a save; by any other SIGKILL of a drain; or in any other way.
- */
-export type ScriptEnding = 'completed' | 'stopped' | 'interrupted' | 'parked' | 'killed' | 'crashed';
+/** How the script ended, which decides how much of what it left can be resumed from. */
+export type ScriptEnding =
+  /** It exited with 0 by itself. */
+  | 'completed'
+  /** In a hand-off, it exited with 0 after Baton's SIGTERM and left no process behind. */
+  | 'terminated'
+  /** In a hand-off, SIGTERM ended it in some other way, perhaps in the middle of a save. */
+  | 'interrupted'
+  /** In a hand-off, it was killed while auto_resume kept it waiting after a save. */
+  | 'parked'
+  /** It was killed at an unknown point, by a hand-off or a test of resuming. Nothing more is stored. */
+  | 'killed'
+  /** It failed, or its job was cancelled or timed out. What it left is stored, but not resumed from. */
+  | 'crashed';
 
 interface Left {
   listing: Listing;
@@ -45,7 +54,7 @@ async function wholeSave(parts: CaptureParts, isClean: boolean): Promise<Left | 
 
 function whatWasLeft(parts: CaptureParts, how: ScriptEnding): Promise<Left | undefined> | Left {
   const { listing } = parts.watcher;
-  if (how === 'stopped' || how === 'interrupted') return wholeSave(parts, how === 'stopped');
+  if (how === 'terminated' || how === 'interrupted') return wholeSave(parts, how === 'terminated');
   if (how !== 'completed' || !parts.options.spec.auto_resume) return { listing };
   return { listing: new Map([...listing].filter(([path]) => !isAutoSave(path))) };
 }
@@ -76,8 +85,8 @@ export async function finalCapture(
   // A result is compared whole, since not every system shows which files were mapped. A drain has no time for that.
   await selection.compareByContent(how === 'completed' && leftMs === Number.POSITIVE_INFINITY);
   const { written, removed } = await changesBetween(uploads.committed, selection.listing);
-  // A save that was copied while the script was being stopped is borne out by an orderly exit.
-  const endsDoubt = how === 'stopped' && !left.doubt && uploads.doubt === epochOf(options.fence);
+  // A save that was copied after SIGTERM might have been unfinished. An orderly exit shows that it was whole.
+  const endsDoubt = how === 'terminated' && !left.doubt && uploads.doubt === epochOf(options.fence);
   if (written.length + removed.length === 0 && how !== 'completed' && !endsDoubt) return undefined;
   const described = await describeSave(parts, selection, {
     isVouchedFor: how === 'completed',

@@ -89,7 +89,7 @@ export class Spooler {
     const { output, watcher, uploads, witness, script } = this.parts;
     const phase = await script.phase();
     if (phase === 'gone') throw new NotSettled('the script is exiting');
-    if (phase === 'stopping') {
+    if (phase === 'terminating') {
       const objection = await witness.objection(uploads.captured, listing);
       if (objection) throw new NotSettled(`the script's last save is not whole: ${objection}`);
       return 'the script was being stopped';

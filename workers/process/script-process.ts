@@ -5,15 +5,15 @@ export interface ScriptExit {
   /** The kernel killed it, or one of its descendants, for lack of memory. */
   outOfMemory: boolean;
   /** Baton's signal reached it before it exited, so that even code 0 is no completion. */
-  stoppedByBaton: boolean;
+  signalledByBaton: boolean;
   /** Something sent SIGTERM to every process while it ran, as a machine does when it shuts down. */
   signalledFromOutside: boolean;
   /** Some of its processes outlived the leader, and were killed. */
   leftProcesses: boolean;
 }
 
-/** It is `stopping` from when anyone has sent it SIGTERM, and `gone` from when its leader begins to exit. */
-export type ScriptPhase = 'running' | 'stopping' | 'gone';
+/** It is `terminating` from when anyone has sent it SIGTERM, and `gone` from when its leader begins to exit. */
+export type ScriptPhase = 'running' | 'terminating' | 'gone';
 
 /** A regular file that some process of the script can write to. Paths differ in a sandbox; inodes do not. */
 export interface OpenFile {

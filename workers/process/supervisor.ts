@@ -47,15 +47,17 @@ const NEWS = {
 const HEAD_BYTES = 5;
 const FLOOD_BYTES = 32_768;
 
+const PHASE_OF_ANSWER: Record<string, ScriptPhase> = { running: 'running', stopping: 'terminating' };
+
 type ReportedExit = Omit<ScriptExit, 'outOfMemory'>;
 
 function parseExit(text: string): ReportedExit {
-  const [code = 0, number, stopped, outside, outlived] = text.split(' ').map(Number);
+  const [code = 0, number, byBaton, outside, outlived] = text.split(' ').map(Number);
   const name = Object.entries(constants.signals).find(([, value]) => value === number)?.[0];
   return {
     code,
     signal: (name as NodeJS.Signals | undefined) ?? null,
-    stoppedByBaton: stopped === 1,
+    signalledByBaton: byBaton === 1,
     signalledFromOutside: outside === 1,
     leftProcesses: outlived === 1,
   };
@@ -119,14 +121,14 @@ export class Supervisor {
     const ending = Promise.race([reported, this.closed.then(() => null)]);
     const exited = ending.then((report): ScriptExit => {
       const exit = report ?? this.endWithoutSupervisor(leader);
-      return { ...exit, outOfMemory: !exit.stoppedByBaton && oomWatch.explains(exit.code, stderr) };
+      return { ...exit, outOfMemory: !exit.signalledByBaton && oomWatch.explains(exit.code, stderr) };
     });
     return {
       exited,
       handlesTermination: async () => (await this.ask(ORDER.askHandler)) === '1',
       terminate: () => this.send(ORDER.terminate),
       kill: () => this.send(ORDER.kill),
-      phase: async () => ((await this.ask(ORDER.askPhase)) || 'gone') as ScriptPhase,
+      phase: async () => PHASE_OF_ANSWER[await this.ask(ORDER.askPhase)] ?? 'gone',
       whilePaused: async (work) => {
         await this.ask(ORDER.pause);
         await work().finally(() => this.ask(ORDER.resume));
@@ -168,7 +170,7 @@ export class Supervisor {
     return {
       code: 137,
       signal: 'SIGKILL',
-      stoppedByBaton: false,
+      signalledByBaton: false,
       signalledFromOutside: false,
       leftProcesses: true,
     };

@@ -41,7 +41,7 @@ describe.runIf(onLinux()).concurrent('the end of an attempt', () => {
     expect(await rig.filesOf(left)).toEqual({ 'model.pt': 'half' });
   });
 
-  it.each(['crashed', 'stopped'] as const)('stores nothing unchanged or empty when %s', async (how) => {
+  it.each(['crashed', 'terminated'] as const)('stores nothing unchanged or empty when %s', async (how) => {
     const rig = await ranToEnd(`save('model.pt', 1); commit()`);
     expect(await rig.finish(how)).toBeNull();
     expect(rig.checkpointer.savedAnything).toBe(true);
@@ -51,8 +51,8 @@ describe.runIf(onLinux()).concurrent('the end of an attempt', () => {
   it('takes the save that a stopped script made only if it is whole', async () => {
     const first = `save('step-1/a', 1); save('step-1/b', 1); commit(); save('step-2/a', 2)`;
     const [torn, whole] = await Promise.all([ranToEnd(first), ranToEnd(`${first}; save('step-2/b', 2)`)]);
-    expect(await torn.finish('stopped')).toBeNull();
-    expect(await whole.finish('stopped')).toMatchObject({ files: 4, resumable: true, new_save: true });
+    expect(await torn.finish('terminated')).toBeNull();
+    expect(await whole.finish('terminated')).toMatchObject({ files: 4, resumable: true, new_save: true });
   });
 
   it.each([true, false])(
@@ -61,7 +61,7 @@ describe.runIf(onLinux()).concurrent('the end of an attempt', () => {
       const rig = await new Rig(store, { checkpoint_mode: 'explicit' }).prepare();
       writeFileSync(join(rig.outputDir, 'model.pt'), 'x');
       if (committed) writeFileSync(rig.commitFile, '');
-      expect((await rig.finish('stopped')) !== null).toBe(committed);
+      expect((await rig.finish('terminated')) !== null).toBe(committed);
     },
   );
 
@@ -113,7 +113,7 @@ print('saved')`);
     await rig.script.kill();
     writeFileSync(join(rig.outputDir, 'model.pt'), Buffer.alloc(2 ** 22));
     const makeWayFor = vi.spyOn(rig.uploads, 'makeWayFor');
-    const final = rig.checkpointer.finish('stopped', { leftMs });
+    const final = rig.checkpointer.finish('terminated', { leftMs });
     await until(() => makeWayFor.mock.settledResults[0]?.type === 'fulfilled', 'the choice');
     answered.abort();
     expect((await final)?.bytes).toBe(2 ** 22);

@@ -24,7 +24,7 @@ test('an exit is described by its code or signal', () => {
     code: 137,
     signal: 'SIGKILL',
     outOfMemory: true,
-    stoppedByBaton: false,
+    signalledByBaton: false,
     signalledFromOutside: false,
   } as const;
   expect(describeExit('the script', exit, '')).toBe(

@@ -107,7 +107,7 @@ describe.each(SANDBOXES)('with sandbox %s', (sandbox) => {
     const result = await node.run({
       command: ['sh', '-c', 'cat; echo a > /dev/stderr; yes | head -c 3000000 > /dev/stdout; exit 3'],
     });
-    expect(result).toMatchObject({ code: 3, signal: null, stoppedByBaton: false, stderr: 'a\n' });
+    expect(result).toMatchObject({ code: 3, signal: null, signalledByBaton: false, stderr: 'a\n' });
     expect(result.stdout).toHaveLength(3_000_000);
   });
 
@@ -155,7 +155,7 @@ time.sleep(600)`);
     await untilPrinted('training');
     expect(await script.handlesTermination()).toBe(true);
     script.terminate();
-    expect(await script.exited).toMatchObject({ code: 0, stoppedByBaton: true });
+    expect(await script.exited).toMatchObject({ code: 0, signalledByBaton: true });
     expect(seen.stdout).toContain('saved batch');
     await workspace.remove();
   });
@@ -186,7 +186,7 @@ if os.fork() == 0:
     await untilPrinted('leader gone');
     script.terminate();
     script.kill();
-    expect(await script.exited).toMatchObject({ code: 0, stoppedByBaton: false });
+    expect(await script.exited).toMatchObject({ code: 0, signalledByBaton: false });
     await workspace.remove();
   });
 
@@ -199,7 +199,7 @@ if os.fork() == 0:
     expect(await script.handlesTermination()).toBe(false);
     script[stop]();
     const signal = stop === 'kill' ? 'SIGKILL' : 'SIGTERM';
-    expect(await script.exited).toMatchObject({ signal, stoppedByBaton: true, outOfMemory: false });
+    expect(await script.exited).toMatchObject({ signal, signalledByBaton: true, outOfMemory: false });
     expect(processesWith(mark)).toEqual([]);
     expect(await script.filesOpenForWriting()).toEqual([]);
     await workspace.remove();
@@ -207,7 +207,12 @@ if os.fork() == 0:
 
   test("a plain SIGKILL is not taken for lack of memory, though scripts are the kernel's first choice", async () => {
     const result = await node.run({ command: ['sh', '-c', 'cat /proc/self/oom_score_adj; kill -9 $$'] });
-    expect(result).toMatchObject({ code: 137, signal: 'SIGKILL', outOfMemory: false, stoppedByBaton: false });
+    expect(result).toMatchObject({
+      code: 137,
+      signal: 'SIGKILL',
+      outOfMemory: false,
+      signalledByBaton: false,
+    });
     expect(result.stdout).toBe('1000\n');
   });
 

@@ -22,7 +22,7 @@ function isInEverySave({ path, type }: Found): boolean {
 }
 
 /** Judges a save that SIGTERM may have interrupted, by how it compares with the one before. */
-export class StopWitness {
+export class SigtermWitness {
   private underWay: SaveUnderWay | undefined;
 
   constructor(
