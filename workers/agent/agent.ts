@@ -4,8 +4,8 @@ import type { Heartbeat, News, Offer } from '../../shared/protocol/heartbeat.js'
 import type { Assignment } from '../../shared/protocol/task.js';
 import { jittered, outlastOutage, pause, unlessAborted } from '../../shared/runtime/waiting.js';
 import { Attempt } from '../attempt/attempt.js';
-import type { AttemptHost } from '../attempt/attempt-host.js';
-import { DRAIN } from '../attempt/interruptions.js';
+import { DRAIN } from '../attempt/context/interruptions.js';
+import type { AttemptHost } from '../attempt/host/attempt-host.js';
 import { Heartbeats } from './heartbeats.js';
 import { SelfCheck } from './self-check.js';
 

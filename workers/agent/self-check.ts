@@ -1,6 +1,6 @@
 import { messageOf } from '../../shared/runtime/errors.js';
 import { Doorbell } from '../../shared/runtime/waiting.js';
-import type { AttemptHost } from '../attempt/attempt-host.js';
+import type { AttemptHost } from '../attempt/host/attempt-host.js';
 
 const WHILE_WELL_MS = 5000;
 const WHILE_SET_ASIDE_MS = 1000;

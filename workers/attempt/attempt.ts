@@ -6,12 +6,12 @@ import type { Assignment } from '../../shared/protocol/task.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { Doorbell, outlastOutage, unlessAborted } from '../../shared/runtime/waiting.js';
-import type { AttemptHost } from './attempt-host.js';
 import { reportOf } from './checkpoint-report.js';
+import { Interruptions } from './context/interruptions.js';
 import { Execution } from './execution.js';
-import { FencedCalls } from './fenced-calls.js';
 import type { FinalReport } from './final-report.js';
-import { Interruptions } from './interruptions.js';
+import type { AttemptHost } from './host/attempt-host.js';
+import { FencedCalls } from './host/fenced-calls.js';
 import { AttemptLog } from './log/attempt-log.js';
 
 /** One attempt at one job, as its worker sees it: claimed, executed, and reported. */

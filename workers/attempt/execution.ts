@@ -2,7 +2,7 @@ import type { JobSpec } from '../../shared/contracts/submission.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { CannotStartYet } from '../failures.js';
 import type { ScriptExit } from '../process/script-process.js';
-import { type AttemptContext, warn } from './attempt-context.js';
+import { type AttemptContext, warn } from './context/attempt-context.js';
 import { type FinalReport, outcomeOfError, reportOfExit } from './final-report.js';
 import { withDependencies } from './job-dependencies.js';
 import { readSpec, requireSecrets } from './job-inputs.js';

@@ -14,11 +14,11 @@ import type { Restored } from '../checkpoint/restore/newest-intact.js';
 import { CannotStartYet, JobFailure, WorkerFault } from '../failures.js';
 import { describeExit } from '../process/exit-report.js';
 import type { ScriptExit } from '../process/script-process.js';
-import { type AttemptContext, warn } from './attempt-context.js';
+import { type AttemptContext, warn } from './context/attempt-context.js';
+import { waitingForStore } from './context/store-patience.js';
 import { readResultValue } from './read-result.js';
 import { fallbackFrom, interpreterHint, retryHint } from './script-failure.js';
 import type { ScriptWatchers } from './script-watchers.js';
-import { waitingForStore } from './store-patience.js';
 import type { Workspace } from './workspace/node-runtime.js';
 
 /** What an attempt tells the control plane last. The two are recorded together. */

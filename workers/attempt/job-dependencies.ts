@@ -3,7 +3,7 @@ import type { JobSpec } from '../../shared/contracts/submission.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { CannotStartYet } from '../failures.js';
 import type { Dependency } from '../inputs/dependencies.js';
-import type { AttemptContext } from './attempt-context.js';
+import type { AttemptContext } from './context/attempt-context.js';
 import { blame } from './job-inputs.js';
 
 const DEPENDENCY_PAUSE_MS = 1000;

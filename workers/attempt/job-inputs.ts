@@ -3,8 +3,8 @@ import type { JobSpec } from '../../shared/contracts/submission.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { ObjectMissing, StoreAway, StoreRefused } from '../../shared/storage/store.js';
 import { CannotStartYet, JobFailure, WorkerFault } from '../failures.js';
-import type { AttemptContext } from './attempt-context.js';
-import type { AttemptHost } from './attempt-host.js';
+import type { AttemptContext } from './context/attempt-context.js';
+import type { AttemptHost } from './host/attempt-host.js';
 
 /** Whose fault it is that a record cannot be read. It is the job's only if this worker can read the right store. */
 export async function blame(

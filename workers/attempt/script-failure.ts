@@ -1,6 +1,6 @@
 import type { CheckpointState } from '../../shared/contracts/job-state.js';
 import type { ClaimedJob } from '../../shared/protocol/calls.js';
-import type { AttemptContext } from './attempt-context.js';
+import type { AttemptContext } from './context/attempt-context.js';
 import { resumeCandidates } from './resume/candidates.js';
 
 const IMPORT_FAILED = /\b(ModuleNotFoundError|ImportError): |: No module named /;

@@ -1,5 +1,5 @@
 import type { ScriptExit, ScriptProcess } from '../process/script-process.js';
-import type { AttemptContext } from './attempt-context.js';
+import type { AttemptContext } from './context/attempt-context.js';
 import { handOffScript, stopScript } from './end-script.js';
 import type { ScriptWatchers } from './script-watchers.js';
 

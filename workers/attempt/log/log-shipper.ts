@@ -5,7 +5,7 @@ import { MessageRefused } from '../../../shared/protocol/failures.js';
 import { MIB, plural } from '../../../shared/runtime/units.js';
 import { Doorbell, pause } from '../../../shared/runtime/waiting.js';
 import { StoreRefused } from '../../../shared/storage/store.js';
-import type { FencedCalls } from '../fenced-calls.js';
+import type { FencedCalls } from '../host/fenced-calls.js';
 import type { LogChunk, LogSpool } from './log-spool.js';
 
 const STORE_ABOVE_BYTES = MIB / 2;

@@ -1,6 +1,6 @@
 import type { DatedSave } from '../../checkpoint/detect/save-dates.js';
 import { LIKELY, likelihoodOfSave } from '../../checkpoint/detect/save-names.js';
-import { type AttemptContext, warn, withdrawWarning } from '../attempt-context.js';
+import { type AttemptContext, warn, withdrawWarning } from '../context/attempt-context.js';
 import type { AutoResumeEvent } from './auto-resume.js';
 
 const PATIENCE_MS = 60_000;

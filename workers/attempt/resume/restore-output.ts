@@ -4,7 +4,7 @@ import { isAutoSave } from '../../checkpoint/detect/auto-saves.js';
 import { isNamedLikeLog, likelihoodOfSave, UNLIKELY } from '../../checkpoint/detect/save-names.js';
 import type { Found } from '../../checkpoint/files/listing.js';
 import { type Restored, restoreNewestIntact } from '../../checkpoint/restore/newest-intact.js';
-import { type AttemptContext, warn } from '../attempt-context.js';
+import { type AttemptContext, warn } from '../context/attempt-context.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { adoptedSave } from './adopted-save.js';
 import { resumeCandidates } from './candidates.js';

@@ -7,7 +7,7 @@ import { pause } from '../../../shared/runtime/waiting.js';
 import { AUTO_SAVES_FOLDER, isAutoSave } from '../../checkpoint/detect/auto-saves.js';
 import { type Found, look } from '../../checkpoint/files/listing.js';
 import type { Restored } from '../../checkpoint/restore/newest-intact.js';
-import { type AttemptContext, warn } from '../attempt-context.js';
+import { type AttemptContext, warn } from '../context/attempt-context.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { adviceOnResuming } from './advice.js';
 import type { TrainingStart } from './auto-resume.js';

@@ -5,7 +5,7 @@ import { messageOf } from '../../../shared/runtime/errors.js';
 import { Doorbell } from '../../../shared/runtime/waiting.js';
 import type { Checkpointer } from '../../checkpoint/checkpointer.js';
 import type { DatedSave } from '../../checkpoint/detect/save-dates.js';
-import type { AttemptContext } from '../attempt-context.js';
+import type { AttemptContext } from '../context/attempt-context.js';
 import type { Workspace } from '../workspace/node-runtime.js';
 import { AutoResume, type TrainingStart } from './auto-resume.js';
 import { AutoResumeRemarks } from './auto-resume-remarks.js';

@@ -1,10 +1,10 @@
-import type { AttemptFacts } from '../../shared/contracts/attempt-report.js';
-import type { Claimed } from '../../shared/protocol/calls.js';
-import type { ObjectAccess } from '../../shared/storage/store.js';
-import type { AttemptHost } from './attempt-host.js';
-import type { FencedCalls } from './fenced-calls.js';
+import type { AttemptFacts } from '../../../shared/contracts/attempt-report.js';
+import type { Claimed } from '../../../shared/protocol/calls.js';
+import type { ObjectAccess } from '../../../shared/storage/store.js';
+import type { AttemptHost } from '../host/attempt-host.js';
+import type { FencedCalls } from '../host/fenced-calls.js';
+import type { AttemptLog } from '../log/attempt-log.js';
 import type { Interruptions } from './interruptions.js';
-import type { AttemptLog } from './log/attempt-log.js';
 
 /** What every stage of a claimed attempt works with. */
 export interface AttemptContext {

@@ -1,9 +1,9 @@
-import type { Settings } from '../../shared/config/settings.js';
-import type { Slot } from '../../shared/contracts/attempt-report.js';
-import type { ControlLink } from '../../shared/protocol/control-link.js';
-import type { Logger } from '../../shared/runtime/logger.js';
-import type { StoreAccess } from '../link/store-access.js';
-import type { NodeRuntime } from './workspace/node-runtime.js';
+import type { Settings } from '../../../shared/config/settings.js';
+import type { Slot } from '../../../shared/contracts/attempt-report.js';
+import type { ControlLink } from '../../../shared/protocol/control-link.js';
+import type { Logger } from '../../../shared/runtime/logger.js';
+import type { StoreAccess } from '../../link/store-access.js';
+import type { NodeRuntime } from '../workspace/node-runtime.js';
 
 /** What an attempt needs of the worker that runs it. */
 export interface AttemptHost {

@@ -1,6 +1,6 @@
-import type { Fenced, Task } from '../../shared/protocol/task.js';
-import type { Outage } from '../../shared/runtime/errors.js';
-import { outlastOutage, pause, unlessAborted } from '../../shared/runtime/waiting.js';
+import type { Fenced, Task } from '../../../shared/protocol/task.js';
+import type { Outage } from '../../../shared/runtime/errors.js';
+import { outlastOutage, pause, unlessAborted } from '../../../shared/runtime/waiting.js';
 import type { AttemptHost } from './attempt-host.js';
 
 const ASK_AGAIN_MS = 200;

@@ -1,6 +1,6 @@
-import { outlastOutage, pause } from '../../shared/runtime/waiting.js';
-import { StoreRefused } from '../../shared/storage/store.js';
-import type { Persist } from '../checkpoint/pack/upload.js';
+import { outlastOutage, pause } from '../../../shared/runtime/waiting.js';
+import { StoreRefused } from '../../../shared/storage/store.js';
+import type { Persist } from '../../checkpoint/pack/upload.js';
 import type { AttemptContext } from './attempt-context.js';
 
 const LEAST_REST_MS = 1000;
