@@ -21,13 +21,15 @@ function requireDependency(dependsOn: string[], jobId: string): void {
 }
 
 async function describeAndPin(
-  { fence }: AttemptId,
+  { job_id: dependent, fence }: AttemptId,
   job_id: string,
   { redis, store }: Deps,
-): Promise<Dependency> {
+): Promise<Dependency | null> {
   for (;;) {
     const job = await readJob(redis, job_id);
     if (!job) return PURGED;
+    const mark = job.needs.guest_data;
+    if (mark && ![mark, '*'].includes((await readJob(redis, dependent))?.needs.guest_data ?? '')) return null;
     const [latest] = job.checkpoints;
     const pin = latest && { job_id, checkpoint_id: latest.id, reader: fence, for_ms: PIN_MS };
     // It was retried, and has moved on to a later checkpoint.

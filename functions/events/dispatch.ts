@@ -38,7 +38,9 @@ async function place(
     incarnation,
     slot,
     ram_gb: profile.ram_gb,
+    guest: profile.guest ? profile.joined_with : null,
   });
+  if (status === 'needs_changed') await events.dispatch();
   if (status !== 'done') return false;
   await events.assignment(worker_id, attempt);
   // No BullMQ Worker waits on a joined worker's queue.

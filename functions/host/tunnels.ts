@@ -4,6 +4,7 @@ import { TUNNEL_PROTOCOL } from '../../shared/contracts/access.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { ApiError } from '../api-error.js';
 import type { Deps } from '../deps.js';
+import { requireLegacyJoin } from '../http/join/legacy.js';
 import { redisTunnel } from '../http/join/redis-tunnel.js';
 import { openRedisSocket } from '../state/redis-socket.js';
 import { authorize, closeOnRevocation } from './access.js';
@@ -35,6 +36,7 @@ export async function openTunnel(request: IncomingMessage, client: Duplex, deps:
     const caller = await authorize(request, redisTunnel.roles, deps);
     if (request.method !== 'GET' || request.url !== redisTunnel.path)
       throw new ApiError(404, 'route_not_found', `Only GET ${redisTunnel.path} can be upgraded.`);
+    requireLegacyJoin(caller, deps);
     const redis = await openRedisSocket(deps.redis);
     if (client.destroyed) return void redis.destroy();
     client.write(head(101, 'connection: upgrade', `upgrade: ${TUNNEL_PROTOCOL}`));

@@ -27,6 +27,7 @@ import { checkStore } from './join/check-store.js';
 import { getObject } from './join/get-object.js';
 import { getSize } from './join/get-size.js';
 import { join } from './join/join.js';
+import { whileLegacyJoin } from './join/legacy.js';
 import { listObjects } from './join/list-objects.js';
 import { putObject } from './join/put-object.js';
 import { redisTunnel } from './join/redis-tunnel.js';
@@ -78,12 +79,7 @@ export const ROUTES: Route[] = [
   connectWorker,
   callAsWorker,
   join,
-  redisTunnel,
-  checkStore,
-  getObject,
-  putObject,
-  getSize,
-  listObjects,
+  ...[redisTunnel, checkStore, getObject, putObject, getSize, listObjects].map(whileLegacyJoin),
   health,
   ready,
   metrics,

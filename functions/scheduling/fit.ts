@@ -26,6 +26,15 @@ export function hasMounted(profile: WorkerProfile, path: string): boolean {
   return profile.mounts.some((mount) => `${path}/`.startsWith(mount.endsWith('/') ? mount : `${mount}/`));
 }
 
+export function mayBeShown(needs: Needs, profile: WorkerProfile): boolean {
+  return !profile.guest || needs.allow_guests === true;
+}
+
+/** A pickle is code, so what a guest wrote is loaded only in a sandbox, or by that guest. */
+export function mayLoad({ guest_data }: Needs, profile: WorkerProfile): boolean {
+  return !guest_data || profile.sandbox === 'bwrap' || profile.joined_with === guest_data;
+}
+
 /** The GPUs that are large enough and that nobody uses, smallest first. */
 export function freeGpus({ profile, taken }: Candidate, vramGb: number): Gpu[] {
   return profile.gpus
@@ -51,6 +60,8 @@ export function fits(needs: Needs, worker: Candidate): boolean {
   const { profile } = worker;
   return (
     worker.taken.length < profile.slots &&
+    mayBeShown(needs, profile) &&
+    mayLoad(needs, profile) &&
     needs.gpus <= profile.gpus.length &&
     needs.ram_gb <= freeRamGb(worker) &&
     needs.disk_gb <= freeDiskGb(worker) &&

@@ -12,6 +12,8 @@ import {
   hasLabel,
   hasMounted,
   hasVram,
+  mayBeShown,
+  mayLoad,
 } from './fit.js';
 
 type Worker = Candidate & { mode: WorkerMode; reserved_for?: string };
@@ -86,6 +88,16 @@ function requirementsOf(needs: Needs): Requirement[] {
         shortfall: () => 'no worker has been upgraded',
       }),
     ),
+    {
+      metBy: (profile) => mayBeShown(needs, profile),
+      wanted: "a worker that is not a guest's, since it has no allow_guests",
+      shortfall: () => 'there is none',
+    },
+    {
+      metBy: (profile) => mayLoad(needs, profile),
+      wanted: 'a sandbox, since it loads files that a guest wrote',
+      shortfall: () => 'no worker has one (install bubblewrap)',
+    },
   ];
 }
 

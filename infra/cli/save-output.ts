@@ -63,8 +63,12 @@ export async function saveOutput(
   destination: string | undefined,
   options: SaveOptions = {},
 ): Promise<string> {
-  if (options.strays) return download(handle, destination, options);
   const job = await handle.status();
+  if (job.guest_data)
+    warn(
+      `A guest's machine had a hand in the output of job ${job.job_id}. Loading a pickle from it can run code.`,
+    );
+  if (options.strays) return download(handle, destination, options);
   if (!job.checkpoint) throw new UserError(savedNothing(job));
   await warnOfLeftover(handle, job, options.checkpoint);
   const place = await download(handle, destination, options).catch((error) => {

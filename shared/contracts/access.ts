@@ -34,6 +34,8 @@ export const Joined = z.object({
   token_id: z.string().nullable(),
   /** The newest format of the worker's protocol that it speaks. The first release has none. */
   protocol: z.int().optional(),
+  /** BATON_LEGACY_JOIN. */
+  legacy_join: z.boolean().optional(),
 });
 export type Joined = z.infer<typeof Joined>;
 

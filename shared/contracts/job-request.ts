@@ -63,6 +63,9 @@ const fields = {
   resume_args: words.describe('Appended on a resumed attempt, if every variable they name is set'),
   auto_resume: truth.describe('Make the training framework save and resume'),
   resume_from: filled.max(200).describe("JOB or JOB:CHECKPOINT: start from another job's checkpoint"),
+  allow_guests: truth.describe(
+    "It may run on a guest's machine, whose owner can then read its code, data and secrets",
+  ),
   test_resume: truth.describe('Kill the script once, after its first save is stored'),
   name: label,
   group: groupName,

@@ -16,6 +16,8 @@ export const AttemptState = z.object({
   fence: z.string().regex(FENCE),
   worker_id: z.string(),
   incarnation: z.string(),
+  /** The id of its worker's token, if that is a guest's. */
+  guest: z.string().optional(),
   /** Which rebuild Redis was on when it was assigned. */
   generation: z.string().optional(),
   started_at: time,

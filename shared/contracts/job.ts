@@ -24,6 +24,7 @@ export type ListedCheckpoint = z.infer<typeof ListedCheckpoint>;
 export const Attempt = z.object({
   epoch: z.int(),
   worker_id: z.string(),
+  guest: z.boolean().describe("Whether that worker is a guest's"),
   started_at: time.describe('When the job was given to the worker'),
   script_started_at: time.nullable(),
   script_ended_at: time.nullable().describe("On a lost worker, that worker's last heartbeat"),
@@ -62,6 +63,7 @@ export const Job = z.object({
     .object({ files: z.int(), bytes: z.int() })
     .nullable()
     .describe('Models that were saved outside the output folder, and kept'),
+  guest_data: z.boolean().describe('Whether a guest wrote its output, or files that it loads'),
   warnings: z.array(z.string()),
   fenced_writes: z.int(),
   attempts: z.array(Attempt),

@@ -28,6 +28,9 @@ export const Needs = z.object({
   paths: z.array(z.string()),
   /** See abilities.ts. Absent for a job that a worker of any release can run. */
   abilities: z.array(z.string()).optional(),
+  allow_guests: z.boolean().optional(),
+  /** A guest wrote files that the job loads: the id of its token, or * for several. It must stay the last field. */
+  guest_data: z.string().optional(),
 });
 export type Needs = z.infer<typeof Needs>;
 
@@ -40,6 +43,7 @@ export const ResumeSource = z.object({
   code: Project.nullable(),
   output_dir: z.string(),
   auto_resume: z.boolean(),
+  guest_data: z.string().optional(),
 });
 export type ResumeSource = z.infer<typeof ResumeSource>;
 
@@ -72,6 +76,7 @@ export const JobSpec = z.object({
   checkpoint_exclude: z.array(z.string()),
   // A submission of the first release has none of these.
   auto_resume: z.boolean().default(false),
+  allow_guests: z.boolean().default(false),
   test_resume: z.boolean().default(false),
   resume_from: ResumeSource.nullable().default(null),
 });

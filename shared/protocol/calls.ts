@@ -77,7 +77,11 @@ export const CALLS = {
 
   request: { request: z.object({ task: Task }), reply: fenced({ spec: JobSpec }) },
   /** Also pins the dependency's output, which keeps it from the sweep for some minutes. */
-  dependency: { request: z.object({ task: Task, job_id: jobId }), reply: fenced({ dependency: Dependency }) },
+  dependency: {
+    request: z.object({ task: Task, job_id: jobId }),
+    /** With no dependency: a guest has written to it since this attempt was placed, so the job must be placed anew. */
+    reply: fenced({ dependency: Dependency.nullable() }),
+  },
   /** Renews that pin, or releases it. */
   pin: {
     request: z.object({

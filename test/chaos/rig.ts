@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { Baton } from '../../shared/client/baton.js';
 import { randomToken } from '../../shared/contracts/ids.js';
 import { type Cluster, type ServeProcess, startCluster, type WorkerProcess } from '../support/cluster.js';
-import { startProxy, type TcpProxy } from '../support/tcp-proxy.js';
+import type { TcpProxy } from '../support/tcp-proxy.js';
 import { until } from '../support/until.js';
 import { scratchIn } from '../support/worker-machines.js';
 
@@ -23,7 +23,7 @@ const SETTINGS = {
 
 export interface Node {
   worker: WorkerProcess;
-  /** Its link to Redis. */
+  /** Its link to Redis, or to the API that it has joined. */
   link: TcpProxy;
 }
 
@@ -39,14 +39,14 @@ export class Rig {
     readonly serves: ServeProcess[],
     readonly nodes: Node[],
   ) {
-    this.client = new Baton({ url: cluster.url, firstContactSeconds: 300 });
+    this.client = new Baton({ url: cluster.url, token: cluster.token, firstContactSeconds: 300 });
   }
 
   static async start(): Promise<Rig> {
     const cluster = await startCluster({ store: 's3', serves: 0, workers: 0, env: SETTINGS });
     const startNode = async (sandbox: string, index: number): Promise<Node> => {
-      const link = await startProxy(cluster.redis.port);
-      const env = { BATON_REDIS_URL: link.via(cluster.redis.url), BATON_SANDBOX: sandbox };
+      const { link, env: through } = await cluster.startLinkProxy();
+      const env = { ...through, BATON_SANDBOX: sandbox };
       return { link, worker: await cluster.startWorker({ id: `w${index + 1}`, env }) };
     };
     const [serves, nodes] = await Promise.all([

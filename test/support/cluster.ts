@@ -1,12 +1,21 @@
 import { pathToFileURL } from 'node:url';
+import { storeNewToken } from '../../functions/state/records/tokens.js';
 import { reservePort } from '../../infra/local/ports.js';
+import { loadSettings } from '../../shared/config/settings.js';
+import { openStore } from '../../shared/storage/open-store.js';
 import { Api } from './api.js';
 import { type BatonOptions, baton, QUICK_SETTINGS, runBaton } from './baton.js';
 import { startMinio, startRedis, type TestMinio, type TestRedis } from './servers.js';
+import { startProxy, type TcpProxy } from './tcp-proxy.js';
 import { tempFolder } from './temp-folder.js';
 import type { TestProcess } from './test-process.js';
 
+/** With TEST_WORKERS=joined, every cluster's workers join over HTTP, with a token that is confined. */
+export const WORKERS_JOIN = process.env.TEST_WORKERS === 'joined';
+
 export interface ClusterOptions {
+  /** Whether its workers join. Default: WORKERS_JOIN. */
+  joined?: boolean;
   store?: 'directory' | 's3';
   /** Control planes to start with. Default 1. */
   serves?: number;
@@ -37,18 +46,22 @@ export class Cluster extends Api {
   readonly workerProcesses: WorkerProcess[] = [];
   private readonly children: TestProcess[] = [];
   private namedWorkers = 0;
+  private namedServes = 0;
 
   constructor(
     readonly redis: TestRedis,
     readonly minio: TestMinio | undefined,
     readonly storeUrl: string,
     readonly env: NodeJS.ProcessEnv,
+    /** The first API's port and the workers' token, if they join. */
+    readonly join?: { port: number; token: string },
   ) {
     super('', env.BATON_ADMIN_TOKEN);
   }
 
   async startServe(options: PartOptions & { port?: number } = {}): Promise<ServeProcess> {
-    const { args = [], port = (await reservePort()).port, ...rest } = options;
+    const joinPort = this.namedServes++ === 0 ? this.join?.port : undefined;
+    const { args = [], port = joinPort ?? (await reservePort()).port, ...rest } = options;
     const child = this.spawn(['serve', '--port', String(port), ...args], { name: `serve :${port}`, ...rest });
     const [, url = ''] = await child.untilOutput(/is ready at (\S+)\n|handlers are ready/);
     const restart = () => child.kill().then(() => this.startServe({ ...options, port }));
@@ -64,12 +77,22 @@ export class Cluster extends Api {
     const child = this.spawn(['worker', '--id', id, '--work-dir', workDir, ...args], {
       name: `worker ${id}`,
       ...rest,
+      env: { ...this.joining(rest.env), ...rest.env },
     });
     await child.untilOutput(/is ready for jobs/);
     const restart = () => child.kill().then(() => this.startWorker({ ...options, id, workDir }));
     const worker = Object.assign(child, { id, workDir, restart });
     this.workerProcesses.push(worker);
     return worker;
+  }
+
+  /** A proxy for a worker's link to Redis, or to the API that it joins, and the variable that makes it use that. */
+  async startLinkProxy(): Promise<{ link: TcpProxy; env: NodeJS.ProcessEnv }> {
+    const link = await startProxy(this.join?.port ?? this.redis.port);
+    const env = this.join
+      ? { BATON_JOIN_URL: `http://127.0.0.1:${link.port}` }
+      : { BATON_REDIS_URL: link.via(this.redis.url) };
+    return { link, env };
   }
 
   /** The newest process with this id, such as a job's `worker_id`. */
@@ -96,13 +119,29 @@ export class Cluster extends Api {
     await Promise.all([this.redis.stop(), this.minio?.stop()]);
   }
 
+  /** A test that tampers with a worker's own way to the store leaves it the store's URL. */
+  private joining(env: NodeJS.ProcessEnv = {}): NodeJS.ProcessEnv {
+    if (!this.join) return {};
+    const ownStore = env.AWS_ENDPOINT_URL ? {} : { BATON_STORE_URL: undefined, AWS_ACCESS_KEY_ID: undefined };
+    return {
+      ...{ BATON_JOIN_URL: `http://127.0.0.1:${this.join.port}`, BATON_TOKEN: this.join.token },
+      ...{ BATON_REDIS_URL: undefined, BATON_ADMIN_TOKEN: undefined, ...ownStore },
+    };
+  }
+
   private withSettings(options: BatonOptions): BatonOptions {
     return { ...options, env: { BATON_URL: this.url, BATON_TOKEN: this.token, ...this.env, ...options.env } };
   }
 }
 
+/** Straight into the store, since a test may start its workers before its API. */
+async function workerTokenIn(storeUrl: string, env: NodeJS.ProcessEnv): Promise<string> {
+  const store = await openStore(storeUrl, loadSettings({}), env);
+  return (await storeNewToken(store, { name: 'workers', role: 'worker' }).finally(() => store.close())).token;
+}
+
 export async function startCluster(options: ClusterOptions = {}): Promise<Cluster> {
-  const { store = 'directory', serves = 1, workers = 1 } = options;
+  const { store = 'directory', serves = 1, workers = 1, joined = WORKERS_JOIN } = options;
   const [redis, minio] = await Promise.all([
     startRedis({ args: options.redisArgs }),
     store === 's3' ? startMinio() : undefined,
@@ -115,9 +154,11 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
     BATON_REDIS_URL: redis.url,
     BATON_STORE_URL: storeUrl,
     ...minio?.env,
+    ...(joined && { BATON_ADMIN_TOKEN: 'admin-token-of-the-cluster', BATON_LEGACY_JOIN: 'false' }),
     ...options.env,
   };
-  const cluster = new Cluster(redis, minio, storeUrl, env);
+  const join = joined ? { ...(await reservePort()), token: await workerTokenIn(storeUrl, env) } : undefined;
+  const cluster = new Cluster(redis, minio, storeUrl, env, join);
   try {
     await Promise.all([
       ...Array.from({ length: serves }, () => cluster.startServe()),

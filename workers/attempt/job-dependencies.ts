@@ -38,6 +38,8 @@ export async function withDependencies<T>(
     void limit.map(pins, (pin) => host.link.pin({ task: calls.task, ...pin, keep }).catch(() => {}));
   const describe = async (job_id: string): Promise<Dependency> => {
     const { dependency } = await calls.make((task) => host.link.dependency({ task, job_id }, signal), signal);
+    if (!dependency)
+      throw new CannotStartYet(`a guest has since written to job ${job_id}, which it depends on`);
     if (dependency.checkpointId) pins.push({ job_id, checkpoint_id: dependency.checkpointId });
     return { jobId: job_id, ...dependency };
   };

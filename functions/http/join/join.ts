@@ -8,10 +8,13 @@ export const join = route({
   summary: 'What "baton worker --join" asks first',
   roles: ['worker', 'guest'],
   responses: { 200: Joined },
-  async handle({ caller }) {
-    return {
-      status: 200,
-      json: { format: JOIN_FORMAT, token_id: caller.tokenId, protocol: PROTOCOL_FORMAT } satisfies Joined,
+  async handle({ caller }, { settings }) {
+    const json: Joined = {
+      format: JOIN_FORMAT,
+      token_id: caller.tokenId,
+      protocol: PROTOCOL_FORMAT,
+      legacy_join: settings.legacyJoin,
     };
+    return { status: 200, json };
   },
 });

@@ -189,10 +189,13 @@ export async function toJobSpec(request: ParsedJobRequest, context: SpecContext)
     keep_checkpoints: request.keep_checkpoints ?? 3,
     checkpoint_exclude: request.checkpoint_exclude ?? [],
     auto_resume: autoResume,
+    allow_guests: request.allow_guests ?? false,
     test_resume: request.test_resume ?? false,
     resume_from: from ?? null,
   };
   const abilities = abilitiesUsedBy(spec);
   if (abilities.length > 0) spec.needs.abilities = abilities;
+  if (spec.allow_guests) spec.needs.allow_guests = true;
+  if (from?.guest_data) spec.needs.guest_data = from.guest_data;
   return spec;
 }

@@ -69,7 +69,7 @@ export class ResumeSources {
       if (!release) continue;
       this.pins.push(release);
       const { code, output_dir, auto_resume } = (await readSubmission(store, job_id)).spec;
-      return { job_id, checkpoint_id, code, output_dir, auto_resume };
+      return { job_id, checkpoint_id, code, output_dir, auto_resume, guest_data: job.needs.guest_data };
     }
   }
 }

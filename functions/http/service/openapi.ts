@@ -121,7 +121,7 @@ export function openApi(routes: () => Route[]): Route {
     method: 'get',
     path: '/openapi.json',
     summary: 'This API as an OpenAPI 3.1 document',
-    roles: ['user', 'worker'],
+    roles: ['user', 'worker', 'guest'],
     responses: { 200: ['application/json'] },
     async handle() {
       document ??= documentOf(routes());

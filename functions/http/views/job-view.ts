@@ -55,6 +55,7 @@ function attemptView(attempt: AttemptState): Attempt {
   return {
     epoch: attempt.epoch,
     worker_id: attempt.worker_id,
+    guest: attempt.guest !== undefined,
     started_at: iso(attempt.started_at),
     script_started_at: isoOrNull(attempt.script_started_at),
     script_ended_at: isoOrNull(scriptEndOf(attempt)),
@@ -139,6 +140,7 @@ function jobView(job: LiveJob, workers: LiveWorker[], { result, warning }: Shown
     checkpoint_age_seconds: resumable ? Math.max(0, job.read_at - resumable.created_at) / 1000 : null,
     checkpoint_problem: job.state === 'RUNNING' ? (attempt?.checkpoint_problem ?? null) : null,
     strays: strays ? { files: strays.files, bytes: strays.bytes } : null,
+    guest_data: job.needs.guest_data !== undefined,
     warnings: [...warningsOf(job), ...(warning ? [warning] : [])],
     fenced_writes: attempts.reduce((sum, { fenced_writes }) => sum + fenced_writes, 0),
     attempts,

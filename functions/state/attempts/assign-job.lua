@@ -1,13 +1,16 @@
 -- Gives a ready job to a worker under the next epoch.
--- args: job_id, queue, fence, worker_id, incarnation, slot {job_id, gpus, ram_gb, disk_gb}, ram_gb (the worker's)
--- results: done | job_unavailable | worker_unavailable
+-- args: job_id, queue, fence, worker_id, incarnation, slot {job_id, gpus, ram_gb, disk_gb}, ram_gb (the worker's),
+--       guest? (the id of its token)
+-- results: done | needs_changed | job_unavailable | worker_unavailable
 --@include attempts
+--@include guest-marks
 
 if not reached('history') then return reply('rebuilding') end
 
 local job, epoch = loadJob(args.job_id), tonumber(string.match(args.fence, '^%d+'))
 if job and job.fence == args.fence then return reply('done') end
 if not job or queueOf(job) ~= args.queue or (job.epoch or 0) + 1 ~= epoch then return reply('job_unavailable') end
+if inheritGuestMarks(job) then return reply('needs_changed') end
 
 local function hasRoom()
   local wanted, ram = {}, args.slot.ram_gb
@@ -27,7 +30,7 @@ local available = worker and worker.incarnation == args.incarnation and call('ZS
 if not (available and hasRoom()) then return reply('worker_unavailable') end
 
 local attempt = {
-  epoch = epoch, fence = args.fence, worker_id = args.worker_id, incarnation = args.incarnation,
+  epoch = epoch, fence = args.fence, worker_id = args.worker_id, incarnation = args.incarnation, guest = args.guest,
   generation = ledger.generation, started_at = now, running_at = not worker.require_approval and now or nil,
 }
 -- What a lost attempt left in the store was kept in case it returned.

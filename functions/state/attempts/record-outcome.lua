@@ -19,6 +19,7 @@ if args.checkpoint then
   if closing and outcome.kind == 'completed' then args.checkpoint.resumable = false end
   changes = addCheckpoint(job, attempt, args.checkpoint, outcome.kind == 'completed' and not closing)
 end
+if args.facts.strays then addGuestMark(job, attempt.guest) end
 attempt.reported, attempt.strays = true, args.facts.strays
 saveAttempt(job, attempt)
 freeSlot(attempt.worker_id, attempt.fence)

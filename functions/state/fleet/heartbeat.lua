@@ -85,7 +85,7 @@ local function verdictOn(report)
 
   if not findAttempt(job, report.fence) then
     if not report.claim then return 'superseded' end
-    local forgotten = forgottenAttempt(id, args.incarnation, report)
+    local forgotten = forgottenAttempt(args, report)
     if mayAdopt(job, report.claim) then
       adopt(job, forgotten)
       return renew(job, report)

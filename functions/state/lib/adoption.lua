@@ -23,10 +23,10 @@ local function mayAdopt(job, claim)
   return not latest or (latest.generation ~= ledger.generation and latest.started_at < claim.started_at)
 end
 
-local function forgottenAttempt(workerId, incarnation, report)
+local function forgottenAttempt(process, report)
   return {
     epoch = tonumber(string.match(report.fence, '^%d+')), fence = report.fence,
-    worker_id = workerId, incarnation = incarnation,
+    worker_id = process.worker_id, incarnation = process.incarnation, guest = process.guest and process.joined_with or nil,
     started_at = report.claim.started_at, running_at = report.claim.running_at, log_base = report.claim.log_base,
   }
 end

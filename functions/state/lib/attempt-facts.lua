@@ -1,4 +1,5 @@
 --@include attempts
+--@include guest-marks
 -- What a worker records about its own attempt.
 
 local COPIED_FACTS = { 'python', 'resumed_from', 'resumed_saved_at', 'resume', 'resume_warning', 'checkpoint_problem' }
@@ -79,6 +80,7 @@ end
 -- Makes a checkpoint the job's latest, and its only one if it `completes` the job. Returns the changes to the job.
 local function addCheckpoint(job, attempt, checkpoint, completes)
   local list, newSave = key('job', job.job_id, 'checkpoints'), checkpoint.new_save
+  addGuestMark(job, attempt.guest)
   observe('checkpoint_duration', checkpoint.duration_ms)
   count('checkpoint_uploaded_bytes', checkpoint.uploaded_bytes)
   checkpoint.epoch, checkpoint.new_save, checkpoint.duration_ms = attempt.epoch, nil, nil

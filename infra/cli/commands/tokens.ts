@@ -62,6 +62,7 @@ export function define(command: Command): void {
     command,
     'baton tokens create laptop',
     'baton tokens create gpu-3 --role worker',
+    'baton tokens create friend --role guest',
     'baton tokens revoke laptop',
   );
 }

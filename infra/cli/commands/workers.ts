@@ -15,6 +15,9 @@ const EFFECTS: Record<WorkerCommand, string> = {
   resume: 'takes jobs again',
 };
 
+/** Its workers report no version. */
+const FIRST_RELEASE = '0.1.0';
+
 function rowOf(worker: Worker): Cell[] {
   const { gpus, state } = worker;
   const models = [...new Set(gpus.map(({ name }) => name))].join(', ');
@@ -28,9 +31,9 @@ function rowOf(worker: Worker): Cell[] {
     Object.entries(worker.labels)
       .map((pair) => pair.join('='))
       .join(','),
-    worker.version,
+    worker.version ?? FIRST_RELEASE,
     ago(worker.last_heartbeat_at),
-    [worker.problem, ...skipped, worker.jobs.join(' ')].filter(Boolean).join('; '),
+    [worker.guest && 'guest', worker.problem, ...skipped, worker.jobs.join(' ')].filter(Boolean).join('; '),
   ];
 }
 

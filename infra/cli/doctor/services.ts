@@ -6,7 +6,9 @@ import { Baton } from '../../../shared/client/baton.js';
 import { ApiError, Unreachable } from '../../../shared/client/errors.js';
 import { DEFINITIONS } from '../../../shared/config/definitions.js';
 import type { Settings } from '../../../shared/config/settings.js';
+import type { Joined, Session } from '../../../shared/contracts/access.js';
 import { randomToken } from '../../../shared/contracts/ids.js';
+import type { Worker } from '../../../shared/contracts/worker.js';
 import { connectRedis } from '../../../shared/queues/redis.js';
 import { codeOf, messageOf } from '../../../shared/runtime/errors.js';
 import { createLogger } from '../../../shared/runtime/logger.js';
@@ -108,6 +110,21 @@ export async function checkStore(settings: Settings): Promise<Finding[]> {
   }
 }
 
+/** Only an admin sees every worker, and can change the setting. */
+async function checkLegacyJoin({ connection }: Baton, workers: Worker[]): Promise<Finding[]> {
+  const { authentication, role } = await connection.call<Session>('GET', '/session');
+  if (!authentication || role !== 'admin') return [];
+  if (!(await connection.call<Joined>('GET', '/join')).legacy_join) return [];
+  const old = workers.filter(({ version, joined_with }) => version === null && joined_with !== null);
+  if (old.length > 0) {
+    const ids = old.map(({ worker_id }) => worker_id).join(', ');
+    return [warning('Workers', `these joined workers are of the first release: ${ids}`, 'Upgrade them.')];
+  }
+  const why =
+    "a worker's token can still read and change every job, and no worker of the first release needs that";
+  return [warning('Workers', why, 'Set BATON_LEGACY_JOIN=false on every control plane.')];
+}
+
 export async function checkApi({ url, token }: Settings): Promise<Finding[]> {
   const baton = new Baton({ url, token, retrySeconds: 0 });
   try {
@@ -126,6 +143,7 @@ export async function checkApi({ url, token }: Settings): Promise<Finding[]> {
     );
     if (workers.length === 0)
       problems.push(warning('Workers', 'none is connected, so jobs will wait', 'Run "baton worker".'));
+    problems.push(...(await checkLegacyJoin(baton, workers)));
     return [ok('API', `ready at ${baton.url}, with ${plural(workers.length, 'worker')}`), ...problems];
   } catch (error) {
     if (url === DEFINITIONS.url.fallback && codeOf((error as Error).cause) === 'ECONNREFUSED') {

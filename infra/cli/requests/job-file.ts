@@ -57,6 +57,7 @@ function fieldValue(file: YamlFile, field: string, node: unknown): unknown {
       return texts().join(' && ');
     case 'requires_gpu':
     case 'auto_resume':
+    case 'allow_guests':
     case 'test_resume':
       return readBoolean(text()) ?? text();
     case 'training_script':

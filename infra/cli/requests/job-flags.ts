@@ -21,6 +21,7 @@ const PLAIN_FLAGS: Record<string, Record<string, string>> = {
     '--min-vram-gb <gib>': 'memory per GPU',
     '--min-ram-gb <gib>': "the worker's memory",
     '--min-disk-gb <gib>': "the worker's free disk",
+    '--allow-guests': "it may run on a guest's machine, whose owner can then read its code, data and secrets",
     '--priority <n>': 'higher runs first (default: 0)',
     '--depends-on-mode <mode>': 'what --after waits for: completed (default) or ended',
     '--attempt-timeout-seconds <s>': 'fail an attempt that runs longer',

@@ -8,4 +8,4 @@ resources:
 images:
   - name: baton
     newName: registry.example.com/baton
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -224,7 +224,7 @@ test.concurrent('cordon lets jobs finish and takes no more until resume', async 
 });
 
 test.concurrent('a worker that cannot reach Redis still exits 0 when its time is up', async ({ pool }) => {
-  const { worker, link } = await pool.startWorkerBehindProxy('redis', { BATON_DRAIN_SECONDS: '2' });
+  const { worker, link } = await pool.startWorkerBehindProxy('control plane', { BATON_DRAIN_SECONDS: '2' });
   const script = new TickingJob();
   await pool.submit(script.request);
   await script.untilTrained(0);

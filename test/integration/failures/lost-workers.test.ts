@@ -77,7 +77,7 @@ test.concurrent('a worker that returns before its job was taken keeps it, unchar
   cluster,
   pool,
 }) => {
-  const { worker, link } = await pool.startWorkerBehindProxy('redis');
+  const { worker, link } = await pool.startWorkerBehindProxy('control plane');
   const script = new TickingJob();
   const id = await pool.submit({ ...script.request, max_worker_losses: 1 });
   await script.untilTrained(0);
@@ -99,7 +99,9 @@ test.concurrent('a host that is cut off loses its job, stops the script when it 
   cluster,
   pool,
 }) => {
-  const { worker, link } = await pool.startWorkerBehindProxy('redis', { BATON_CONNECT_TIMEOUT_SECONDS: '2' });
+  const { worker, link } = await pool.startWorkerBehindProxy('control plane', {
+    BATON_CONNECT_TIMEOUT_SECONDS: '2',
+  });
   const script = new TickingJob({ savesEveryTicks: 5 });
   const id = await pool.submit(script.request);
   await cluster.untilSaved(id, 5);
@@ -152,7 +154,7 @@ test.concurrent('connections that drop again and again, with replies lost, move 
   cluster,
   pool,
 }) => {
-  const { link } = await pool.startWorkerBehindProxy('redis');
+  const { link } = await pool.startWorkerBehindProxy('control plane');
   const script = new TickingJob({ savesEveryTicks: 5 });
   const id = await pool.submit(script.request);
   await script.untilTrained(0);

@@ -32,16 +32,13 @@ class Pool {
     return worker;
   }
 
-  /** A worker whose link to Redis or to S3 the test can break. */
-  async startWorkerBehindProxy(to: 'redis' | 'store', env: NodeJS.ProcessEnv = {}) {
-    const { redis, minio } = this.cluster;
-    const [variable, url = '', port = 0] =
-      to === 'redis'
-        ? ['BATON_REDIS_URL', redis.url, redis.port]
-        : ['AWS_ENDPOINT_URL', minio?.endpoint, minio?.port];
-    const link = await startProxy(port);
+  /** A worker whose link to the control plane or to S3 the test can break. */
+  async startWorkerBehindProxy(to: 'control plane' | 'store', env: NodeJS.ProcessEnv = {}) {
+    const { link, env: through } = await (to === 'store'
+      ? this.startStoreProxy()
+      : this.cluster.startLinkProxy());
     this.proxies.push(link);
-    return { link, worker: await this.startWorker({ env: { ...env, [variable]: link.via(url) } }) };
+    return { link, worker: await this.startWorker({ env: { ...env, ...through } }) };
   }
 
   /** A worker whose S3 requests go through, except those for which `takeOver` returns true. */
@@ -67,6 +64,12 @@ class Pool {
   submit(job: JobRequest | string): Promise<string> {
     const body = typeof job === 'string' ? { training_script: job } : job;
     return this.cluster.submit({ ...body, worker_labels: { pool: this.label } });
+  }
+
+  private async startStoreProxy() {
+    const { port = 0, endpoint = '' } = this.cluster.minio ?? {};
+    const link = await startProxy(port);
+    return { link, env: { AWS_ENDPOINT_URL: link.via(endpoint) } };
   }
 
   async stop(): Promise<void> {
