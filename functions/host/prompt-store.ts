@@ -35,6 +35,7 @@ export function promptStore(store: Store, timeoutMs: number): Store {
     abortPartial: (upload) => store.abortPartial(upload),
     check: () => promptly(store.check()),
     checkWritable: () => promptly(store.checkWritable()),
+    presigner: store.presigner,
     close: () => store.close(),
   };
 }

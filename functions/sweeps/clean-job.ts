@@ -71,7 +71,7 @@ export async function cleanJob(deps: Deps, jobId: string): Promise<Cleaned> {
     ...segmentsToDrop(segmentsAmong(objects), deps.settings.maxLogBytes),
   ];
   await store.delete([...new Set(data.map(({ key }) => key))]);
-  await abortUploadsOf(deps, jobId, job);
+  await abortUploadsOf(deps, jobId, job, data);
   // In a full store, the record of a purge may fit now. Until it does, the older ones are all that a rebuild has.
   if (!wasRecorded && !(await record())) return { deleted: data.length, unfinished: true };
 

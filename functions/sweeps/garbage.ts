@@ -28,6 +28,8 @@ export function isGarbage(job: JobSnapshot, key: string, needed: Set<string> | u
       return job.dataset !== undefined && key !== job.dataset.key;
     case 'results':
       return key !== job.result_key && isOver(job, name.replace(/\.json$/, ''));
+    case 'parts':
+      return isDecided(job, name) || isOver(job, name);
     default:
       return false;
   }

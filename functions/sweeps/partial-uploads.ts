@@ -1,7 +1,7 @@
 import type { JobSnapshot } from '../../shared/contracts/job-state.js';
 import { hasEnded } from '../../shared/contracts/states.js';
 import { layout } from '../../shared/storage/layout.js';
-import { type PartialUpload, StoreRefused } from '../../shared/storage/store.js';
+import { type PartialUpload, type StoredObject, StoreRefused } from '../../shared/storage/store.js';
 import type { Deps } from '../deps.js';
 import { readCleanUpFacts } from '../state/upkeep/read-clean-up-facts.js';
 import { isGarbage } from './garbage.js';
@@ -33,9 +33,16 @@ function mayHaveBeenCutOff({ state, hold, attempts, checkpoints, epoch }: JobSna
 }
 
 /** Aborts the uploads that a job's attempts will never finish. `job` is undefined if it was purged. */
-export function abortUploadsOf(deps: Deps, jobId: string, job: JobSnapshot | undefined): Promise<void> {
+export function abortUploadsOf(
+  deps: Deps,
+  jobId: string,
+  job: JobSnapshot | undefined,
+  garbage: Pick<StoredObject, 'key'>[],
+): Promise<void> {
   const { redis, store } = deps;
-  const mayScanBucket = !job || mayHaveBeenCutOff(job);
+  // Each upload that a joined worker has begun leaves a marker among the parts until it ends.
+  const hasMarker = garbage.some(({ key }) => key.split('/')[2] === 'parts');
+  const mayScanBucket = !job || hasMarker || mayHaveBeenCutOff(job);
   return unlessRefused(deps, async () => {
     for await (const upload of store.listPartial(layout.dataOf(jobId), { mayScanBucket })) {
       // Read after the listing, so that the state accounts for the upload.

@@ -44,16 +44,17 @@ export class DirectoryStore implements Store {
     return new DirectoryStore(resolve(root));
   }
 
-  put(key: string, body: Buffer | Readable, { signal }: PutOptions = {}): Promise<void> {
+  put(key: string, body: Buffer | Readable, { signal, isScratch }: PutOptions = {}): Promise<void> {
     return consuming(body, async () => {
       const temporary = join(this.root, PARTIAL, `${randomToken()}-${encodeURIComponent(checkKey(key))}`);
       const file = await open(temporary, 'wx').catch(this.fail);
       try {
         for await (const chunk of chunksOf(body, signal)) await file.writeFile(chunk).catch(this.fail);
-        await file.sync().catch(this.fail);
+        if (!isScratch) await file.sync().catch(this.fail);
         await file.close().catch(this.fail);
         signal?.throwIfAborted();
         await this.publish(temporary, key).catch(this.fail);
+        if (!isScratch) await this.syncFoldersOf(key).catch(this.fail);
       } catch (error) {
         await file.close().catch(() => {});
         await unlink(temporary).catch(() => {});
@@ -159,7 +160,10 @@ export class DirectoryStore implements Store {
         if (codeOf(error) !== 'ENOENT' || tries === 10) throw error;
       }
     }
-    // All of them, since another put may have made a parent and not yet synced it.
+  }
+
+  /** All of them, since another put may have made a parent and not yet synced it. */
+  private async syncFoldersOf(key: string): Promise<void> {
     const folders = [...foldersUpFrom(dirname(key)), '.'];
     await Promise.all(folders.map((folder) => syncFolder(join(this.root, folder))));
   }

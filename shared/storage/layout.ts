@@ -31,6 +31,8 @@ export const layout = {
   heir: (jobId: string, checkpointId: string, heirId: string, at: number): string =>
     `jobs/${jobId}/heirs/${checkpointId}.${heirId}.${at}.json`,
   result: (jobId: string, fence: string): string => `jobs/${jobId}/results/${fence}.json`,
+  /** What has arrived of a file that a joined worker is uploading. `owner` is a checkpoint's id, or a result's fence. */
+  partsOf: (jobId: string, owner: string, file: string): string => `jobs/${jobId}/parts/${owner}/${file}/`,
 
   blobs: 'blobs/',
   blobFolder: (sha256: string): string => `blobs/${sha256}/`,

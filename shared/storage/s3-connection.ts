@@ -5,23 +5,9 @@ import { S3Client, type S3ClientConfig } from '@aws-sdk/client-s3';
 import type { NetworkSettings } from '../config/settings.js';
 import { codeOf, messageOf } from '../runtime/errors.js';
 import { pause } from '../runtime/waiting.js';
+import { mayPass, meansFull } from './s3-errors.js';
 import { ObjectMissing, StoreAway, StoreFull, StoreRefused } from './store.js';
-import { withWideReads } from './wide-reads.js';
 
-const PASSING_STATUSES = new Set([408, 429, 499, 500, 502, 503, 504]);
-const PASSING_ERRORS = new Set([
-  'RequestTimeout',
-  'RequestTimeTooSkewed',
-  'IncompleteBody',
-  'OperationAborted',
-  'InternalError',
-  'SlowDown',
-  'NoSuchUpload',
-  'XAmzContentSHA256Mismatch',
-]);
-const INSUFFICIENT_STORAGE = 507;
-/** Ceph's and MinIO's. A full disk under MinIO gives the status above. */
-const QUOTA_ERRORS = new Set(['QuotaExceeded', 'XMinioAdminBucketQuotaExceeded']);
 /** Shorter than servers' own limits, so that a request is rarely sent on a socket that is being closed. */
 const IDLE_SOCKET_MS = 15_000;
 
@@ -52,7 +38,7 @@ export class S3Connection {
   ) {
     const endpoint = env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined;
     const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = env;
-    const config = (socketTimeout: number, plainAgent: HttpAgent): S3ClientConfig => ({
+    const config = (socketTimeout: number): S3ClientConfig => ({
       endpoint,
       forcePathStyle: Boolean(endpoint),
       region: env.AWS_REGION || env.AWS_DEFAULT_REGION || 'us-east-1',
@@ -69,12 +55,12 @@ export class S3Connection {
       requestHandler: {
         connectionTimeout: settings.connectTimeoutMs,
         socketTimeout,
-        httpAgent: pooling(plainAgent, settings),
+        httpAgent: pooling(new HttpAgent({ keepAlive: true }), settings),
         httpsAgent: pooling(new HttpsAgent({ keepAlive: true }), settings),
       },
     });
-    this.client = new S3Client(config(settings.stallTimeoutMs, new HttpAgent({ keepAlive: true })));
-    this.downloadClient = new S3Client(config(0, withWideReads(new HttpAgent({ keepAlive: true }))));
+    this.client = new S3Client(config(settings.stallTimeoutMs));
+    this.downloadClient = new S3Client(config(0));
   }
 
   /** Sends a request, again after a passing fault, and throws only the errors of the Store interface. */
@@ -111,7 +97,7 @@ export class S3Connection {
       );
     }
     if (key !== undefined && (name === 'NoSuchKey' || name === 'NotFound')) return new ObjectMissing(key);
-    if (status === INSUFFICIENT_STORAGE || QUOTA_ERRORS.has(name)) return new StoreFull(store, name);
+    if (meansFull(status, name)) return new StoreFull(store, name);
     // Once credentials have worked, a failure to renew them is their source's outage.
     if (name === 'CredentialsProviderError' && !this.hasAnswered) {
       return new StoreRefused(
@@ -124,7 +110,7 @@ export class S3Connection {
       );
     }
     if (name === 'TimeoutError' && !codeOf(error)) return new StoreAway(`${store} timed out`);
-    if (!status || status < 300 || PASSING_STATUSES.has(status) || PASSING_ERRORS.has(name)) {
+    if (!status || status < 300 || mayPass(status, name)) {
       return new StoreAway(`${store} is not answering: ${messageOf(error)}`);
     }
     const remedy = status === 403 ? ' Check the AWS credentials and their rights to the bucket.' : '';

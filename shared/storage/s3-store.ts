@@ -12,12 +12,14 @@ import { noteShortLived } from '../runtime/heap.js';
 import { formatDuration } from '../runtime/units.js';
 import { checkKey, checkPrefix } from './keys.js';
 import { type S3Connection, statusOf } from './s3-connection.js';
+import { s3Presigner } from './s3-presigner.js';
 import { uploadObject } from './s3-upload.js';
 import {
   type GetOptions,
   type ListPartialOptions,
   ObjectMissing,
   type PartialUpload,
+  type Presigner,
   type PutOptions,
   type Store,
   StoreAway,
@@ -39,11 +41,14 @@ export class S3Store implements Store {
     await this.delete([PROBE_KEY]).catch(() => {});
   });
   private isMinio = false;
+  readonly presigner: Presigner;
 
   constructor(
     private readonly s3: S3Connection,
     private readonly prefix: string,
-  ) {}
+  ) {
+    this.presigner = s3Presigner(s3, (key) => this.locate(key));
+  }
 
   put(key: string, body: Buffer | Readable, options: PutOptions = {}): Promise<void> {
     return consuming(body, async () =>

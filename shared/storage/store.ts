@@ -50,6 +50,8 @@ export interface ListPartialOptions {
 export interface PutOptions {
   /** About how many bytes a stream holds, so that its parts can be sized. Need not be exact. */
   sizeHint?: number;
+  /** It need not survive a power cut, since its reader verifies it and can have it written again. */
+  isScratch?: boolean;
   signal?: AbortSignal;
 }
 
@@ -57,6 +59,18 @@ export interface GetOptions {
   /** Bytes from `start` up to, but not including, `end`. */
   range?: { start: number; end: number };
   signal?: AbortSignal;
+}
+
+/** Lets a machine that has no credentials move an object's bytes itself. Only S3 can. */
+export interface Presigner {
+  /** For a GET of the object, or of any range of it. */
+  readUrl(key: string): Promise<string>;
+  /** Gives the id of a new multipart upload, which `abortPartial` can end. */
+  beginUpload(key: string): Promise<string>;
+  /** For a PUT of one part, counted from 1. It stops working once the upload is completed or aborted. */
+  partUrl(key: string, uploadId: string, number: number): Promise<string>;
+  /** False if the store no longer has the upload or one of these parts. */
+  completeUpload(key: string, uploadId: string, etags: string[]): Promise<boolean>;
 }
 
 /**
@@ -79,6 +93,7 @@ export interface Store {
   check(): Promise<void>;
   /** Resolves if it would also take a small write. Where writes are billed, the answer may be minutes old. */
   checkWritable(): Promise<void>;
+  readonly presigner?: Presigner | undefined;
   close(): void;
 }
 
