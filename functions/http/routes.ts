@@ -1,5 +1,6 @@
 import { dashboardAsset, dashboardPage } from '../dashboard/routes.js';
 import type { Route } from '../route.js';
+import { readRangeAsWorker } from './agent/read-range.js';
 import { callAsWorker, connectWorker } from './agent/routes.js';
 import { headBlob } from './blobs/head-blob.js';
 import { putBlob } from './blobs/put-blob.js';
@@ -78,6 +79,7 @@ export const ROUTES: Route[] = [
   signOut,
   connectWorker,
   callAsWorker,
+  readRangeAsWorker,
   join,
   ...[redisTunnel, checkStore, getObject, putObject, getSize, listObjects].map(whileLegacyJoin),
   health,

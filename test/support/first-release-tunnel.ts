@@ -2,11 +2,11 @@ import { request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { Socket } from 'node:net';
 import { AbstractConnector } from 'ioredis';
-import type { JoinLink } from '../../shared/client/join-link.js';
 import { TUNNEL_PROTOCOL } from '../../shared/contracts/access.js';
 import { connectRedis, type Redis } from '../../shared/queues/redis.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
+import type { JoinLink } from './first-release-link.js';
 
 const DISCONNECT_MS = 100;
 

@@ -20,7 +20,7 @@ import { limitedBody } from '../requests/limited-body.js';
 const MOST_MESSAGE_BYTES = MIB;
 
 /** Reads the message, and sends each failure that a worker acts on under its own code. */
-async function withMessage(
+export async function withMessage(
   input: HttpInput,
   deps: Deps,
   handle: (message: unknown, context: AgentContext) => Promise<HttpResult>,

@@ -1,15 +1,15 @@
 import type { IncomingMessage } from 'node:http';
-import type { NetworkSettings } from '../config/settings.js';
-import { TOKEN_REVOKED } from '../contracts/access.js';
-import { UserError } from '../runtime/errors.js';
-import { ApiError } from './errors.js';
-import { type Exchange, exchange, refusalOf } from './exchange.js';
+import { ApiError } from '../../shared/client/errors.js';
+import { type Exchange, exchange, refusalOf } from '../../shared/client/exchange.js';
+import type { NetworkSettings } from '../../shared/config/settings.js';
+import { TOKEN_REVOKED } from '../../shared/contracts/access.js';
+import { UserError } from '../../shared/runtime/errors.js';
 
 export interface LinkCall extends Partial<Pick<Exchange, 'method' | 'body' | 'serverWaitMs' | 'signal'>> {
   query?: Record<string, string | number | undefined>;
 }
 
-/** A joined worker's way to the API. It retries nothing: the worker knows what is worth waiting for. */
+/** The way to the API that a joined worker of the first release takes. */
 export class JoinLink {
   readonly url: string;
   readonly headers: Record<string, string>;

@@ -1,0 +1,56 @@
+import { Readable } from 'node:stream';
+import type { Sent, UploadState } from '../../../shared/protocol/transfers.js';
+import { ObjectMissing } from '../../../shared/storage/store.js';
+import type { Deps } from '../../deps.js';
+import type { Handler } from '../context.js';
+import { whileLeased } from '../while-leased.js';
+import { abortUpload, beginUpload, completingParts, isUnderWay, presignerFor } from './parts.js';
+import { deletePieces, joiningPieces, storePiece, writingWhole } from './pieces.js';
+import { writeOnce } from './write-once.js';
+import { requireRoom, type Target, targetOf } from './write-scope.js';
+
+export const grantParts: Handler<'grantParts'> = ({ task, key, upload_id, first, count }, { deps }) =>
+  whileLeased(task, deps, async () => {
+    const { store } = deps;
+    const target = targetOf(task, key);
+    const presigner = presignerFor(store, target);
+    if (upload_id && !(await isUnderWay(store, target, upload_id))) throw new ObjectMissing(target.parts);
+    const id = upload_id ?? (await beginUpload(store, target));
+    const urls = Array.from({ length: count }, (_, index) => presigner.partUrl(key, id, first + index));
+    return { upload_id: id, urls: await Promise.all(urls) };
+  });
+
+export const putPiece: Handler<'putPiece'> = ({ task, key, number, bytes }, { deps }) =>
+  whileLeased(task, deps, async () => {
+    await storePiece(deps.store, targetOf(task, key), number, bytes);
+    return {};
+  });
+
+async function complete(target: Target, sent: Sent, size: number, deps: Deps): Promise<UploadState> {
+  const { store } = deps;
+  requireRoom(target, size);
+  if (sent.kind === 'pieces') return writeOnce(target, joiningPieces(store, target, sent, size), deps);
+  const write = completingParts(store, target, sent.upload_id, sent.etags, size);
+  if (await isUnderWay(store, target, sent.upload_id)) return writeOnce(target, write, deps);
+  return (await store.size(target.key)) === size ? 'stored' : 'lost';
+}
+
+export const completeUpload: Handler<'completeUpload'> = ({ task, key, sent, size }, { deps }) =>
+  whileLeased(task, deps, async () => ({ state: await complete(targetOf(task, key), sent, size, deps) }));
+
+export const discardUpload: Handler<'discardUpload'> = ({ task, key, upload_id }, { deps }) =>
+  whileLeased(task, deps, async () => {
+    const { store } = deps;
+    const target = targetOf(task, key);
+    if (!upload_id) await deletePieces(store, target);
+    else if (await isUnderWay(store, target, upload_id)) await abortUpload(store, target, upload_id);
+    return {};
+  });
+
+export const putObject: Handler<'putObject'> = ({ task, key, bytes }, { deps }) =>
+  whileLeased(task, deps, async () => {
+    const target = targetOf(task, key);
+    requireRoom(target, bytes.length);
+    await target.check?.(Readable.from([bytes]));
+    return { state: await writeOnce(target, writingWhole(deps.store, target, bytes), deps) };
+  });
