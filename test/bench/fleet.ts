@@ -1,13 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Notices } from '../../functions/state/notices.js';
 import { recoverStale } from '../../functions/sweeps/stale-recovery.js';
 import { expireUploads } from '../../functions/sweeps/upload-expiry.js';
 import { loadSettings } from '../../shared/config/settings.js';
 import { QueueEvents } from '../../shared/queues/events.js';
-import { connectRedis, duplicateRedis, untilConnected } from '../../shared/queues/redis.js';
+import { connectRedis, untilConnected } from '../../shared/queues/redis.js';
 import { createLogger } from '../../shared/runtime/logger.js';
 import type { Cluster } from '../support/cluster.js';
-import { profileWith, SimulatedWorker } from '../support/simulated-worker.js';
+import { linkTo, ProtocolWorker } from '../support/protocol-worker.js';
 import { until } from '../support/until.js';
 import { cpuMs, median, onCluster, repeat, report, rounded, spread, timed } from './figures.js';
 
@@ -28,39 +27,42 @@ async function measure(cluster: Cluster, queued: number) {
   const settings = loadSettings({ BATON_LOG_LEVEL: 'silent' });
   const log = createLogger('bench', settings);
   const redis = connectRedis(cluster.redis.url, settings, log);
-  const links = Array.from({ length: 20 }, () => duplicateRedis(redis));
-  await Promise.all([redis, ...links].map((each) => untilConnected(each)));
-  const [events, notices] = [new QueueEvents(redis, log), new Notices(redis)];
+  await untilConnected(redis);
+  const events = new QueueEvents(redis, log);
   const workers = Array.from(
     { length: WORKERS },
-    (_, n) => new SimulatedWorker(links[n % links.length], `w${n}`, profileWith(), 1000),
+    (_, n) => new ProtocolWorker(linkTo({ url: cluster.url, token: cluster.join.token }), `w${n}`, {}, 1000),
   );
   const beating = new Set(workers);
-  async function beat(worker: SimulatedWorker) {
-    for (const assignment of (await worker.beat(false)).assignments) await worker.claim(assignment);
+  async function beat(worker: ProtocolWorker) {
+    for (const assignment of (await worker.beat()).assignments) await worker.claim(assignment);
+  }
+  /** As a real worker does: a heartbeat every second, and a check of the store every five. */
+  async function keepBeating(worker: ProtocolWorker, offsetMs: number) {
+    await sleep(offsetMs);
+    for (let beats = 0; beating.has(worker); beats++) {
+      if (beats % 5 === offsetMs % 5) worker.link.checkStore({ pass: worker.pass }).catch(() => {});
+      await Promise.all([sleep(1000), beat(worker).catch(() => {})]);
+    }
   }
   for (const [n, worker] of workers.entries()) {
-    await worker.join(notices);
-    void (async () => {
-      for (await sleep(n); beating.has(worker); )
-        await Promise.all([sleep(1000), beat(worker).catch(() => {})]);
-    })();
+    worker.onEvent = (event) => event.kind === 'assignment' && worker.claim(event.assignment).catch(() => {});
+    void keepBeating(await worker.start(), n);
   }
 
-  /** From a job's end until its worker has been given the next; and one round of the sweeps that look at deadlines. */
+  /** From a job's end until its worker has claimed the next; and one round of the sweeps that look at deadlines. */
   async function costs() {
     await until(
       async () =>
-        (await redis.exists('baton:unrecorded')) === 0 && workers.every(({ running }) => running.size > 0),
+        (await redis.exists('baton:unrecorded')) === 0 && workers.every(({ tasks }) => tasks.size > 0),
       'all workers to be busy',
     );
     const turnover = await repeat(41, async (n) => {
-      const [attempt] = workers[n].running.values();
+      const [task] = workers[n].tasks.values();
       await sleep(50);
       return timed(async () => {
-        await workers[n].finish(attempt, { kind: 'completed' });
-        await events.result(attempt);
-        while ((await redis.hlen(`baton:worker:w${n}:slots`)) === 0) await sleep(1);
+        await workers[n].finish(task);
+        while (workers[n].tasks.size === 0) await sleep(1);
       });
     });
     const deps = { redis, events, settings, log };
@@ -96,19 +98,21 @@ async function measure(cluster: Cluster, queued: number) {
     );
   }
   report('Redis for each queued job', `${rounded(bytesEach)} bytes`, '2 KiB', bytesEach < 2048);
-  const redisBefore = cpuMs(cluster.redis.pid);
+  const processes = { Redis: cluster.redis.pid, 'The control plane': cluster.serveProcesses[0].pid };
+  const before = Object.values(processes).map(cpuMs);
   await sleep(3000);
-  report(
-    `Redis under ${WORKERS} workers' heartbeats`,
-    `${rounded((cpuMs(cluster.redis.pid) - redisBefore) / 30)}% of a core`,
-  );
+  for (const [n, [name, pid]] of Object.entries(processes).entries())
+    report(
+      `${name} under ${WORKERS} workers' heartbeats`,
+      `${rounded((cpuMs(pid) - before[n]) / 30)}% of a core`,
+    );
   const falseDeaths = Number(await redis.hget('baton:metrics', 'attempts:lost'));
   report(`False deaths among ${WORKERS} workers`, String(falseDeaths), 'none', falseDeaths === 0);
 
   const lost = workers.slice(-200);
   for (const worker of lost) beating.delete(worker);
   await sleep(1500);
-  const jobIds = lost.map(({ running }) => [...running.values()][0].job_id);
+  const jobIds = lost.map(({ tasks }) => [...tasks.values()][0].job_id);
   const leaseEnds = (await redis.zmscore('baton:deadlines:lease', ...jobIds)).map(Number);
   await sleep(Math.max(...leaseEnds) - Date.now());
   const late = await repeat(jobIds.length, async (n) => {
@@ -123,10 +127,13 @@ async function measure(cluster: Cluster, queued: number) {
   );
 
   beating.clear();
-  notices.close();
-  for (const each of [redis, ...links]) each.disconnect();
+  for (const worker of workers) {
+    worker.hangUp();
+    worker.link.close();
+  }
+  redis.disconnect();
 }
 
 export function fleet({ queued }: { queued: number }) {
-  return onCluster({ workers: 0 }, (cluster) => measure(cluster, queued));
+  return onCluster({ workers: 0, joined: true }, (cluster) => measure(cluster, queued));
 }

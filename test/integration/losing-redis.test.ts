@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { cpSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { Redis } from 'ioredis';
@@ -108,6 +108,9 @@ test("a rebuild from a wrong store kills no script, and one from the job's own s
 
   // The second time, the wrong store has a marker.
   const wrong = pathToFileURL(tempFolder()).href;
+  // Without its token, a joined worker would not be heard at all.
+  if (cluster.join)
+    cpSync(new URL(`${cluster.storeUrl}/tokens`), new URL(`${wrong}/tokens`), { recursive: true });
   await serveFrom(wrong, { wipe: true });
   await serveFrom(wrong, { wipe: true });
   await serveFrom(cluster.storeUrl, { wipe: false });

@@ -7,6 +7,7 @@ const UNTESTED_WITHOUT = {
   linux: 'what only Linux has, such as /proc',
   minio: 'the S3 store',
   namespaces: 'machines on networks of their own',
+  nginx: 'joining through a reverse proxy',
   'not-root': 'a worker that is not root',
   'out-of-memory': 'running out of memory',
   'private-network': 'training in several processes',

@@ -46,11 +46,13 @@ async function expectToOutlast(cluster: Cluster, begin: () => unknown, end: () =
 test.concurrent.for(['handlers', 'api', 'redis'] as const)(
   'with %s frozen, and then killed, for longer than any lease, no job moves and nothing is lost',
   async (name, { onTestFinished }) => {
-    const cluster = await startCluster({ serves: 0, workers: 2, env });
+    const cluster = await startCluster({ serves: 0, workers: 0, env });
     onTestFinished(() => cluster.stop());
     const [api, handlers] = await Promise.all([
       cluster.startServe({ args: ['--only', 'api'] }),
       cluster.startServe({ args: ['--only', 'handlers'] }),
+      cluster.startWorker(),
+      cluster.startWorker(),
     ]);
     const part: Part = { api, handlers, redis: cluster.redis }[name];
 
