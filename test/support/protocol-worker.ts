@@ -1,4 +1,5 @@
 import { loadSettings } from '../../shared/config/settings.js';
+import { ALL_ABILITIES } from '../../shared/contracts/abilities.js';
 import type { LinkEvent } from '../../shared/protocol/calls.js';
 import type { ControlLink } from '../../shared/protocol/control-link.js';
 import type { AttemptReport, Offer } from '../../shared/protocol/heartbeat.js';
@@ -13,7 +14,14 @@ export const FACTS = { script_started: true, script_exited: false, warnings: [] 
 
 export const OFFER: Offer = {
   ...{ hostname: 'simulated', gpus: [], cpus: 8, ram_gb: 64, disk_free_gb: 500, slots: 1, labels: {} },
-  ...{ mounts: [], require_approval: false, sandbox: 'none', problem: null, version: '0.0.0', abilities: [] },
+  ...{
+    mounts: [],
+    require_approval: false,
+    sandbox: 'none',
+    problem: null,
+    version: '0.0.0',
+    abilities: ALL_ABILITIES,
+  },
 };
 
 export function linkTo({ url, token }: { url: string; token?: string }): ControlLink {

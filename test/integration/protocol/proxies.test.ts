@@ -29,7 +29,13 @@ it.runIf(hasNginx()).concurrent(
     ]);
     onTestFinished(async () => void (await nginx.kill()));
     // No heartbeat is due, so only its connection can bring the job.
-    const env = { BATON_JOIN_URL: nginx.url, BATON_TOKEN: guest.token, BATON_HEARTBEAT_SECONDS: '600' };
+    const env = {
+      BATON_JOIN_URL: nginx.url,
+      BATON_TOKEN: guest.token,
+      BATON_HEARTBEAT_SECONDS: '600',
+      BATON_LEASE_SECONDS: '3600',
+      BATON_MIN_LEASE_SECONDS: '3600',
+    };
     await cluster.startWorker({ args: ['--label', 'via=nginx'], env });
     const id = await cluster.submit({
       training_script: `

@@ -1,9 +1,15 @@
 import { beforeEach, describe, expect, it } from 'vitest';
+import { manifestKey } from '../../../shared/checkpoint/manifest.js';
+import { loadSettings } from '../../../shared/config/settings.js';
+import { sha256Hex } from '../../../shared/contracts/ids.js';
 import { CALLS, type CallName } from '../../../shared/protocol/calls.js';
 import { SignatureRefused } from '../../../shared/protocol/failures.js';
+import { encodeMessage } from '../../../shared/protocol/framing.js';
 import type { Task } from '../../../shared/protocol/task.js';
+import { READ_RANGE_PATH } from '../../../shared/protocol/transfers.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { listSorted } from '../../../shared/storage/objects.js';
+import { HttpAccess } from '../../../workers/link/http.js';
 import { withNewToken } from '../../support/access.js';
 import { FACTS, linkTo, type ProtocolWorker } from '../../support/protocol-worker.js';
 import { checkpointNumbered } from '../../support/simulated-worker.js';
@@ -19,8 +25,13 @@ let [own, ended, theirs, first] = [] as unknown as [Task, Task, Task, Task];
 
 const assignmentOf = ({ ticket: _, ...assignment }: Task) => assignment;
 
+type Call = CallName | 'readRange';
+const PACK = Buffer.from('a pack');
+const packOf = ({ job_id, fence }: Task) => `${layout.checkpoint(job_id, `${fence}-2`)}pack-1.zip`;
+const input = () => manifestKey(first.job_id, `${first.fence}-1`);
+
 /** For each call, a message about this task that would be valid with its right ticket. */
-const MESSAGES: Record<CallName, (task: Task, pass: string) => object> = {
+const MESSAGES: Record<Call, (task: Task, pass: string) => object> = {
   hello: () => ({}),
   checkStore: (_, pass) => ({ pass }),
   storeId: (_, pass) => ({ pass }),
@@ -36,16 +47,38 @@ const MESSAGES: Record<CallName, (task: Task, pass: string) => object> = {
   pin: (task) => ({ task, job_id: first.job_id, checkpoint_id: `${first.fence}-1`, keep: true }),
   appendLog: (task) => ({ task, first: 0, bytes: Buffer.from('o a line\n') }),
   storeLog: (task) => ({ task }),
+  grant: (task) => ({ task, key: input() }),
+  readRange: (task) => ({ task, key: input(), start: 0, end: 1 }),
+  grantProbe: (task) => ({ task }),
+  grantParts: (task) => ({ task, key: packOf(task), first: 1, count: 1 }),
+  putPiece: (task) => ({ task, key: packOf(task), number: 1, bytes: PACK }),
+  completeUpload: (task) => ({
+    task,
+    key: packOf(task),
+    size: PACK.length,
+    sent: { kind: 'pieces', count: 1, sha256: sha256Hex(PACK) },
+  }),
+  discardUpload: (task) => ({ task, key: packOf(task) }),
+  putObject: (task) => ({ task, key: packOf(task), bytes: PACK }),
   commit: (task) => ({ task, checkpoint: checkpointNumbered(task, 1) }),
   finish: (task) => ({ task, outcome: { kind: 'completed', result: '666' }, facts: FACTS }),
 };
 
 const callsWith = (field: string) =>
   (Object.keys(CALLS) as CallName[]).filter((name) => field in CALLS[name].request.shape);
-const TICKETED: CallName[] = ['heartbeat', ...callsWith('task')];
+const TICKETED: Call[] = ['heartbeat', 'readRange', ...callsWith('task')];
 
-function send(name: CallName, task: Task, pass = guest.pass) {
-  return guest.link[name](MESSAGES[name](task, pass) as never);
+async function send(name: Call, task: Task, pass = guest.pass) {
+  const message = MESSAGES[name](task, pass);
+  if (name !== 'readRange') return guest.link[name](message as never);
+  const { url, token } = await tokens.guest;
+  const http = new HttpAccess(url, token, loadSettings({}));
+  const { headers, body } = await http.open(READ_RANGE_PATH, {
+    method: 'POST',
+    body: encodeMessage(message),
+  });
+  const text = await body.text();
+  return headers['content-type']?.includes('json') ? JSON.parse(text) : { status: 'done' };
 }
 
 /** The same claims, but for another task, under the old signature. */
@@ -96,11 +129,15 @@ beforeEach(async () => {
 
 describe("every call of a guest's", () => {
   it('has a row here, and goes through with its own ticket', async () => {
-    expect(Object.keys(MESSAGES).sort()).toEqual(Object.keys(CALLS).sort());
+    expect(Object.keys(MESSAGES).sort()).toEqual([...Object.keys(CALLS), 'readRange'].sort());
     await rig.upload(own);
     const last = (name: string) => Number(name === 'finish');
-    for (const name of TICKETED.toSorted((a, b) => last(a) - last(b)))
-      expect((await send(name, own)).status, name).toBe('done');
+    for (const name of TICKETED.toSorted((a, b) => last(a) - last(b))) {
+      // This store is a directory, which has no parts.
+      if (name === 'grantParts')
+        await expect(send(name, own)).rejects.toThrow(/only be sent through the API/);
+      else expect((await send(name, own)).status, name).toBe('done');
+    }
   });
 
   it("is refused with another attempt's ticket, or a forged one", () =>
