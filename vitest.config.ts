@@ -2,14 +2,17 @@ import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 import { SlowFilesFirst } from './test/support/slow-files-first.js';
 
+const SUITES: Record<string, string[]> = {
+  // These two need the package registries, so each runs on its own.
+  install: ['test/install/*.test.ts'],
+  releases: ['test/releases/*.test.ts'],
+  // Some of the default tests again, with workers that join.
+  joined: ['test/chaos/**/*.test.ts', 'test/integration/{failures/*,losing-redis,resume}.test.ts'],
+};
+
 export default defineConfig(({ mode }) => ({
   test: {
-    // These two need the package registries, so each runs on its own.
-    include: [
-      ['install', 'releases'].includes(mode)
-        ? `test/${mode}/*.test.ts`
-        : 'test/{unit,integration,chaos}/**/*.test.ts',
-    ],
+    include: SUITES[mode] ?? ['test/{unit,integration,chaos}/**/*.test.ts'],
     globalSetup: 'test/support/global-setup.ts',
     setupFiles: 'test/support/output-on-failure.ts',
     testTimeout: mode === 'install' ? 600_000 : 120_000,
@@ -19,6 +22,10 @@ export default defineConfig(({ mode }) => ({
     // Tests mostly wait for other processes, so more files than cores can run at once.
     maxWorkers: Math.min(8, 2 * availableParallelism()),
     sequence: { sequencer: SlowFilesFirst },
-    env: { AWS_EC2_METADATA_DISABLED: 'true', AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' },
+    env: {
+      ...(mode === 'joined' && { TEST_WORKERS: 'joined' }),
+      AWS_EC2_METADATA_DISABLED: 'true',
+      AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
+    },
   },
 }));
