@@ -6,8 +6,8 @@ import { messageOf, UserError } from '../../shared/runtime/errors.js';
 import { lockFile } from '../../shared/runtime/file-lock.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { pause } from '../../shared/runtime/waiting.js';
-import { endOf, spawnTied, stopChild } from './child-processes.js';
 import { reservePort } from './ports.js';
+import { endOf, spawnTied, stopChild } from './processes/child-processes.js';
 
 export interface EmbeddedRedis {
   url: string;

@@ -9,7 +9,7 @@ import { loadSettings } from '../../shared/config/settings.js';
 import { UserError } from '../../shared/runtime/errors.js';
 import { type FileLock, lockFile } from '../../shared/runtime/file-lock.js';
 import { cacheFolder } from '../../shared/runtime/user-folders.js';
-import { afterThisProcess, spawnBaton } from './child-processes.js';
+import { afterThisProcess, spawnBaton } from './processes/child-processes.js';
 import type { StackAddress } from './stack.js';
 import { findTool } from './tools/find-tool.js';
 import { REDIS } from './tools/tool.js';

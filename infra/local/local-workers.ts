@@ -3,7 +3,7 @@ import type { Settings } from '../../shared/config/settings.js';
 import { UserError } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { pause } from '../../shared/runtime/waiting.js';
-import { spawnBaton, stopChild } from './child-processes.js';
+import { spawnBaton, stopChild } from './processes/child-processes.js';
 
 /** What a worker offers to jobs, beyond its settings. */
 export interface WorkerOffer {

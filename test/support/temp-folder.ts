@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, mkdtempSync, realpathSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { afterThisProcess } from '../../infra/local/child-processes.js';
+import { afterThisProcess } from '../../infra/local/processes/child-processes.js';
 
 let root: string | undefined;
 

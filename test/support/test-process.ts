@@ -1,6 +1,6 @@
 import { type ChildProcess, execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { spawnTied } from '../../infra/local/child-processes.js';
+import { spawnTied } from '../../infra/local/processes/child-processes.js';
 import { until } from './until.js';
 
 export interface Exit {

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { afterThisProcess } from '../../infra/local/child-processes.js';
+import { afterThisProcess } from '../../infra/local/processes/child-processes.js';
 import { randomToken } from '../../shared/contracts/ids.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { canTest, failureOf } from './abilities.js';

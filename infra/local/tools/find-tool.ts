@@ -7,7 +7,7 @@ import { promisify } from 'node:util';
 import { messageOf, UserError } from '../../../shared/runtime/errors.js';
 import { type FileLock, lockFile } from '../../../shared/runtime/file-lock.js';
 import { cacheFolder } from '../../../shared/runtime/user-folders.js';
-import { spawnTied } from '../child-processes.js';
+import { spawnTied } from '../processes/child-processes.js';
 import { type InstallPlace, installCommandOf, installersOf } from './installers.js';
 import { onPath } from './on-path.js';
 import type { Tool } from './tool.js';

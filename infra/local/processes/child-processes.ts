@@ -49,7 +49,7 @@ export function spawnBaton<Report>(
   env: NodeJS.ProcessEnv,
   stderr: 'inherit' | 'pipe',
 ): { child: ChildProcess; ended: Promise<string>; ready: Promise<Report | null> } {
-  const main = fileURLToPath(new URL('../cli/main.js', import.meta.url));
+  const main = fileURLToPath(new URL('../../cli/main.js', import.meta.url));
   const child = spawnTied(process.execPath, [main, ...args], {
     env,
     stdio: ['ignore', 'ignore', stderr, 'ipc'],
