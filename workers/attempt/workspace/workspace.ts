@@ -1,5 +1,5 @@
-import { access, constants, lstat, mkdir, rm, writeFile } from 'node:fs/promises';
-import { delimiter, dirname, join, relative, resolve } from 'node:path';
+import { access, constants, mkdir, rm, writeFile } from 'node:fs/promises';
+import { delimiter, dirname, join, resolve } from 'node:path';
 import { epochOf } from '../../../shared/contracts/ids.js';
 import type { ErrorCode } from '../../../shared/contracts/states.js';
 import type { InputSource, JobSpec, StoredFile } from '../../../shared/contracts/submission.js';
@@ -8,7 +8,6 @@ import { cleanTypedText } from '../../../shared/runtime/typed-text.js';
 import type { ObjectAccess } from '../../../shared/storage/store.js';
 import type { Found } from '../../checkpoint/files/listing.js';
 import type { CachePin } from '../../disk/cache.js';
-import { isWithin } from '../../disk/folders.js';
 import { freeBytes, RESERVED_DISK_BYTES } from '../../disk/free-space.js';
 import { OnlyCopy } from '../../disk/kept-output.js';
 import { Environment } from '../../environments/environment.js';
@@ -23,6 +22,7 @@ import { AttemptProcesses } from './attempt-processes.js';
 import { addAutoResumeTo, withAutoResume } from './auto-resume-loading.js';
 import { backUpDatabase } from './database-backup.js';
 import type { Launcher } from './launcher.js';
+import { makeOutputDir } from './output-dir.js';
 import { reservePort } from './ports.js';
 import { resumeArguments } from './resume-arguments.js';
 import { completeVariables } from './script-variables.js';
@@ -125,7 +125,7 @@ export class Workspace {
 
       const fetcher = new InputFetcher(this.inputs);
       if (spec.code) await fetcher.project(spec.code, this.jobDir);
-      await Promise.all([this.writeScript(), this.makeOutputDir()]);
+      await Promise.all([this.writeScript(), makeOutputDir(spec, this.jobDir, this.outputDir)]);
       await this.fetchInput(fetcher, 'dataset', spec.dataset);
       await this.fetchInput(fetcher, 'base model', spec.base_model);
       await fetchDependencies(job.dependencies, join(this.folder, 'inputs/jobs'), this.inputs, (path) =>
@@ -238,19 +238,6 @@ export class Workspace {
     // The project may have a link of this name.
     if (code) await rm(this.scriptFile, { force: true });
     await writeFile(this.scriptFile, cleanTypedText(source));
-  }
-
-  /** The worker reads and writes this folder from outside the sandbox, so no link may lead it elsewhere. */
-  private async makeOutputDir(): Promise<void> {
-    const refuse = (why: string): JobFailure =>
-      new JobFailure('setup_failed', `output_dir ${JSON.stringify(this.job.spec.output_dir)} ${why}`);
-    if (!isWithin(this.jobDir, this.outputDir)) throw refuse("must lie within the job's folder");
-    for (let path = this.outputDir; this.job.spec.code && path !== this.jobDir; path = dirname(path)) {
-      if ((await lstat(path).catch(() => null))?.isDirectory() === false) {
-        throw refuse(`cannot be used: ${relative(this.jobDir, path)} is a file or a link in the project`);
-      }
-    }
-    await mkdir(this.outputDir, { recursive: true });
   }
 
   private async fetchInput(fetcher: InputFetcher, role: string, source: InputSource | null): Promise<void> {
