@@ -38,5 +38,9 @@ export async function connectWorker(settings: Settings, log: Logger): Promise<Co
           ...{ store, settings, log },
         });
   const hiddenPaths = url.startsWith('file:') ? [fileURLToPath(url)] : [];
-  return { link, storeAccess: ownStore(store, link, connectTimeoutMs), hiddenPaths };
+  return {
+    link,
+    storeAccess: ownStore(store, link, { timeoutMs: connectTimeoutMs, isJoined: link === joined?.link }),
+    hiddenPaths,
+  };
 }

@@ -1,7 +1,7 @@
 import { withinTime } from '../runtime/waiting.js';
 import { layout } from './layout.js';
 import { readObject } from './objects.js';
-import { ObjectMissing, type Store, StoreRefused } from './store.js';
+import { ObjectMissing, type Store, StoreAway, StoreRefused } from './store.js';
 
 /** Throws, with the cause, unless the store can be read and is the one with this id, if one is known. */
 export async function checkStoreIs(
@@ -13,7 +13,12 @@ export async function checkStoreIs(
   const key = layout.identity(storeId);
   const unwanted = new AbortController();
   try {
-    await withinTime(readObject(store, key, unwanted.signal), timeoutMs, 'the store does not answer');
+    await withinTime(
+      readObject(store, key, unwanted.signal),
+      timeoutMs,
+      'the store does not answer',
+      StoreAway,
+    );
   } catch (error) {
     unwanted.abort();
     if (!(error instanceof ObjectMissing)) throw error;

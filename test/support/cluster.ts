@@ -77,7 +77,7 @@ export class Cluster extends Api {
     const child = this.spawn(['worker', '--id', id, '--work-dir', workDir, ...args], {
       name: `worker ${id}`,
       ...rest,
-      env: { ...this.joining(rest.env), ...rest.env },
+      env: { ...this.joining(), ...rest.env },
     });
     await child.untilOutput(/is ready for jobs/);
     const restart = () => child.kill().then(() => this.startWorker({ ...options, id, workDir }));
@@ -119,13 +119,16 @@ export class Cluster extends Api {
     await Promise.all([this.redis.stop(), this.minio?.stop()]);
   }
 
-  /** A test that tampers with a worker's own way to the store leaves it the store's URL. */
-  private joining(env: NodeJS.ProcessEnv = {}): NodeJS.ProcessEnv {
+  private joining(): NodeJS.ProcessEnv {
     if (!this.join) return {};
-    const ownStore = env.AWS_ENDPOINT_URL ? {} : { BATON_STORE_URL: undefined, AWS_ACCESS_KEY_ID: undefined };
     return {
       ...{ BATON_JOIN_URL: `http://127.0.0.1:${this.join.port}`, BATON_TOKEN: this.join.token },
-      ...{ BATON_REDIS_URL: undefined, BATON_ADMIN_TOKEN: undefined, ...ownStore },
+      ...{
+        BATON_REDIS_URL: undefined,
+        BATON_ADMIN_TOKEN: undefined,
+        BATON_STORE_URL: undefined,
+        AWS_ACCESS_KEY_ID: undefined,
+      },
     };
   }
 

@@ -27,7 +27,10 @@ export async function readSpec({ host, calls }: AttemptContext, signal: AbortSig
   const patienceEnds = performance.now() + host.settings.connectTimeoutMs;
   try {
     const { spec } = await calls.make(
-      (task) => host.link.request({ task }, signal),
+      async (task) => {
+        await host.storeAccess.checkForAttempt?.();
+        return host.link.request({ task }, signal);
+      },
       signal,
       (outage) => {
         if (outage instanceof StoreAway && performance.now() > patienceEnds)

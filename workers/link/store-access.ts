@@ -8,11 +8,17 @@ export interface StoreAccess {
   objectsFor(task: Task): ObjectAccess;
   /** Throws, with the cause, unless the control plane's store can be read this way. */
   check(pass: string): Promise<void>;
+  /** The same before an attempt, for a store that the reading of the job's request says nothing about. */
+  checkForAttempt?(): Promise<void>;
   close(): void;
 }
 
 /** For a worker that has the store's URL. */
-export function ownStore(store: Store, link: ControlLink, timeoutMs: number): StoreAccess {
+export function ownStore(
+  store: Store,
+  link: ControlLink,
+  { timeoutMs, isJoined }: { timeoutMs: number; isJoined: boolean },
+): StoreAccess {
   let storeId: string | undefined;
   return {
     objectsFor: () => store,
@@ -21,6 +27,7 @@ export function ownStore(store: Store, link: ControlLink, timeoutMs: number): St
       storeId = (await link.storeId({ pass }).catch(() => undefined))?.store_id ?? storeId;
       await checkStoreIs(store, storeId, timeoutMs);
     },
+    ...(isJoined && { checkForAttempt: () => checkStoreIs(store, storeId, timeoutMs) }),
     close: () => store.close(),
   };
 }

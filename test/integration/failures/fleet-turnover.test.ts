@@ -16,7 +16,10 @@ const builds = [
 let cluster: Cluster;
 let rig: HandlerRig;
 beforeAll(async () => {
-  [cluster, rig] = await Promise.all([startCluster({ workers: 0 }), startHandlerRig()]);
+  [cluster, rig] = await Promise.all([
+    startCluster({ workers: 0, env: { BATON_LEGACY_JOIN: 'true' } }),
+    startHandlerRig(),
+  ]);
 });
 afterAll(() => Promise.all([cluster.stop(), rig.stop()]));
 

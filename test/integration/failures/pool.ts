@@ -35,7 +35,7 @@ class Pool {
   /** A worker whose link to the control plane or to S3 the test can break. */
   async startWorkerBehindProxy(to: 'control plane' | 'store', env: NodeJS.ProcessEnv = {}) {
     const { link, env: through } = await (to === 'store'
-      ? this.startStoreProxy()
+      ? this.startStoreProxy(env)
       : this.cluster.startLinkProxy());
     this.proxies.push(link);
     return { link, worker: await this.startWorker({ env: { ...env, ...through } }) };
@@ -58,7 +58,9 @@ class Pool {
     await once(server.listen(0, '127.0.0.1'), 'listening');
     this.proxies.push({ stop: () => server.close().closeAllConnections() });
     const { port } = server.address() as AddressInfo;
-    return this.startWorker({ env: { ...env, AWS_ENDPOINT_URL: `http://127.0.0.1:${port}` } });
+    return this.startWorker({
+      env: { ...env, ...(await this.reachingS3At(`http://127.0.0.1:${port}`, env)) },
+    });
   }
 
   submit(job: JobRequest | string): Promise<string> {
@@ -66,10 +68,18 @@ class Pool {
     return this.cluster.submit({ ...body, worker_labels: { pool: this.label } });
   }
 
-  private async startStoreProxy() {
+  private async startStoreProxy(env: NodeJS.ProcessEnv) {
     const { port = 0, endpoint = '' } = this.cluster.minio ?? {};
     const link = await startProxy(port);
-    return { link, env: { AWS_ENDPOINT_URL: link.via(endpoint) } };
+    return { link, env: await this.reachingS3At(link.via(endpoint), env) };
+  }
+
+  /** A joined worker reaches S3 where its control plane does, so it gets an API of its own. */
+  private async reachingS3At(AWS_ENDPOINT_URL: string, env: NodeJS.ProcessEnv): Promise<NodeJS.ProcessEnv> {
+    if (!this.cluster.join) return { AWS_ENDPOINT_URL };
+    const api = await this.cluster.startServe({ args: ['--only', 'api'], env: { ...env, AWS_ENDPOINT_URL } });
+    this.proxies.push({ stop: () => api.kill() });
+    return { BATON_JOIN_URL: api.url };
   }
 
   async stop(): Promise<void> {

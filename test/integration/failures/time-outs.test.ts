@@ -72,7 +72,7 @@ test.concurrent("a client's own wait running out fails nothing", async ({ cluste
   const script = new TickingJob();
   const id = await pool.submit(script.request);
   await script.untilTrained(0);
-  const handle = new Baton({ url: cluster.url }).job(id);
+  const handle = new Baton({ url: cluster.url, token: cluster.token }).job(id);
   await expect(handle.result({ timeoutSeconds: 0.2 })).rejects.toThrow(WaitTimeout);
   await script.expectUndisturbed(cluster, id);
 });

@@ -1,11 +1,6 @@
-import { expect, vi } from 'vitest';
-import { readSubmission } from '../../../functions/state/records/job-records.js';
-import { loadSettings } from '../../../shared/config/settings.js';
-import { connectRedis, untilConnected } from '../../../shared/queues/redis.js';
-import { createLogger } from '../../../shared/runtime/logger.js';
-import { openStore } from '../../../shared/storage/open-store.js';
-import { withDependencies } from '../../../workers/attempt/job-dependencies.js';
-import { CannotStartYet } from '../../../workers/failures.js';
+import { Redis } from 'ioredis';
+import { expect } from 'vitest';
+import { Gate } from '../../support/scripts.js';
 import { testsOnOneCluster } from './pool.js';
 
 const test = testsOnOneCluster();
@@ -13,21 +8,25 @@ const test = testsOnOneCluster();
 // What a worker finds if Redis is wiped just after the dispatch, and the dependency's last record was not yet stored.
 test('a job is given back rather than run on the output of an unfinished dependency', async ({
   cluster,
+  pool,
   onTestFinished,
 }) => {
-  const [first, second = ''] = await cluster.submitBatch([
-    { training_script: 'pass' },
-    { training_script: 'pass', depends_on: [0] },
-  ]);
-  const settings = loadSettings(cluster.env);
-  const redis = connectRedis(cluster.redis.url, settings, createLogger('worker', settings));
+  const redis = new Redis(cluster.redis.url);
   onTestFinished(() => redis.disconnect());
-  const [store] = await Promise.all([openStore(cluster.storeUrl, settings), untilConnected(redis)]);
-  const { spec } = await readSubmission(store, second);
+  const ran = new Gate();
+  await pool.startWorker({ args: ['--require-approval'] });
+  const first = await pool.submit('pass');
+  const second = await pool.submit({ training_script: ran.openFromPython, depends_on: [first] });
+  await cluster.untilJob(first, 'PENDING_REVIEW');
+  await cluster.ok('POST', `/jobs/${first}/approve`);
+  await cluster.untilJob(second, 'PENDING_REVIEW');
 
-  const run = vi.fn();
-  await expect(withDependencies({ redis, store }, spec, new AbortController().signal, run)).rejects.toEqual(
-    new CannotStartYet(`job ${first}, which it depends on, has not completed`),
-  );
-  expect(run).not.toHaveBeenCalled();
+  await redis.hset(`baton:job:${first}`, 'state', 'QUEUED');
+  await cluster.ok('POST', `/jobs/${second}/approve`);
+  const { attempts } = await cluster.untilJob(second, (job) => job.attempts[0]?.outcome);
+  expect(attempts[0]).toMatchObject({
+    outcome: 'released',
+    reason: `job ${first}, which it depends on, has not completed`,
+  });
+  expect(ran.isOpen).toBe(false);
 });

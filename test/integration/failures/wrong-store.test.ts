@@ -1,4 +1,4 @@
-import { existsSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { expect } from 'vitest';
@@ -47,4 +47,25 @@ test.concurrent('a job whose record has a newer format backs off, and sets no wo
   await cluster.untilJob(id, ({ waiting_reason }) => /tried again.*format 2/.test(waiting_reason ?? ''));
   await cluster.untilJob(behind, 'COMPLETED');
   expect(worker.output).not.toContain('takes no jobs');
+});
+
+test.concurrent('a joined worker that has lost its own store gives a job back without running it', async ({
+  cluster,
+  pool,
+}) => {
+  const mount = join(tempFolder(), 'mount');
+  symlinkSync(fileURLToPath(cluster.storeUrl), mount);
+  const joining = {
+    BATON_JOIN_URL: cluster.url,
+    BATON_REDIS_URL: undefined,
+    BATON_CONNECT_TIMEOUT_SECONDS: '1',
+  };
+  const worker = await pool.startWorker({ env: { ...joining, BATON_STORE_URL: pathToFileURL(mount).href } });
+  rmSync(mount);
+  const id = await pool.submit('pass');
+  await untilWorker(cluster, worker.id, 'set_aside');
+  await pool.startWorker();
+  const { attempts } = await cluster.untilJob(id, 'COMPLETED');
+  expect(attempts.filter(({ script_started_at }) => script_started_at)).toHaveLength(1);
+  expect(attempts.at(-1)?.worker_id).not.toBe(worker.id);
 });
