@@ -8,6 +8,7 @@ import { readJob } from '../state/jobs/read-jobs.js';
 import { PIN_MS } from '../state/records/checkpoint-pin.js';
 import { readSubmission } from '../state/records/job-records.js';
 import { readResult } from '../state/records/job-result.js';
+import { readOutputs } from '../state/transfers/read-outputs.js';
 import type { Handler } from './context.js';
 import { whileLeased } from './while-leased.js';
 
@@ -61,6 +62,8 @@ export const dependency: Handler<'dependency'> = ({ task, job_id }, { deps }) =>
 export const pin: Handler<'pin'> = ({ task, job_id, checkpoint_id, keep }, { deps }) =>
   whileLeased(task, deps, async ({ dependsOn }) => {
     requireDependency(dependsOn, job_id);
+    // A pin lets the attempt read the checkpoint, so it gets none on an older one.
+    if (keep && !(await readOutputs(deps.redis, job_id, task.fence)).includes(checkpoint_id)) return {};
     await pinCheckpoint(deps.redis, { job_id, checkpoint_id, reader: task.fence, for_ms: keep ? PIN_MS : 0 });
     return {};
   });

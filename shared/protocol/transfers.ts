@@ -1,4 +1,4 @@
-// The calls with which a joined worker reaches the store. "Parts" go straight to S3, and "pieces" through the API.
+// The calls with which a joined worker reaches the store. A "part" is S3's, and a "piece" is what one call can carry.
 import { z } from 'zod';
 import { KIB, MIB } from '../runtime/units.js';
 import { fenced, Task } from './task.js';
@@ -10,6 +10,8 @@ export const MOST_PIECE_BYTES = MIB - 16 * KIB;
 export const MOST_RANGE_BYTES = 2 * MIB;
 /** S3's own limit. */
 export const MOST_PARTS = 10_000;
+/** The control plane holds a part in memory while it joins its pieces. */
+export const MOST_JOINED_PART_BYTES = 32 * MIB;
 export const PARTS_PER_GRANT = 32;
 /** Well within the lifetime of a presigned URL. */
 export const GRANT_LASTS_MS = 300_000;
@@ -18,6 +20,8 @@ const size = z.int().min(0);
 const sha256 = z.string().regex(/^[0-9a-f]{64}$/);
 const url = z.string().max(16 * KIB);
 const uploadId = z.string().regex(/^[!-~]{1,1024}$/);
+const etag = z.string().regex(/^[!-~]{1,80}$/);
+const partNumber = z.int().min(1).max(MOST_PARTS);
 const pieceNumber = z.int().min(1).max(10_000_000);
 const bytes = z.instanceof(Buffer).refine(({ length }) => length <= MOST_PIECE_BYTES, 'are too many');
 const object = z.object({ task: Task, key: z.string().max(256) });
@@ -27,10 +31,7 @@ export const Sent = z.discriminatedUnion('kind', [
   z.object({
     kind: z.literal('parts'),
     upload_id: uploadId,
-    etags: z
-      .array(z.string().regex(/^[!-~]{1,80}$/))
-      .min(1)
-      .max(MOST_PARTS),
+    etags: z.array(etag).min(1).max(MOST_PARTS),
   }),
   z.object({ kind: z.literal('pieces'), count: pieceNumber, sha256 }),
 ]);
@@ -64,12 +65,26 @@ export const TRANSFER_CALLS = {
   grantParts: {
     request: object.extend({
       upload_id: uploadId.optional(),
-      first: z.int().min(1).max(MOST_PARTS),
+      first: partNumber,
       count: z.int().min(1).max(PARTS_PER_GRANT),
     }),
     reply: fenced({ upload_id: uploadId, urls: z.array(url).max(PARTS_PER_GRANT) }),
   },
-  putPiece: { request: object.extend({ number: pieceNumber, bytes }), reply: fenced({}) },
+  /** A piece of the object, or of one of its parts. */
+  putPiece: {
+    request: object.extend({ part: partNumber.optional(), number: pieceNumber, bytes }),
+    reply: fenced({}),
+  },
+  /** Makes a part from its pieces, for a worker that cannot reach S3. Without an ETag, they must be sent again. */
+  joinPart: {
+    request: object.extend({
+      upload_id: uploadId,
+      part: partNumber,
+      pieces: z.int().min(1).max(1000),
+      md5: z.string().regex(/^[0-9a-f]{32}$/),
+    }),
+    reply: fenced({ etag: etag.nullable() }),
+  },
   /** Makes the object from what was sent. That may take long, and goes on between calls. */
   completeUpload: { request: object.extend({ size, sent: Sent }), reply: fenced({ state: UploadState }) },
   /** Frees the room of a multipart upload, or without an `upload_id` that of the object's pieces. */

@@ -35,6 +35,12 @@ export function s3Presigner(
       return getSignedUrl(s3.client, command, LIFETIME).catch(fail);
     },
 
+    async putPart(key, UploadId, PartNumber, Body) {
+      const input = { ...locate(key), UploadId, PartNumber, Body };
+      const { ETag = '' } = await s3.request(() => s3.client.send(new UploadPartCommand(input)));
+      return ETag;
+    },
+
     completeUpload(key, UploadId, etags) {
       const Parts = etags.map((ETag, index) => ({ ETag, PartNumber: index + 1 }));
       const input = { ...locate(key), UploadId, MultipartUpload: { Parts } };

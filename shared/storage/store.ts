@@ -69,6 +69,8 @@ export interface Presigner {
   beginUpload(key: string): Promise<string>;
   /** For a PUT of one part, counted from 1. It stops working once the upload is completed or aborted. */
   partUrl(key: string, uploadId: string, number: number): Promise<string>;
+  /** Sends a part on that machine's behalf, and gives its ETag. */
+  putPart(key: string, uploadId: string, number: number, bytes: Buffer): Promise<string>;
   /** False if the store no longer has the upload or one of these parts. */
   completeUpload(key: string, uploadId: string, etags: string[]): Promise<boolean>;
 }

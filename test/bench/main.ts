@@ -3,6 +3,7 @@ import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { autoResumeCost, trainerGoodput } from './auto-resume.js';
 import { artifact, changedFiles, idleWatch } from './checkpoints.js';
+import { distantWorker, joinedMemory } from './distant-worker.js';
 import { fleet } from './fleet.js';
 import { goodput } from './goodput.js';
 import { largeDataset } from './large-dataset.js';
@@ -24,6 +25,8 @@ const BENCHMARKS = {
   'redis-restart': redisRestart,
   idle,
   transfer,
+  'distant-worker': distantWorker,
+  'joined-memory': joinedMemory,
   slowdown,
   'large-checkpoint': largeCheckpoint,
   'large-log': largeLog,

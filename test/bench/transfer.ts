@@ -32,7 +32,7 @@ print("saved", time.time())
 `;
 
 /** Seconds from a script's last save until its job is complete, and from dispatch until a reader's script starts. */
-async function roundTrip(cluster: Cluster, gib: number, beforeStamp = '') {
+export async function roundTrip(cluster: Cluster, gib: number, beforeStamp = '') {
   const writer = await completed(
     cluster,
     await cluster.submit({ training_script: writing(gib), checkpoint_mode: 'explicit' }),

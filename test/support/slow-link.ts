@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { connect, createServer, type Socket } from 'node:net';
+import { createServer } from 'node:http';
+import { connect, type Socket } from 'node:net';
 import { reservePort } from '../../infra/local/ports.js';
 
 export interface LinkShape {
@@ -27,18 +28,19 @@ class Wire {
   }
 }
 
-/** One distant link, shared by loopback proxies in front of any number of loopback ports. */
-export function slowLink({ delayMs, mbit, mbitPerConnection }: LinkShape) {
+/** A distant link, as a proxy for HTTP_PROXY. It leads to these loopback ports, and refuses all else. */
+export async function startSlowLink({ delayMs, mbit, mbitPerConnection }: LinkShape, ports: number[]) {
   const [up, down] = [new Wire(mbit), new Wire(mbit)];
-  const closers: (() => void)[] = [];
+  const sockets = new Set<Socket>();
+  const bytesByPort = new Map(ports.map((port) => [port, 0]));
 
-  async function carry(from: Socket, to: Socket, shared: Wire, opensAt: number) {
+  async function carry(from: Socket, to: Socket, shared: Wire, count: (bytes: number) => void) {
     const own = new Wire(mbitPerConnection);
     const at = (time: number) =>
       new Promise((resolve) => setTimeout(resolve, Math.ceil(time - performance.now())));
     let delivered: Promise<unknown> = Promise.resolve();
-    await at(opensAt);
     for await (const chunk of from.iterator({ destroyOnReturn: false })) {
+      count(chunk.length);
       for (let start = 0; start < chunk.length; start += SLICE_BYTES) {
         const slice = chunk.subarray(start, start + SLICE_BYTES);
         const leftAt = Math.max(own.book(slice.length), shared.book(slice.length));
@@ -50,26 +52,30 @@ export function slowLink({ delayMs, mbit, mbitPerConnection }: LinkShape) {
     to.end();
   }
 
+  const server = createServer({ noDelay: true }).on('connect', ({ url }, client: Socket) => {
+    const port = ports.find((each) => url === `127.0.0.1:${each}`);
+    if (!port) return void client.on('error', () => {}).end('HTTP/1.1 403 Forbidden\r\n\r\n');
+    const upstream = connect({ host: '127.0.0.1', port, allowHalfOpen: true, noDelay: true });
+    const close = () => void [client.destroy(), upstream.destroy()];
+    for (const socket of [client, upstream]) {
+      sockets.add(socket.on('error', close).on('close', () => sockets.delete(socket)));
+    }
+    const count = (bytes: number) => bytesByPort.set(port, (bytesByPort.get(port) ?? 0) + bytes);
+    // A new connection costs a round trip before its first byte.
+    setTimeout(() => client.write('HTTP/1.1 200 OK\r\n\r\n'), delayMs);
+    carry(client, upstream, up, count).catch(close);
+    carry(upstream, client, down, count).catch(close);
+  });
+  const { port } = await reservePort();
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  const url = `http://127.0.0.1:${port}`;
   return {
-    /** The URL with the port of a new proxy in place of its own. */
-    async via(url: string): Promise<string> {
-      const { port } = await reservePort();
-      const options = { allowHalfOpen: true, noDelay: true };
-      const server = createServer(options, (client) => {
-        const upstream = connect({ host: '127.0.0.1', port: Number(new URL(url).port), ...options });
-        const close = () => void [client.destroy(), upstream.destroy()];
-        closers.push(close);
-        for (const socket of [client, upstream]) socket.on('error', close);
-        // A new connection costs a round trip before its first byte.
-        carry(client, upstream, up, performance.now() + delayMs).catch(close);
-        carry(upstream, client, down, 0).catch(close);
-      });
-      closers.push(() => server.close());
-      await once(server.listen(port, '127.0.0.1'), 'listening');
-      return url.replace(/:\d+(?=\/|$)/, `:${port}`);
-    },
+    env: { HTTP_PROXY: url, http_proxy: url, NO_PROXY: '', no_proxy: '' },
+    /** In both directions. */
+    bytesByPort,
     stop() {
-      for (const close of closers) close();
+      server.close();
+      for (const socket of sockets) socket.destroy();
     },
   };
 }

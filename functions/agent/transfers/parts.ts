@@ -1,9 +1,17 @@
-// Uploads straight to S3. A presigned PUT can be replayed, so the worker only ever gets those of parts: they make no
+// Multipart uploads to S3. A presigned PUT can be replayed, so the worker only ever gets those of parts: they make no
 // object until the control plane completes their upload, and are refused from then on.
+import { createHash } from 'node:crypto';
+import pLimit from 'p-limit';
 import { sha256Hex } from '../../../shared/contracts/ids.js';
+import { MOST_JOINED_PART_BYTES } from '../../../shared/protocol/transfers.js';
+import { noteShortLived } from '../../../shared/runtime/heap.js';
 import { type Presigner, type Store, StoreRefused } from '../../../shared/storage/store.js';
+import { deleteFolder, piecesOf, readPieces } from './pieces.js';
 import { PartsLost, type Write } from './write-once.js';
 import type { Target } from './write-scope.js';
+
+/** Each holds a whole part in memory, however many workers are sending. */
+const joining = pLimit(8);
 
 /** Shows that this upload was begun for this key, and tells the sweep that there is one to look for. */
 function markerOf({ parts }: Target, uploadId: string): string {
@@ -22,6 +30,7 @@ export async function isUnderWay(store: Store, target: Target, uploadId: string)
 export async function abortUpload(store: Store, target: Target, id: string): Promise<void> {
   await store.abortPartial({ key: target.key, id, startedAt: new Date() });
   await store.delete([markerOf(target, id)]);
+  await deleteFolder(store, `${target.parts}joining/`);
 }
 
 export async function beginUpload(store: Store, target: Target): Promise<string> {
@@ -33,6 +42,42 @@ export async function beginUpload(store: Store, target: Target): Promise<string>
     throw error;
   }
   return uploadId;
+}
+
+interface PartInPieces {
+  upload_id: string;
+  part: number;
+  pieces: number;
+  md5: string;
+}
+
+/** Gives the part's ETag, or null if its pieces are not all there and intact. */
+export function joinPieces(
+  store: Store,
+  target: Target,
+  { upload_id, part, pieces: count, md5 }: PartInPieces,
+  signal: AbortSignal,
+): Promise<string | null> {
+  const prefix = piecesOf(target, part);
+  const join = async (): Promise<string | null> => {
+    const hash = createHash('md5');
+    const pieces: Buffer[] = [];
+    let size = 0;
+    for await (const piece of readPieces(store, prefix, count, signal)) {
+      size += piece.length;
+      if (size > MOST_JOINED_PART_BYTES) throw new StoreRefused(`part ${part} of ${target.key} is too large`);
+      hash.update(piece);
+      pieces.push(piece);
+    }
+    if (hash.digest('hex') !== md5) return null;
+    const bytes = Buffer.concat(pieces.splice(0));
+    const etag = await presignerFor(store, target).putPart(target.key, upload_id, part, bytes);
+    noteShortLived(bytes);
+    // What this misses is left to the sweep.
+    store.delete(Array.from({ length: count }, (_, index) => prefix + (index + 1))).catch(() => {});
+    return etag;
+  };
+  return joining(join).catch((error) => (error instanceof PartsLost ? null : Promise.reject(error)));
 }
 
 export function completingParts(

@@ -1,5 +1,5 @@
 // Uploads through the API. A piece is too small to be a part on S3, and the next may reach another control plane, so
-// each waits in the store as an object of its own until all are copied into one.
+// each waits in the store as an object of its own until they are joined.
 import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { sha256Hex } from '../../../shared/contracts/ids.js';
@@ -21,16 +21,14 @@ interface Pieces {
   sha256: string;
 }
 
-const prefixOf = ({ parts }: Target): string => `${parts}pieces/`;
-
-export function storePiece(store: Store, target: Target, number: number, bytes: Buffer): Promise<void> {
-  noteShortLived(bytes);
-  return store.put(prefixOf(target) + number, bytes, { isScratch: true });
+/** Where the pieces wait: those of the whole object, or of one of its parts. */
+export function piecesOf({ parts }: Target, part?: number): string {
+  return part === undefined ? `${parts}pieces/` : `${parts}joining/${part}.`;
 }
 
-export async function deletePieces(store: Store, target: Target): Promise<void> {
+export async function deleteFolder(store: Store, prefix: string): Promise<void> {
   const keys: string[] = [];
-  for await (const { key } of store.list(prefixOf(target))) {
+  for await (const { key } of store.list(prefix)) {
     if (keys.push(key) === KEYS_PER_DELETE) await store.delete(keys.splice(0));
   }
   await store.delete(keys);
@@ -51,6 +49,20 @@ function readPiece(store: Store, key: string, signal: AbortSignal): Promise<Buff
   });
 }
 
+/** Throws PartsLost if one is missing. */
+export async function* readPieces(
+  store: Store,
+  prefix: string,
+  count: number,
+  signal: AbortSignal,
+): AsyncGenerator<Buffer> {
+  const read = (number: number): Promise<Buffer> => readPiece(store, prefix + number, signal);
+  for await (const piece of readingAhead(numbersUpTo(count), PIECES_AHEAD, read)) {
+    noteShortLived(piece);
+    yield piece;
+  }
+}
+
 /** Throws before it ends unless the pieces have the hash. The worker can replace one at any time. */
 async function* contentOf(
   store: Store,
@@ -59,13 +71,11 @@ async function* contentOf(
   signal: AbortSignal,
 ): AsyncGenerator<Buffer> {
   const hash = createHash('sha256');
-  const read = (number: number): Promise<Buffer> => readPiece(store, prefixOf(target) + number, signal);
   let size = 0;
-  for await (const piece of readingAhead(numbersUpTo(pieces.count), PIECES_AHEAD, read)) {
+  for await (const piece of readPieces(store, piecesOf(target), pieces.count, signal)) {
     size += piece.length;
     requireRoom(target, size);
     hash.update(piece);
-    noteShortLived(piece);
     yield piece;
   }
   if (hash.digest('hex') !== pieces.sha256) throw new PartsLost();
@@ -86,7 +96,7 @@ export function joiningPieces(store: Store, target: Target, pieces: Pieces, byte
       await store.put(target.key, body, { sizeHint: await sizeOfPieces(store, target, bytes), signal });
     },
     matches: async (size) => size === bytes,
-    tidy: () => deletePieces(store, target),
+    tidy: () => deleteFolder(store, piecesOf(target)),
   };
 }
 
@@ -94,7 +104,7 @@ export function joiningPieces(store: Store, target: Target, pieces: Pieces, byte
 async function sizeOfPieces(store: Store, target: Target, claimed: number): Promise<number> {
   if (claimed < MOST_PIECE_BYTES * 10_000) return claimed;
   let total = 0;
-  for await (const { size } of store.list(prefixOf(target))) total += size;
+  for await (const { size } of store.list(piecesOf(target))) total += size;
   return total;
 }
 

@@ -4,17 +4,20 @@
 -- results: done | busy | taken {content} | failed {failure}
 
 -- A writer renews it, so it only has to outlast a request that was sent to the store and never answered.
-local CLAIM_MS = 86400000
--- More than a worker needs. Each costs a control plane some memory.
-local MOST_WRITERS = 8
+local CLAIM_MS = 3600000
+-- For one job, and more than a sound worker needs. A writer costs a control plane's memory, and a claim Redis's.
+local MOST_WRITERS, MOST_CLAIMS = 8, 4096
 
-local name, writers = key('write', args.object), key('job', args.job_id, 'writers')
+local name = key('write', args.object)
+local writers, claims = key('job', args.job_id, 'writers'), key('job', args.job_id, 'write-claims')
 local claim = readHash(name) or {}
 call('ZREMRANGEBYSCORE', writers, '-inf', now)
+call('ZREMRANGEBYSCORE', claims, '-inf', now)
 
 if claim.writer ~= args.writer then
   if claim.writer and call('ZSCORE', writers, claim.writer) then return reply('busy') end
   if call('ZCARD', writers) >= MOST_WRITERS then return reply('busy') end
+  if not claim.content and call('ZCARD', claims) >= MOST_CLAIMS then return reply('busy') end
 end
 if claim.content and claim.content ~= args.content and claim.content ~= args.replaces then
   return reply('taken', { content = claim.content })
@@ -26,6 +29,8 @@ end
 
 writeHash(name, claim, { content = args.content, writer = args.writer, failure = false })
 call('PEXPIRE', name, CLAIM_MS)
+call('ZADD', claims, now + CLAIM_MS, args.object)
+call('PEXPIRE', claims, CLAIM_MS)
 call('ZADD', writers, now + args.for_ms, args.writer)
 call('PEXPIRE', writers, args.for_ms)
 return reply('done')

@@ -8,6 +8,7 @@ call('ZREM', key('job', args.job_id, 'writers'), args.writer)
 if claim.writer ~= args.writer then return reply('done') end
 if args.exists then
   call('DEL', name)
+  call('ZREM', key('job', args.job_id, 'write-claims'), args.object)
 else
   writeHash(name, claim, { writer = false, failure = args.failure })
 end

@@ -52,6 +52,7 @@ const MESSAGES: Record<Call, (task: Task, pass: string) => object> = {
   grantProbe: (task) => ({ task }),
   grantParts: (task) => ({ task, key: packOf(task), first: 1, count: 1 }),
   putPiece: (task) => ({ task, key: packOf(task), number: 1, bytes: PACK }),
+  joinPart: (task) => ({ task, key: packOf(task), upload_id: 'id', part: 1, pieces: 1, md5: '0'.repeat(32) }),
   completeUpload: (task) => ({
     task,
     key: packOf(task),
@@ -134,7 +135,7 @@ describe("every call of a guest's", () => {
     const last = (name: string) => Number(name === 'finish');
     for (const name of TICKETED.toSorted((a, b) => last(a) - last(b))) {
       // This store is a directory, which has no parts.
-      if (name === 'grantParts')
+      if (name === 'grantParts' || name === 'joinPart')
         await expect(send(name, own)).rejects.toThrow(/only be sent through the API/);
       else expect((await send(name, own)).status, name).toBe('done');
     }

@@ -2,10 +2,9 @@ import type { Hash } from 'node:crypto';
 import type { Sent } from '../../../shared/protocol/transfers.js';
 import { unlessAborted } from '../../../shared/runtime/waiting.js';
 import type { BodyReader } from './body-reader.js';
-import type { Destination, Part } from './destinations.js';
+import type { Destination, Part, Sending } from './destination.js';
 import { withOwnSignal } from './own-signal.js';
-import type { SendWindow } from './send-window.js';
-import { CONNECTIONS, retrying, type TransferContext } from './transfer-context.js';
+import { CONNECTIONS } from './transfer-context.js';
 
 interface Arrived {
   length: number;
@@ -17,11 +16,7 @@ interface Arrived {
 export class ResumableUpload {
   private readonly arrived = new Map<number, Arrived>();
 
-  constructor(
-    readonly destination: Destination,
-    private readonly context: TransferContext,
-    private readonly window: SendWindow,
-  ) {}
+  constructor(readonly destination: Destination) {}
 
   /** Reads the body from its start, and returns when all of it has arrived. */
   async send(body: BodyReader, outer: AbortSignal): Promise<{ size: number; sent: Sent }> {
@@ -34,7 +29,7 @@ export class ResumableUpload {
     try {
       while (await unlessAborted(body.exceeds(0), signal)) {
         const before = arrived.get(++number);
-        const length = (!destination.isDirect && before?.length) || destination.partBytes(number);
+        const length = destination.partBytes(number, before?.length);
         const used = spare.pop();
         const buffer = used?.length === length ? used : Buffer.allocUnsafeSlow(length);
         hash = destination.hashAfter(hash);
@@ -47,7 +42,7 @@ export class ResumableUpload {
         }
         // The next part is read only once this one is on its way, which bounds the memory of all uploads together.
         await new Promise<void>((onItsWay) => {
-          const request: Promise<unknown> = this.sendPart(part, onItsWay, signal)
+          const request: Promise<unknown> = this.sendPart(part, { signal, onItsWay })
             .then(() => spare.push(buffer), end)
             .finally(() => {
               sending.delete(request);
@@ -70,14 +65,13 @@ export class ResumableUpload {
     return { size, sent: destination.describe(receipts) };
   }
 
-  private async sendPart(part: Part, onItsWay: () => void, signal: AbortSignal): Promise<void> {
-    const { length } = part.bytes;
-    const send = (): Promise<string> => {
-      onItsWay();
-      return this.destination.send(part, signal);
-    };
+  private async sendPart(part: Part, sending: Sending): Promise<void> {
     this.arrived.delete(part.number);
-    const receipt = await retrying(() => this.window.run(length, send, signal), this.context, signal);
-    this.arrived.set(part.number, { length, digest: part.digest.toString('hex'), receipt });
+    const receipt = await this.destination.send(part, sending);
+    this.arrived.set(part.number, {
+      length: part.bytes.length,
+      digest: part.digest.toString('hex'),
+      receipt,
+    });
   }
 }

@@ -20,6 +20,8 @@ const MOST_DOUBTS = 3;
  * this machine's own loopback, so nothing is sent to it before a probe has given the right answer.
  */
 export class S3Reach {
+  /** Known once `isReachable` has answered. */
+  isStoreS3 = false;
   private verdict: boolean | undefined;
   private nextProbeAt = 0;
   private probing: Promise<void> | undefined;
@@ -37,12 +39,13 @@ export class S3Reach {
     if (this.verdict === undefined) await this.findOut(context, signal);
     else if (!this.verdict && performance.now() > this.nextProbeAt) {
       this.putOffProbe();
-      this.findOut(context, signal).catch(() => {});
+      // Not with the transfer's signal, since the transfer may be over first.
+      this.findOut(context, new AbortController().signal).catch(() => {});
     }
     return this.verdict ?? false;
   }
 
-  /** A transfer has given up on S3. The next one probes again. */
+  /** A request to S3 has failed. The next one probes again. */
   doubt(): void {
     if (!this.verdict) return;
     this.verdict = undefined;
@@ -55,6 +58,7 @@ export class S3Reach {
 
   private async findOut({ link, task }: TransferContext, signal: AbortSignal): Promise<void> {
     const { probe } = await granted(link.grantProbe({ task }, signal));
+    this.isStoreS3 = probe !== null;
     if (!probe) return this.settle(false);
     if (this.verdict === undefined && this.doubts >= MOST_DOUBTS)
       return this.settle(false, 'its transfers keep failing');

@@ -4,9 +4,10 @@ import { pause } from '../../../shared/runtime/waiting.js';
 import { type ObjectAccess, ObjectMissing, StoreAway } from '../../../shared/storage/store.js';
 import { chunksOf, consuming } from '../../../shared/storage/streams.js';
 import { BodyReader } from './body-reader.js';
-import { PartsToS3, piecesToApi } from './destinations.js';
+import { UploadLost } from './destination.js';
+import { LEAST_PART_BYTES, MultipartUpload } from './multipart-upload.js';
 import { withOwnSignal } from './own-signal.js';
-import { S3Fault } from './presigned.js';
+import { pieceUpload } from './piece-upload.js';
 import { ResumableUpload } from './resumable-upload.js';
 import type { S3Reach } from './s3-reach.js';
 import type { SendWindow } from './send-window.js';
@@ -14,25 +15,11 @@ import { granted, retrying, type TransferContext } from './transfer-context.js';
 
 const LONGEST_POLL_PAUSE_MS = 500;
 
-class UploadLost extends StoreAway {
-  constructor(key: string) {
-    super(`the store has lost what was sent of ${key}`);
-  }
-}
-
 /** `put` for one attempt. After StoreAway, a put of the same key goes on from what has arrived. */
 export function uploader(context: TransferContext, reach: S3Reach, window: SendWindow): ObjectAccess['put'] {
   const { link, task } = context;
   const unfinished = new Map<string, ResumableUpload>();
-  const throughApi = (key: string): ResumableUpload =>
-    new ResumableUpload(piecesToApi(context, window, key), context, window);
-
-  /** Not awaited, since the link may be down. The sweep removes whatever this misses. */
-  function discard(key: string): void {
-    const { isDirect = true, uploadId } = unfinished.get(key)?.destination ?? {};
-    unfinished.delete(key);
-    if (uploadId || !isDirect) link.discardUpload({ task, key, upload_id: uploadId }).catch(() => {});
-  }
+  const inPieces = (key: string): ResumableUpload => new ResumableUpload(pieceUpload(context, window, key));
 
   async function untilStored(
     key: string,
@@ -57,13 +44,14 @@ export function uploader(context: TransferContext, reach: S3Reach, window: SendW
     if (!(await body.exceeds(SMALL_OBJECT_BYTES))) return undefined;
     const earlier = unfinished.get(key);
     // Going on means reading all that was sent once more, which is wasted while the outage lasts.
-    if (earlier) await granted(link.grantProbe({ task }, signal));
-    if (earlier && !earlier.destination.isDirect) return earlier;
+    if (earlier) return granted(link.grantProbe({ task }, signal)).then(() => earlier);
     // The control plane checks everything but a pack before it is stored.
-    if (key.endsWith('.zip') && (await retrying(() => reach.isReachable(context, signal), context, signal)))
-      return earlier ?? new ResumableUpload(new PartsToS3(context, reach, key, sizeHint), context, window);
-    discard(key);
-    return (await body.exceeds(window.pieceBytes)) ? throughApi(key) : undefined;
+    if (key.endsWith('.zip')) {
+      const isDirect = await retrying(() => reach.isReachable(context, signal), context, signal);
+      if (isDirect || (reach.isStoreS3 && (await body.exceeds(LEAST_PART_BYTES))))
+        return new ResumableUpload(new MultipartUpload(context, reach, window, key, sizeHint));
+    }
+    return (await body.exceeds(window.pieceBytes)) ? inPieces(key) : undefined;
   }
 
   async function store(
@@ -88,15 +76,14 @@ export function uploader(context: TransferContext, reach: S3Reach, window: SendW
 
   /** Decides what the next put of this key starts from, and gives the error to throw. */
   function afterFailure(key: string, error: unknown): unknown {
-    if (error instanceof S3Fault) reach.doubt();
     const isLost = error instanceof UploadLost || error instanceof ObjectMissing;
-    if (!isLost) {
-      if (!(error instanceof StoreAway)) discard(key);
-      return error;
-    }
-    // Pieces are simply replaced, and a late discard would delete the new ones.
-    if (unfinished.get(key)?.destination.isDirect) discard(key);
-    unfinished.set(key, throughApi(key));
+    if (error instanceof StoreAway && !isLost) return error;
+    const { destination } = unfinished.get(key) ?? {};
+    unfinished.delete(key);
+    // Lost pieces are simply replaced, and a late discard would delete the new ones.
+    if (!isLost || destination instanceof MultipartUpload) destination?.discard();
+    if (!isLost) return error;
+    unfinished.set(key, inPieces(key));
     return new UploadLost(key);
   }
 

@@ -1,0 +1,133 @@
+import { createHash, type Hash } from 'node:crypto';
+import { Readable } from 'node:stream';
+import { MOST_JOINED_PART_BYTES, type Sent } from '../../../shared/protocol/transfers.js';
+import { KIB, MIB } from '../../../shared/runtime/units.js';
+import { unlessAborted } from '../../../shared/runtime/waiting.js';
+import { StoreAway } from '../../../shared/storage/store.js';
+import { type Destination, type Part, type Sending, UploadLost } from './destination.js';
+import { PartGrants } from './part-grants.js';
+import { sendPiece } from './piece-upload.js';
+import { requestPresigned, S3Fault } from './presigned.js';
+import type { S3Reach } from './s3-reach.js';
+import type { SendWindow } from './send-window.js';
+import { granted, retrying, type TransferContext } from './transfer-context.js';
+
+/** The least that S3 takes. A part that is cut is sent again whole, so smaller is better. */
+export const LEAST_PART_BYTES = 5 * MIB;
+const PLANNED_PARTS = 8000;
+/** undici counts each write as a sign of life, so a large part on a slow link is not taken for a stall. */
+const SLICE_BYTES = 256 * KIB;
+
+function slicesOf(bytes: Buffer, length: number): Buffer[] {
+  const count = Math.ceil(bytes.length / length);
+  return Array.from({ length: count }, (_, index) => bytes.subarray(index * length, (index + 1) * length));
+}
+
+/** To S3. Each part goes straight there if it can, and otherwise in pieces that the control plane joins at once. */
+export class MultipartUpload implements Destination {
+  private readonly plannedBytes: number;
+  private readonly grants: PartGrants;
+  /** For each part that is on its way in pieces: what it holds and how it is cut, and which have arrived. */
+  private readonly inPieces = new Map<number, { shape: string; arrived: Set<number> }>();
+
+  constructor(
+    private readonly context: TransferContext,
+    private readonly reach: S3Reach,
+    private readonly window: SendWindow,
+    private readonly key: string,
+    sizeHint: number | undefined,
+  ) {
+    this.plannedBytes = Math.max(LEAST_PART_BYTES, Math.ceil((sizeHint ?? 0) / PLANNED_PARTS / MIB) * MIB);
+    const expectedParts = Math.floor((sizeHint ?? Number.POSITIVE_INFINITY) / this.plannedBytes) + 1;
+    this.grants = new PartGrants(context, key, expectedParts);
+  }
+
+  /** They are of one size, as some servers demand, until the hint proves too low. */
+  partBytes(number: number): number {
+    return this.plannedBytes * 2 ** Math.max(0, Math.ceil((number - PLANNED_PARTS - 200) / 200));
+  }
+
+  /** S3 checks a part against its MD5, and every server that speaks S3 knows that one. */
+  hashAfter(): Hash {
+    return createHash('md5');
+  }
+
+  send(part: Part, sending: Sending): Promise<string> {
+    const { context, reach, window } = this;
+    const { signal } = sending;
+    const eitherWay = async (): Promise<string> =>
+      (await reach.isReachable(context, signal))
+        ? window.run(part.bytes.length, () => this.sendStraight(part, sending), signal)
+        : this.sendInPieces(part, sending);
+    return retrying(eitherWay, context, signal);
+  }
+
+  describe(etags: string[]): Sent {
+    return { kind: 'parts', upload_id: this.grants.uploadId as string, etags };
+  }
+
+  discard(): void {
+    const { link, task } = this.context;
+    const { uploadId: upload_id } = this.grants;
+    if (upload_id) link.discardUpload({ task, key: this.key, upload_id }).catch(() => {});
+  }
+
+  private async sendStraight(
+    { number, bytes, digest }: Part,
+    { signal, onItsWay }: Sending,
+  ): Promise<string> {
+    onItsWay();
+    const url = await unlessAborted(this.grants.urlOf(number), signal);
+    const headers = { 'content-length': `${bytes.length}`, 'content-md5': digest.toString('base64') };
+    const body = Readable.from(slicesOf(bytes, SLICE_BYTES), { objectMode: false });
+    const { dispatcher } = this.context.api;
+    try {
+      const response = await requestPresigned(url, { method: 'PUT', headers, body, signal, dispatcher }, 200);
+      await response.body.dump();
+      const { etag } = response.headers;
+      if (typeof etag !== 'string') throw new S3Fault(url, 'gave a part no ETag', true);
+      this.reach.noteSuccess();
+      return etag;
+    } catch (error) {
+      if (error instanceof S3Fault && error.isRefusal) this.grants.forgetUrlOf(number);
+      if (error instanceof S3Fault) this.reach.doubt();
+      throw error;
+    }
+  }
+
+  private async sendInPieces(
+    { number: part, bytes, digest }: Part,
+    { signal, onItsWay }: Sending,
+  ): Promise<string> {
+    const { context, window, key } = this;
+    if (bytes.length > MOST_JOINED_PART_BYTES) throw new UploadLost(key);
+    const upload_id = await unlessAborted(this.grants.begin(), signal);
+    const md5 = digest.toString('hex');
+    const pieces = slicesOf(bytes, window.pieceBytes);
+    const shape = `${md5} ${window.pieceBytes}`;
+    const before = this.inPieces.get(part);
+    const arrived = before?.shape === shape ? before.arrived : new Set<number>();
+    this.inPieces.set(part, { shape, arrived });
+
+    const missing = pieces
+      .map((bytes, index) => ({ key, part, number: index + 1, bytes }))
+      .filter(({ number }) => !arrived.has(number));
+    // None is left running, since another try may cut the part differently.
+    const outcomes = await Promise.allSettled(
+      missing.map(async (piece) => {
+        await sendPiece(context, window, piece, {
+          signal,
+          onItsWay: () => piece === missing.at(-1) && onItsWay(),
+        });
+        arrived.add(piece.number);
+      }),
+    );
+    for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+
+    const request = { task: context.task, key, upload_id, part, pieces: pieces.length, md5 };
+    const { etag } = await granted(context.link.joinPart(request, signal));
+    this.inPieces.delete(part);
+    if (etag === null) throw new StoreAway(`the store has lost a piece of ${key}`);
+    return etag;
+  }
+}
