@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
+import { WORKER_ROLES } from '../../shared/contracts/states.js';
 import { ApiError, quoted } from '../api-error.js';
 import { type HttpResult, route } from '../route.js';
 
@@ -34,7 +35,7 @@ export const dashboardPage = route({
   method: 'get',
   path: '/',
   summary: 'The dashboard',
-  roles: ['user', 'worker'],
+  roles: ['user', ...WORKER_ROLES],
   responses: { 200: ['text/html'] },
   handle: () => builtFile('index.html', 'text/html'),
 });
@@ -43,7 +44,7 @@ export const dashboardAsset = route({
   method: 'get',
   path: '/assets/{file}',
   summary: "The dashboard's script, styles and icon",
-  roles: ['user', 'worker'],
+  roles: ['user', ...WORKER_ROLES],
   parameters: { file: z.enum([...ASSET_TYPES.keys()]) },
   responses: { 200: [...ASSET_TYPES.values()] },
   async handle({ params: { file = '' } }) {

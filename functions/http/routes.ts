@@ -15,9 +15,13 @@ import { getArtifact } from './jobs/get-artifact.js';
 import { getCounts } from './jobs/get-counts.js';
 import { getJob } from './jobs/get-job.js';
 import { getLogs } from './jobs/get-logs.js';
+import { getProjectFile, previewProjectFile } from './jobs/get-project-file.js';
 import { getRequest } from './jobs/get-request.js';
+import { getReview } from './jobs/get-review.js';
 import { listCheckpoints } from './jobs/list-checkpoints.js';
 import { listJobs } from './jobs/list-jobs.js';
+import { listProject } from './jobs/list-project.js';
+import { listReviews } from './jobs/list-reviews.js';
 import { purgeJob } from './jobs/purge-job.js';
 import { retryJob } from './jobs/retry-job.js';
 import { approveJob, rejectJob } from './jobs/review-job.js';
@@ -57,6 +61,11 @@ export const ROUTES: Route[] = [
   listCheckpoints,
   getLogs,
   getRequest,
+  listProject,
+  getProjectFile,
+  previewProjectFile,
+  listReviews,
+  getReview,
   approveJob,
   rejectJob,
   retryJob,

@@ -22,6 +22,8 @@ interface ReadyJob {
   job_id: string;
   needs: Needs;
   rejected_by: string[];
+  /** Those of `rejected_by` whose review expired. */
+  unreviewed_by?: string[];
 }
 
 interface Requirement {
@@ -104,6 +106,8 @@ function requirementsOf(needs: Needs): Requirement[] {
 /** Why a worker with the right hardware is not starting the job. Undefined if nothing is in the way. */
 function obstacle(job: ReadyJob, worker: Worker): string | undefined {
   const { needs } = job;
+  if (job.unreviewed_by?.includes(worker.worker_id))
+    return 'did not review it in time ("baton retry" asks again)';
   if (job.rejected_by.includes(worker.worker_id)) return 'rejected it';
   if (worker.profile.problem) return `is set aside (${worker.profile.problem})`;
   if (worker.mode !== 'active') return `is ${worker.mode}`;

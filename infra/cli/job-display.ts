@@ -1,6 +1,7 @@
 import { phasesOf, runTime, timeLost } from '../../shared/contracts/attempt-times.js';
 import type { Checkpoint, Job } from '../../shared/contracts/job.js';
 import { describeLeftover, leftoverOf } from '../../shared/contracts/leftovers.js';
+import { wasNotReviewed } from '../../shared/contracts/review-words.js';
 import { hasEnded } from '../../shared/contracts/states.js';
 import { formatBytes, formatDuration, plural } from '../../shared/runtime/units.js';
 import { printTable } from './table.js';
@@ -104,7 +105,7 @@ export function printJobStatus(job: Job, current: Checkpoint | undefined): void 
       formatDuration(scriptEnd - scriptStart),
       attempt.resumed_from,
       attempt.resume === 'started_over' ? { text: 'started over', color: 'red' } : attempt.resume,
-      attempt.outcome ?? 'under way',
+      wasNotReviewed(attempt) ? 'not reviewed' : (attempt.outcome ?? 'under way'),
       [
         attempt.reason?.split(/:?\n/)[0],
         attempt.fenced_writes > 0 && `${plural(attempt.fenced_writes, 'late write')} refused`,

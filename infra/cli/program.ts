@@ -18,6 +18,7 @@ const COMMANDS: Record<string, Record<string, string>> = {
     cancel: 'Stop jobs',
     retry: 'Queue failed or cancelled jobs again, from their checkpoints',
     purge: 'Delete ended jobs with their logs and checkpoints',
+    review: 'List the jobs that await review, and read their requests and files',
     approve: 'Let jobs that await review run',
     reject: 'Keep jobs that await review off this worker',
   },

@@ -55,6 +55,7 @@ export const Job = z.object({
   exit_code: z.int().nullable(),
   awaiting_dataset: z.boolean(),
   waiting_reason: z.string().nullable(),
+  unreviewed_by: z.array(z.string()).describe('Workers on which its review expired. A retry asks them again'),
   checkpoint_key: z.string().nullable(),
   checkpoint: Checkpoint.nullable(),
   checkpoint_age_seconds: z.number().nullable(),

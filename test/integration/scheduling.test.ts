@@ -82,10 +82,10 @@ test('with --require-approval nothing runs before approval, and each way out of 
   });
 });
 
-test('silence counts as a rejection', async () => {
+test('silence keeps a job from that worker, and says so', async () => {
   cluster = await startCluster({ workers: 0, env: { BATON_APPROVAL_SECONDS: '0.5' } });
   await cluster.startWorker({ args: ['--require-approval'] });
-  const job = await untilReason(await cluster.submit('pass'), /w1 rejected it/);
+  const job = await untilReason(await cluster.submit('pass'), /w1 did not review it in time/);
   expect(job.attempts).toMatchObject([{ outcome: 'rejected', reason: 'nobody reviewed it within 0.5 s' }]);
   await until(async () => (await cluster.workers())[0].state === 'idle', 'the worker to be free');
 });

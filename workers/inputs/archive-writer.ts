@@ -1,5 +1,6 @@
 import { link, mkdir, open, rm, symlink } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
+import { escapes, pathPartsOf } from '../../shared/archives/archive.js';
 import { codeOf } from '../../shared/runtime/errors.js';
 import { isWithin } from '../disk/folders.js';
 import type { DiskBudget } from './input-lost.js';
@@ -13,16 +14,6 @@ export interface UnpackOptions {
 }
 
 const BLOCK_BYTES = 4096;
-// What macOS adds for its own use. Loaders that take every `*.jpg` choke on `._photo.jpg`.
-const MACOS_LITTER = /^(__MACOSX|\.DS_Store|\._.*)$/;
-
-export function damaged(why: string): Error {
-  return new Error(`the archive is damaged: ${why}`);
-}
-
-function escapes(name: string): Error {
-  return new Error(`the archive's entry ${JSON.stringify(name.slice(0, 200))} escapes its folder`);
-}
 
 /** Puts an archive's entries into an empty folder, and nowhere else. */
 export class ArchiveWriter {
@@ -79,9 +70,8 @@ export class ArchiveWriter {
 
   private pathOf(name: string): string | null {
     this.options.signal.throwIfAborted();
-    const parts = name.split('/');
-    if (name.startsWith('/') || parts.includes('..') || name.includes('\0')) throw escapes(name);
-    return parts.some((part) => MACOS_LITTER.test(part)) ? null : join(this.options.into, ...parts);
+    const parts = pathPartsOf(name);
+    return parts && join(this.options.into, ...parts);
   }
 
   private async prepare(name: string): Promise<string | null> {

@@ -1,10 +1,11 @@
-import { WORKER_COMMANDS, type WorkerCommand } from '../../../shared/contracts/states.js';
+import { WORKER_COMMANDS, WORKER_ROLES, type WorkerCommand } from '../../../shared/contracts/states.js';
 import { Worker } from '../../../shared/contracts/worker.js';
 import { ApiError, conflict, quoted } from '../../api-error.js';
 import { type Route, route } from '../../route.js';
 import { readWorker } from '../../state/fleet/read-workers.js';
 import { setWorkerMode } from '../../state/fleet/set-worker-mode.js';
 import { workerView } from '../views/worker-view.js';
+import { reachesWorker } from './own-workers.js';
 
 const SUMMARIES: Record<WorkerCommand, string> = {
   drain: 'Have a worker hand its jobs off and exit',
@@ -19,7 +20,7 @@ function commandRoute(command: WorkerCommand): Route {
     method: 'post',
     path: `/workers/{id}/${command}`,
     summary: SUMMARIES[command],
-    roles: ['worker'],
+    roles: WORKER_ROLES,
     responses: { 202: Worker },
     async handle({ params: { id = '' }, caller }, { redis, events }) {
       for (;;) {
@@ -30,8 +31,8 @@ function commandRoute(command: WorkerCommand): Route {
             'worker_not_found',
             `There is no live worker ${quoted(id)}. GET /workers lists them.`,
           );
-        if (caller.role === 'worker' && worker.profile.joined_with !== caller.tokenId) {
-          throw new ApiError(403, 'forbidden', 'This token may command only its own node.');
+        if (!reachesWorker(caller, worker)) {
+          throw new ApiError(403, 'forbidden', 'This token may command only its own workers.');
         }
         const { worker_id, incarnation, commands } = worker;
         const { status } = await setWorkerMode(redis, { worker_id, incarnation, mode, commands });

@@ -1,19 +1,20 @@
 import { z } from 'zod';
+import { WORKER_ROLES } from '../../../shared/contracts/states.js';
 import { JobSpec } from '../../../shared/contracts/submission.js';
 import { route } from '../../route.js';
 import { readSubmission } from '../../state/records/job-records.js';
 import { findJob } from './find-job.js';
-import { requireOwnNode } from './reviewer.js';
+import { requireOnOwnWorker } from './reviewer.js';
 
 export const getRequest = route({
   method: 'get',
   path: '/jobs/{id}/request',
   summary: 'What a job runs: its script, command and requirements, without the values of its secrets',
-  roles: ['user', 'worker'],
+  roles: ['user', ...WORKER_ROLES],
   responses: { 200: z.object({ spec: JobSpec }) },
   async handle(input, deps) {
     const job = await findJob(input, deps);
-    await requireOwnNode(input.caller, job, deps);
+    await requireOnOwnWorker(input.caller, job, deps);
     const { spec } = await readSubmission(deps.store, job.job_id, input.signal);
     return { status: 200, json: { spec } };
   },

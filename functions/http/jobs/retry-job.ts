@@ -6,21 +6,29 @@ import { changeAndRecord } from '../../changes/job-changes.js';
 import { route } from '../../route.js';
 import { retryJob as requeue } from '../../state/jobs/retry-job.js';
 import { textParameter } from '../requests/query.js';
+import { unreviewedBy } from '../views/review-view.js';
 import { answerWithChanged } from './changed-job.js';
 import { checkpointNotFound, findJob, jobNotFound } from './find-job.js';
 
 export const retryJob = route({
   method: 'post',
   path: '/jobs/{id}/retry',
-  summary: 'Requeue a failed or cancelled job, and the dependents that failed because of it',
+  summary: 'Requeue a failed or cancelled job with its dependents, and ask again for reviews that expired',
   roles: ['user'],
   query: z.object({
     checkpoint: textParameter.describe('Resume from this one instead of the latest').optional(),
   }),
   responses: { 202: Job },
   async handle(input, deps) {
-    const { job_id, round = 0 } = await findJob(input, deps);
-    const request = { job_id, round, operation: randomToken(), checkpoint_id: input.query.checkpoint };
+    const job = await findJob(input, deps);
+    const { job_id, round = 0 } = job;
+    const request = {
+      job_id,
+      round,
+      operation: randomToken(),
+      unreviewed_by: unreviewedBy(job),
+      checkpoint_id: input.query.checkpoint,
+    };
     const reply = await changeAndRecord(deps, job_id, () => requeue(deps.redis, request));
     switch (reply.status) {
       case 'done':
@@ -42,7 +50,7 @@ export const retryJob = route({
       case 'wrong_state':
         throw conflict(
           'wrong_state',
-          `Only a FAILED or CANCELLED job can be retried, and this one is ${reply.state}.`,
+          `Only a FAILED or CANCELLED job can be retried, or a QUEUED one whose review expired, and this one is ${reply.state}.`,
         );
     }
   },

@@ -1,4 +1,5 @@
 import { Session } from '../../../shared/contracts/access.js';
+import { WORKER_ROLES } from '../../../shared/contracts/states.js';
 import type { Deps } from '../../deps.js';
 import { type Caller, route } from '../../route.js';
 
@@ -10,7 +11,7 @@ export const getSession = route({
   method: 'get',
   path: '/session',
   summary: 'Who the caller is',
-  roles: ['user', 'worker'],
+  roles: ['user', ...WORKER_ROLES],
   responses: { 200: Session },
   handle: async ({ caller }, deps) => ({ status: 200, json: sessionOf(caller, deps) }),
 });

@@ -1,3 +1,4 @@
+import { WORKER_ROLES } from '../../../shared/contracts/states.js';
 import { signOutCookie } from '../../access/session-cookie.js';
 import { route } from '../../route.js';
 
@@ -5,7 +6,7 @@ export const signOut = route({
   method: 'delete',
   path: '/session',
   summary: "Remove the browser's cookie",
-  roles: ['user', 'worker'],
+  roles: ['user', ...WORKER_ROLES],
   responses: { 204: null },
   handle: async ({ headers }, deps) => ({
     status: 204,

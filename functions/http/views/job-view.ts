@@ -12,6 +12,7 @@ import { explainWait } from '../../scheduling/waiting-reason.js';
 import { type LiveWorker, readWorkers } from '../../state/fleet/read-workers.js';
 import type { LiveJob } from '../../state/jobs/read-jobs.js';
 import { readResult } from '../../state/records/job-result.js';
+import { unreviewedBy } from './review-view.js';
 
 export function iso(ms: number): string {
   return new Date(ms).toISOString();
@@ -85,7 +86,10 @@ function waitingReason(job: LiveJob, workers: LiveWorker[]): string | null {
   }
   const { retry_at = 0, worker_id, reason } = job.attempts.at(-1) ?? {};
   if (retry_at > job.read_at) return `waiting to be tried again, since ${worker_id} ${reason}`;
-  return explainWait({ ...job, rejected_by: job.rejected_by?.split(',') ?? [] }, workers);
+  return explainWait(
+    { ...job, rejected_by: job.rejected_by?.split(',') ?? [], unreviewed_by: unreviewedBy(job) },
+    workers,
+  );
 }
 
 function warningsOf(job: LiveJob): string[] {
@@ -135,6 +139,7 @@ function jobView(job: LiveJob, workers: LiveWorker[], { result, warning }: Shown
     exit_code: job.exit_code ?? null,
     awaiting_dataset: job.state === 'QUEUED' && Boolean(job.awaiting_dataset),
     waiting_reason: waitingReason(job, workers),
+    unreviewed_by: unreviewedBy(job),
     checkpoint_key: latest?.id ?? null,
     checkpoint: latest ? checkpointView(latest) : null,
     checkpoint_age_seconds: resumable ? Math.max(0, job.read_at - resumable.created_at) / 1000 : null,

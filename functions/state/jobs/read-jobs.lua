@@ -1,5 +1,5 @@
 -- args: job_ids
--- results: done {now, jobs: [{snapshot, has_secrets, waits_for?, waits_for_count}]}, without those that are gone
+-- results: done {now, jobs: [{snapshot, has_secrets, waits_for?, waits_for_count, review_deadline?}]}, without those that are gone
 --@include jobs
 
 if not reached('reporting') then return reply('rebuilding') end
@@ -14,6 +14,7 @@ for _, id in ipairs(args.job_ids) do
       has_secrets = call('EXISTS', key('job', id, 'secrets')) == 1,
       waits_for = call('SRANDMEMBER', waitsFor) or nil,
       waits_for_count = call('SCARD', waitsFor),
+      review_deadline = job.state == 'PENDING_REVIEW' and tonumber(call('ZSCORE', key('deadlines', 'review'), id)) or nil,
     })
   elseif not reached('ready') and not wasPurged(id) then
     return reply('rebuilding')

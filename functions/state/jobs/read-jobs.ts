@@ -8,6 +8,8 @@ interface Extras {
   /** One of the dependencies it waits for. */
   waits_for?: string;
   waits_for_count: number;
+  /** When its review expires, while it waits for one. */
+  review_deadline?: number;
 }
 
 export type LiveJob = JobSnapshot & Extras & { read_at: number };

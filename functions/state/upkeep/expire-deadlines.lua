@@ -20,6 +20,7 @@ end
 
 function expire.review(job)
   if renewAfterOutage(deadlines, job.job_id, policy.approval_ms, true) then return false end
+  -- The reason's first words tell this from a refusal: see NOT_REVIEWED.
   rejectAttempt(job, 'nobody reviewed it within ' .. policy.approval_ms / 1000 .. ' s')
   return true
 end

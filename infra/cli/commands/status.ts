@@ -1,13 +1,21 @@
 import type { Command } from 'commander';
+import type { Baton } from '../../../shared/client/baton.js';
 import { leftBy } from '../../../shared/contracts/leftovers.js';
-import type { JobSpec } from '../../../shared/contracts/submission.js';
 import { formatBytes } from '../../../shared/runtime/units.js';
 import { addApiFlags, clientOf } from '../api-access.js';
 import { addExamples } from '../flags.js';
 import { ago, printJobStatus } from '../job-display.js';
-import { findJob, JOB_ARGUMENT } from '../job-lookup.js';
+import { findJobToReview, isForbidden, JOB_ARGUMENT } from '../job-lookup.js';
+import { printRequest, readRequest } from '../review-display.js';
 import { printTable } from '../table.js';
-import { harmless, note, print, printJson } from '../terminal.js';
+import { note, print, printJson } from '../terminal.js';
+
+async function showRequest(baton: Baton, jobId: string, json?: boolean): Promise<void> {
+  const request = await readRequest(baton, jobId);
+  if (json) return printJson(request);
+  await printRequest(request);
+  if (request.spec.code) print(`# "baton review ${jobId}" lists the files of its project.`);
+}
 
 export function define(command: Command): void {
   command
@@ -18,18 +26,16 @@ export function define(command: Command): void {
   addApiFlags(command).action(
     async (typed: string, flags: { checkpoints?: boolean; request?: boolean; json?: boolean }) => {
       const baton = clientOf(command);
-      const job = await findJob(baton, typed);
-      if (flags.request) {
-        const { spec } = await baton.connection.call<{ spec: JobSpec }>('GET', `/jobs/${job.id}/request`);
-        if (flags.json) return printJson({ spec });
-        const { stringify } = await import('yaml');
-        const given = Object.entries(spec).filter(
-          ([, value]) => !/^(null|false|\[]|{})$/.test(JSON.stringify(value)),
-        );
-        return print(harmless(stringify(Object.fromEntries(given), { blockQuote: 'literal' })).trimEnd());
-      }
-      if (!flags.checkpoints && flags.json) return printJson(await job.status());
-      const [status, checkpoints] = await Promise.all([job.status(), job.checkpoints()]);
+      const job = await findJobToReview(baton, typed);
+      // A worker's token may see only the request.
+      const status = flags.request
+        ? undefined
+        : await job.status().catch((error) => {
+            if (flags.checkpoints || !isForbidden(error)) throw error;
+          });
+      if (!status) return showRequest(baton, job.id, flags.json);
+      if (!flags.checkpoints && flags.json) return printJson(status);
+      const checkpoints = await job.checkpoints();
       if (!flags.checkpoints)
         return printJobStatus(
           status,

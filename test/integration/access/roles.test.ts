@@ -23,6 +23,11 @@ const ALLOWED: Record<string, string[]> = {
   'GET /jobs/{id}/checkpoints': USERS,
   'GET /jobs/{id}/logs': USERS,
   'GET /jobs/{id}/request': HOLDERS,
+  'GET /jobs/{id}/project': HOLDERS,
+  'GET /jobs/{id}/project/file': HOLDERS,
+  'GET /jobs/{id}/project/preview': HOLDERS,
+  'GET /reviews': WORKERS,
+  'GET /jobs/{id}/review': WORKERS,
   'POST /jobs/{id}/approve': WORKERS,
   'POST /jobs/{id}/reject': WORKERS,
   'POST /jobs/{id}/retry': USERS,
@@ -142,7 +147,7 @@ describe('a user', () => {
     const id = await alice.submit({ ...waiting, name: 'private', group: 'hers' });
     for (const [route, allowed] of Object.entries(ALLOWED)) {
       if (route.includes('/jobs/{id}') && allowed.includes('user'))
-        expect(await statusOf(bob, route, id), route).toBe(404);
+        expect(await statusOf(bob, `${route}?path=train.py`, id), route).toBe(404);
     }
     for (const query of ['', 'group=hers', 'q=private', `id_prefix=${id}`, 'state=QUEUED']) {
       expect(await idsSeenBy(bob, query), query).not.toContain(id);

@@ -14,6 +14,7 @@ export class ModelJob {
   checkpoint = null;
   log: string[] = [];
   rejectedBy = new Set();
+  unreviewedBy = new Set();
 
   constructor(
     readonly id: string,

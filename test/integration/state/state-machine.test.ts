@@ -163,7 +163,10 @@ async function play(steps: [string, number, number][]) {
       await Promise.all([recoverStale(deps), expireUploads(deps)]);
       if (kind === 'lease') job.lose();
       if (kind === 'run' && job.state === 'RUNNING' && !job.recorded) job.stop('FAILED');
-      if (kind === 'review' && job.state === 'PENDING_REVIEW') reject(job);
+      if (kind === 'review' && job.state === 'PENDING_REVIEW') {
+        job.unreviewedBy.add(job.holder.worker.id);
+        reject(job);
+      }
       if (kind === 'upload' && job.state === 'QUEUED' && job.awaiting) job.stop('FAILED');
     },
     async cancel(a) {
@@ -176,8 +179,12 @@ async function play(steps: [string, number, number][]) {
     async retry(a) {
       const job = pick(jobs, a);
       const { status } = await rig.call('POST /jobs/{id}/retry', { id: job.id });
-      expect(status).toBe(['FAILED', 'CANCELLED'].includes(job.state) ? 202 : 409);
+      const asksAgain = job.state === 'QUEUED' && job.unreviewedBy.size > 0;
+      expect(status).toBe(asksAgain || ['FAILED', 'CANCELLED'].includes(job.state) ? 202 : 409);
       if (status !== 202) return;
+      for (const workerId of job.unreviewedBy) job.rejectedBy.delete(workerId);
+      job.unreviewedBy.clear();
+      if (asksAgain) return;
       job.move('QUEUED');
       [job.holder, job.losses] = [undefined, 0];
     },

@@ -2,9 +2,8 @@
 // datasets: unzipper keeps about 3 KiB for every entry, and yauzl trusts the 16-bit count of entries, so it silently
 // drops files from a zip that has more than 65,535 and no Zip64 record.
 import { isUtf8 } from 'node:buffer';
-import type { FileHandle } from 'node:fs/promises';
-import { KIB } from '../../shared/runtime/units.js';
-import { damaged } from './archive-writer.js';
+import { KIB } from '../runtime/units.js';
+import { type ArchiveSource, damaged } from './archive.js';
 
 export interface ZipEntry {
   name: string;
@@ -30,16 +29,15 @@ const CP437 =
 
 /** Reads ahead, because a zip's entries are mostly small and in order. */
 export class ZipReader {
-  private window = { at: 0, bytes: Buffer.alloc(0) };
+  private window: { at: number; bytes: Buffer } = { at: 0, bytes: Buffer.alloc(0) };
 
-  constructor(private readonly file: FileHandle) {}
+  constructor(private readonly source: ArchiveSource) {}
 
   async read(at: number, length: number): Promise<Buffer> {
     if (at < this.window.at || at + length > this.window.at + this.window.bytes.length) {
-      const buffer = Buffer.allocUnsafe(Math.max(length, 64 * KIB));
-      const { bytesRead } = await this.file.read(buffer, 0, buffer.length, at);
-      if (bytesRead < length) throw damaged('it is cut short');
-      this.window = { at, bytes: buffer.subarray(0, bytesRead) };
+      const bytes = await this.source.read(at, Math.max(length, 64 * KIB));
+      if (bytes.length < length) throw damaged('it is cut short');
+      this.window = { at, bytes };
     }
     return this.window.bytes.subarray(at - this.window.at, at - this.window.at + length);
   }
@@ -86,9 +84,9 @@ function widened(values: number[], extraFields: Buffer): number[] {
   });
 }
 
-export async function* zipEntries(file: FileHandle): AsyncGenerator<ZipEntry> {
-  const reader = new ZipReader(file);
-  const { start, end } = await locateDirectory(reader, (await file.stat()).size);
+export async function* zipEntries(source: ArchiveSource): AsyncGenerator<ZipEntry> {
+  const reader = new ZipReader(source);
+  const { start, end } = await locateDirectory(reader, source.size);
   for (let at = start; at < end; ) {
     const fixed = await reader.read(at, ENTRY.bytes);
     if (fixed.readUInt32LE(0) !== ENTRY.signature) throw damaged('its list of files cannot be read');

@@ -1,10 +1,9 @@
-import { open } from 'node:fs/promises';
 import { pipeline, Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { crc32, createInflateRaw, inflateRawSync } from 'node:zlib';
-import { messageOf } from '../../shared/runtime/errors.js';
-import { KIB, MIB } from '../../shared/runtime/units.js';
-import { ArchiveWriter, damaged, type UnpackOptions } from './archive-writer.js';
+import { messageOf, Outage } from '../runtime/errors.js';
+import { KIB, MIB } from '../runtime/units.js';
+import { type ArchiveEntry, type ArchiveSource, BadArchive, damaged, type ReadOptions } from './archive.js';
 import { type ZipEntry, ZipReader, zipEntries } from './zip-directory.js';
 
 const [STORED, DEFLATED] = [0, 8];
@@ -35,9 +34,9 @@ async function chunksOf(reader: ZipReader, entry: ZipEntry): Promise<AsyncIterab
 
 async function* contentOf(reader: ZipReader, entry: ZipEntry): AsyncGenerator<Buffer> {
   const { name, method } = entry;
-  if (entry.encrypted) throw new Error('the archive is encrypted. Make it again without a password');
+  if (entry.encrypted) throw new BadArchive('the archive is encrypted. Make it again without a password');
   if (method !== STORED && method !== DEFLATED) {
-    throw new Error(
+    throw new BadArchive(
       `the archive uses compression method ${method}. Make it again with Deflate, or as .tar.gz`,
     );
   }
@@ -51,30 +50,26 @@ async function* contentOf(reader: ZipReader, entry: ZipEntry): AsyncGenerator<Bu
       yield chunk;
     }
   } catch (error) {
+    if (error instanceof Outage) throw error;
     throw damaged(`${name} cannot be read (${messageOf(error)})`);
   }
   if (bytes !== entry.bytes || sum !== entry.crc32) throw damaged(`${name} fails its checksum`);
 }
 
-export async function unpackZip(path: string, options: UnpackOptions): Promise<void> {
-  const writer = new ArchiveWriter(options);
-  const file = await open(path);
-  try {
+export async function* readZip(source: ArchiveSource, { expect }: ReadOptions): AsyncGenerator<ArchiveEntry> {
+  if (expect) {
     let totalBytes = 0;
-    for await (const entry of zipEntries(file)) totalBytes += entry.bytes;
-    await options.budget.expect(totalBytes);
-    const reader = new ZipReader(file);
-    for await (const entry of zipEntries(file)) {
-      const { name, mode } = entry;
-      // Some tools write the archive's own folder as "/".
-      if (name === '/') continue;
-      if (name.endsWith('/')) await writer.addFolder(name);
-      else if ((mode & FILE_TYPE) === SYMLINK && entry.bytes <= LONGEST_LINK) {
-        await writer.addSymlink(name, await text(contentOf(reader, entry)));
-      } else await writer.addFile(name, mode, contentOf(reader, entry));
-    }
-    await writer.finish();
-  } finally {
-    await file.close();
+    for await (const entry of zipEntries(source)) totalBytes += entry.bytes;
+    await expect(totalBytes);
+  }
+  const reader = new ZipReader(source);
+  for await (const entry of zipEntries(source)) {
+    const { name, mode, bytes: size } = entry;
+    // Some tools write the archive's own folder as "/".
+    if (name === '/') continue;
+    if (name.endsWith('/')) yield { kind: 'folder', name };
+    else if ((mode & FILE_TYPE) === SYMLINK && size <= LONGEST_LINK) {
+      yield { kind: 'symlink', name, target: await text(contentOf(reader, entry)) };
+    } else yield { kind: 'file', name, mode, size, content: contentOf(reader, entry) };
   }
 }
