@@ -14,6 +14,7 @@ import type { Route } from '../route.js';
 import { authorize, closeOnRevocation } from './access.js';
 import { refuseForged } from './browser-guard.js';
 import { BOARD_PATH, bullBoard } from './bull-board.js';
+import { refusalPage } from './refusal-page.js';
 import { sendError, sendResult } from './respond.js';
 import { signInPage } from './sign-in-page.js';
 
@@ -70,7 +71,7 @@ export function createApp(deps: Deps, queues: QueueEvents): Express {
       `There is no route ${quoted(request.path)}. /openapi.json lists them.`,
     );
   });
-  app.use(signInPage);
+  app.use(signInPage, refusalPage);
   app.use((error: unknown, request: Request, response: Response, _next: NextFunction) =>
     sendError(request, response, error, deps.log),
   );

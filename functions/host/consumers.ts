@@ -23,7 +23,13 @@ export function startConsumers(deps: Deps): Consumer[] {
       queue: 'result',
       message: AttemptMessage,
       concurrency: 64,
-      handle: (message) => result(message, deps),
+      handle: (message, job) => {
+        if (job.id?.startsWith(message.job_id)) return result(message, deps);
+        // From a worker of the first release. It is sent again under its job's id, and is itself dropped, since
+        // its own options would have BullMQ remove all but the last 20 results.
+        job.opts.removeOnComplete = true;
+        return deps.events.result(message);
+      },
     }),
     consume({
       redis,

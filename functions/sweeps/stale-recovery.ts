@@ -1,5 +1,6 @@
 import type { Deps } from '../deps.js';
 import { forgetDeparted } from '../state/fleet/forget-departed.js';
+import { readWorker } from '../state/fleet/read-workers.js';
 import { checkSilentWorkers } from '../state/upkeep/check-silent-workers.js';
 import { failWithoutWorkers } from '../state/upkeep/fail-without-workers.js';
 import { expireAll, followUpAndRecord } from './deadlines.js';
@@ -27,6 +28,7 @@ export async function recoverStale(deps: Deps): Promise<Record<string, number>> 
 
   const departed = await forgetDeparted(deps.redis);
   for (const workerId of departed) await deps.events.removeWorkerQueue(workerId);
+  await deps.events.clearIdleQueues(async (workerId) => Boolean(await readWorker(deps.redis, workerId)));
   return {
     recovered: recovered.length,
     timed_out: timedOut.length,

@@ -1,4 +1,4 @@
-import { Worker } from 'bullmq';
+import { type Job, Worker } from 'bullmq';
 import type { z } from 'zod';
 import { MESSAGE_FORMAT } from '../contracts/queue-messages.js';
 import { decodeVersioned } from '../contracts/stored-format.js';
@@ -18,7 +18,7 @@ interface Consumption<Message> {
   queue: string;
   message: z.ZodType<Message>;
   concurrency: number;
-  handle(message: Message): Promise<unknown>;
+  handle(message: Message, job: Job): Promise<unknown>;
 }
 
 /** Runs a handler for each message. One that is bad or fails is logged and shown in Bull Board, and stops nothing. */
@@ -34,7 +34,7 @@ export function consume<Message>({
   const worker = new Worker(
     queue,
     async (job) =>
-      handle(decodeVersioned(message, MESSAGE_FORMAT, `A message on the ${queue} queue`, job.data)),
+      handle(decodeVersioned(message, MESSAGE_FORMAT, `A message on the ${queue} queue`, job.data), job),
     { connection, prefix: QUEUE_PREFIX, concurrency, skipVersionCheck: true, runRetryDelay: jittered(250) },
   );
   worker.on('failed', (job, error) => {

@@ -1,9 +1,10 @@
 import { type JobsOptions, Queue } from 'bullmq';
 import { AttemptId } from '../contracts/attempt-report.js';
+import { epochOf } from '../contracts/ids.js';
 import { MESSAGE_FORMAT, type SweepTask } from '../contracts/queue-messages.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Logger } from '../runtime/logger.js';
-import { QUEUE_PREFIX, workerQueueName } from './names.js';
+import { MESSAGES_KEPT_MS, messageIdOf, QUEUE_PREFIX, workerOfQueue, workerQueueName } from './names.js';
 import type { Redis } from './redis.js';
 import { FOR_TAKING, takeAll } from './take.js';
 
@@ -15,13 +16,21 @@ export interface Events {
   assignment(workerId: string, attempt: AttemptId): Promise<void>;
   /** Empties a joined worker's queue. */
   takeAssignments(workerId: string): Promise<AttemptId[]>;
+  /** For a worker that has left. A queue that had a message within the hour is left to `clearIdleQueues`. */
   removeWorkerQueue(workerId: string): Promise<void>;
+  /** Clears the queues that have had no message for an hour, and removes those of workers that are not alive. */
+  clearIdleQueues(isAlive: (workerId: string) => Promise<boolean>): Promise<void>;
 }
 
 const REPEATED_TASKS: SweepTask[] = ['stale-recovery', 'upload-expiry', 'clean-up'];
 // More than Bull Board shows at once.
 const QUEUES_OPEN = 128;
 const KEPT: JobsOptions = { removeOnComplete: 20, removeOnFail: 100 };
+// The count is an hour of ten jobs a second, with some to spare. It bounds Redis's memory when jobs are quicker.
+const KEPT_FOR_AN_HOUR = { age: MESSAGES_KEPT_MS / 1000, count: 40_000 };
+/** Queues by the time of their last assignment or result. BullMQ drops old messages only when a new one ends. */
+const LAST_USED = `${QUEUE_PREFIX}s:last-used`;
+const CLEARED_AT_ONCE = { queues: 100, messages: 1000 };
 
 // Twins are merged only within one second, so that an event stuck in a dead handler holds up no later one.
 function mergedWithTwins(name: string): JobsOptions {
@@ -55,16 +64,16 @@ export class QueueEvents implements Events {
     return this.send('dispatch', 'dispatch', {}, mergedWithTwins('dispatch'));
   }
 
-  result({ job_id, fence }: AttemptId): Promise<void> {
-    return this.send('result', 'result', { job_id, fence });
+  result(attempt: AttemptId): Promise<void> {
+    return this.sendAndKeep('result', 'result', attempt);
   }
 
   sweep(task: SweepTask): Promise<void> {
     return this.send('sweep', task, { task }, mergedWithTwins(task));
   }
 
-  assignment(workerId: string, { job_id, fence }: AttemptId): Promise<void> {
-    return this.send(workerQueueName(workerId), 'assignment', { job_id, fence }, { removeOnComplete: true });
+  assignment(workerId: string, attempt: AttemptId): Promise<void> {
+    return this.sendAndKeep(workerQueueName(workerId), 'assignment', attempt);
   }
 
   takeAssignments(workerId: string): Promise<AttemptId[]> {
@@ -87,6 +96,28 @@ export class QueueEvents implements Events {
 
   async removeWorkerQueue(workerId: string): Promise<void> {
     const name = workerQueueName(workerId);
+    if ((await this.redis.zscore(LAST_USED, name)) === null) await this.remove(name);
+  }
+
+  async clearIdleQueues(isAlive: (workerId: string) => Promise<boolean>): Promise<void> {
+    const { queues, messages } = CLEARED_AT_ONCE;
+    const idleSince = Date.now() - MESSAGES_KEPT_MS;
+    for (const name of await this.redis.zrangebyscore(LAST_USED, 0, idleSince, 'LIMIT', 0, queues)) {
+      // First, so that a message that comes meanwhile lists the queue again.
+      await this.redis.zrem(LAST_USED, name);
+      const workerId = workerOfQueue(name);
+      if (workerId && !(await isAlive(workerId))) await this.remove(name);
+      // With a minute's grace, for a message that waited before it was handled.
+      else while ((await this.queue(name).clean(MESSAGES_KEPT_MS - 60_000, messages)).length === messages);
+    }
+  }
+
+  /** The queues that still hold assignments or results, the latest first. */
+  recentlyUsed(): Promise<string[]> {
+    return this.redis.zrevrange(LAST_USED, 0, -1);
+  }
+
+  private async remove(name: string): Promise<void> {
     const queue = this.queue(name);
     this.queues.delete(name);
     await queue.obliterate({ force: true }).finally(() => queue.close());
@@ -104,6 +135,15 @@ export class QueueEvents implements Events {
     });
     // The connection reports its own failures.
     return queue.on('error', () => {});
+  }
+
+  /** An attempt has one assignment and one result, so an add that is dropped for its id was a repeat. */
+  private async sendAndKeep(queue: string, name: string, { job_id, fence }: AttemptId): Promise<void> {
+    const options = { jobId: messageIdOf(job_id, epochOf(fence)), removeOnComplete: KEPT_FOR_AN_HOUR };
+    await Promise.all([
+      this.send(queue, name, { job_id, fence }, options),
+      this.redis.zadd(LAST_USED, Date.now(), queue).catch(() => {}),
+    ]);
   }
 
   private async send(queue: string, name: string, data: object, options?: JobsOptions): Promise<void> {

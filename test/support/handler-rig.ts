@@ -52,6 +52,7 @@ export async function startHandlerRig(env: NodeJS.ProcessEnv = {}) {
       result: (attempt) => send({ queue: 'result', attempt }),
       assignment: (workerId, attempt) => send({ queue: 'worker', workerId, attempt }),
       removeWorkerQueue: async () => {},
+      clearIdleQueues: async () => {},
     },
   };
 

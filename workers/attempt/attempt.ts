@@ -13,6 +13,7 @@ import type { FinalReport } from './final-report.js';
 import type { AttemptHost } from './host/attempt-host.js';
 import { FencedCalls } from './host/fenced-calls.js';
 import { AttemptLog } from './log/attempt-log.js';
+import { reviewAdvice } from './review-advice.js';
 
 /** One attempt at one job, as its worker sees it: claimed, executed, and reported. */
 export class Attempt {
@@ -89,9 +90,7 @@ export class Attempt {
         return undefined;
       if (reply.status === 'in_review' && !announced) {
         announced = true;
-        this.log.info(
-          `a job waits for review: baton approve ${this.id.job_id}, or baton reject ${this.id.job_id}`,
-        );
+        this.log.info(reviewAdvice(this.id.job_id, this.host.settings));
       }
       await this.news.wait(1000, this.abandoned.signal);
     }

@@ -1,21 +1,21 @@
 import type { JSX } from 'preact';
 import type { Session } from '../../../shared/contracts/access.js';
-import type { Role } from '../../../shared/contracts/states.js';
+import { isWorkerRole, type Role } from '../../../shared/contracts/states.js';
 import { useOutage } from './api/outage.js';
 import { usePolled } from './api/polling.js';
 import { send } from './api/requests.js';
 import { WorkersPage } from './fleet/workers-page.js';
 import { JobPage } from './job/job-page.js';
-import { NodeJobPage } from './job/node-job-page.js';
 import { JobsPage } from './jobs/jobs-page.js';
 import { type Place, usePlace } from './navigation.js';
-import { Action, Refusal } from './parts/action.js';
+import { Action, ActionNotice } from './parts/action.js';
+import { ReviewerPage } from './review/reviewer-page.js';
 
 function Page({ place, role }: { place: Place; role: Role }): JSX.Element {
   const { section, id, query } = place;
   if (section === 'jobs' && id)
-    return role === 'worker' ? <NodeJobPage key={id} id={id} /> : <JobPage key={id} id={id} role={role} />;
-  if (section === 'workers' || role === 'worker') return <WorkersPage role={role} />;
+    return isWorkerRole(role) ? <ReviewerPage key={id} id={id} /> : <JobPage key={id} id={id} role={role} />;
+  if (section === 'workers' || isWorkerRole(role)) return <WorkersPage role={role} />;
   return <JobsPage query={query} role={role} />;
 }
 
@@ -28,7 +28,7 @@ export function App(): JSX.Element {
   const place = usePlace();
   const outage = useOutage();
   const { value: session, refusal } = usePolled<Session>('session', 60_000);
-  const onWorkers = place.section === 'workers' || session?.role === 'worker';
+  const onWorkers = place.section === 'workers' || isWorkerRole(session?.role);
   return (
     <>
       <header class="top">
@@ -37,7 +37,7 @@ export function App(): JSX.Element {
           Baton
         </a>
         <nav aria-label="Sections">
-          {session?.role !== 'worker' && (
+          {!isWorkerRole(session?.role) && (
             <a href="#/jobs" aria-current={onWorkers ? undefined : 'page'}>
               Jobs
             </a>
@@ -62,7 +62,7 @@ export function App(): JSX.Element {
         </p>
       )}
       <main>
-        <Refusal />
+        <ActionNotice />
         {session ? <Page place={place} role={session.role} /> : refusal && <p class="note bad">{refusal}</p>}
       </main>
     </>

@@ -1,10 +1,12 @@
 import type { JSX } from 'preact';
+import type { Review } from '../../../../shared/contracts/review.js';
 import type { Role } from '../../../../shared/contracts/states.js';
 import type { Worker } from '../../../../shared/contracts/worker.js';
 import { plural } from '../../../../shared/runtime/units.js';
 import { usePolled } from '../api/polling.js';
 import { useTitle } from '../navigation.js';
 import { Empty } from '../parts/layout.js';
+import { WaitingReviews } from '../review/waiting-reviews.js';
 import { WorkerCard } from './worker-card.js';
 
 function NoWorkers(): JSX.Element {
@@ -38,7 +40,9 @@ export function WorkersPage({ role }: { role: Role }): JSX.Element {
   const workers = value?.workers.toSorted((a, b) =>
     a.worker_id.localeCompare(b.worker_id, 'en', { numeric: true }),
   );
-  useTitle('Workers');
+  const reviews =
+    usePolled<{ reviews: Review[] }>(role === 'user' ? undefined : 'reviews', 1000).value?.reviews ?? [];
+  useTitle(reviews.length > 0 ? `(${reviews.length}) Workers` : 'Workers');
   return (
     <>
       <div class="heading">
@@ -46,6 +50,7 @@ export function WorkersPage({ role }: { role: Role }): JSX.Element {
         {workers && workers.length > 0 && <span class="muted">{totalsOf(workers)}</span>}
       </div>
       {refusal && <p class="note bad">{refusal}</p>}
+      {reviews.length > 0 && <WaitingReviews reviews={reviews} />}
       {workers?.length === 0 && <NoWorkers />}
       <div class="workers">
         {workers?.map((worker) => (

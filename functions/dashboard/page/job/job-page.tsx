@@ -1,6 +1,7 @@
 import type { JSX } from 'preact';
 import { runTime, timeLost } from '../../../../shared/contracts/attempt-times.js';
 import type { Job, ListedCheckpoint } from '../../../../shared/contracts/job.js';
+import type { Review } from '../../../../shared/contracts/review.js';
 import { hasEnded, type Role } from '../../../../shared/contracts/states.js';
 import { formatDuration } from '../../../../shared/runtime/units.js';
 import { usePolled } from '../api/polling.js';
@@ -11,8 +12,10 @@ import { jobLink, jobsLink, useTitle } from '../navigation.js';
 import { Action } from '../parts/action.js';
 import { Badge } from '../parts/badge.js';
 import { Ago, Card, Empty, Fact } from '../parts/layout.js';
+import { Request } from '../review/request.js';
+import { ReviewCard } from '../review/review-card.js';
 import { Checkpoints, canRetry, LeftoverNote } from './checkpoints.js';
-import { Request } from './request.js';
+import { QueueMessages } from './queue-messages.js';
 import { Timeline } from './timeline.js';
 
 function Heading({ job }: { job: Job }): JSX.Element {
@@ -39,6 +42,14 @@ function Heading({ job }: { job: Job }): JSX.Element {
           </a>
         )}
         {canRetry(job) && <Action label="Retry" tone="primary" run={() => send('POST', `${path}/retry`)} />}
+        {job.state === 'QUEUED' && job.unreviewed_by.length > 0 && (
+          <Action
+            label="Ask again"
+            tone="primary"
+            hint={`Offer it to ${job.unreviewed_by.join(', ')} for another review`}
+            run={() => send('POST', `${path}/retry`)}
+          />
+        )}
         {!hasEnded(job.state) && (
           <Action
             label="Cancel job"
@@ -124,6 +135,8 @@ export function JobPage({ id, role }: { id: string; role: Role }): JSX.Element |
     job?.checkpoint ? `jobs/${id}/checkpoints` : undefined,
     2000,
   );
+  const mayReview = job?.state === 'PENDING_REVIEW' && role === 'admin';
+  const review = usePolled<Review>(mayReview ? `jobs/${id}/review` : undefined, 1000).value;
   useTitle(job?.name ?? id);
   if (refusal) {
     return (
@@ -135,13 +148,12 @@ export function JobPage({ id, role }: { id: string; role: Role }): JSX.Element |
   }
   if (!job) return null;
   const [now, checkpoints] = [serverNow(), listed.value?.checkpoints ?? []];
-  const review = job.state === 'PENDING_REVIEW' && role === 'admin';
   return (
     <>
       <Heading job={job} />
       <Notes job={job} />
       <LeftoverNote job={job} checkpoints={checkpoints} />
-      {review && <Request id={id} review />}
+      {review && <ReviewCard review={review} />}
       <Summary job={job} now={now} />
       {job.attempts.length > 0 && <Timeline job={job} checkpoints={checkpoints} now={now} />}
       <Curves jobId={id} lines={job.log_lines} />
@@ -152,7 +164,8 @@ export function JobPage({ id, role }: { id: string; role: Role }): JSX.Element |
         </Card>
       )}
       {checkpoints.length > 0 && <Checkpoints job={job} checkpoints={checkpoints} />}
-      {!review && <Request id={id} review={false} />}
+      {!mayReview && <Request id={id} />}
+      {role === 'admin' && <QueueMessages job={job} now={now} />}
     </>
   );
 }

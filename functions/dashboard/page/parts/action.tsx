@@ -3,17 +3,18 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 import { Observable, useObserved } from '../api/observable.js';
 import { refreshAll } from '../api/polling.js';
 
-// Kept apart from the button, which often vanishes with the change that made the request fail.
-const refusal = new Observable<string | undefined>(undefined);
-addEventListener('hashchange', () => refusal.set(undefined));
+// Kept apart from the button, which often vanishes with the change that it made, or that made it fail.
+const notice = new Observable<{ text: string; failed: boolean } | undefined>(undefined);
+addEventListener('hashchange', () => notice.set(undefined));
 
-export function Refusal(): JSX.Element | null {
-  const message = useObserved(refusal);
+/** What came of the last action. */
+export function ActionNotice(): JSX.Element | null {
+  const message = useObserved(notice);
   if (!message) return null;
   return (
-    <div class="note bad refusal" role="alert">
-      <span>{message}</span>
-      <button type="button" onClick={() => refusal.set(undefined)}>
+    <div class={`note notice ${message.failed ? 'bad' : 'good'}`} role={message.failed ? 'alert' : 'status'}>
+      <span>{message.text}</span>
+      <button type="button" onClick={() => notice.set(undefined)}>
         Dismiss
       </button>
     </div>
@@ -27,6 +28,8 @@ interface ActionProps {
   hint?: string;
   /** Asked first. */
   question?: string;
+  /** Said afterwards, if it worked. */
+  done?: string;
 }
 
 function Confirmation(props: ActionProps & { onAnswer(yes: boolean): void }): JSX.Element {
@@ -56,8 +59,11 @@ export function Action(props: ActionProps): JSX.Element {
   const [stage, setStage] = useState<'ready' | 'asking' | 'running'>('ready');
   async function run(): Promise<void> {
     setStage('running');
-    refusal.set(undefined);
-    await props.run().catch((error: Error) => refusal.set(`${props.label}: ${error.message}`));
+    notice.set(undefined);
+    await props.run().then(
+      () => props.done && notice.set({ text: props.done, failed: false }),
+      (error: Error) => notice.set({ text: `${props.label}: ${error.message}`, failed: true }),
+    );
     setStage('ready');
     refreshAll();
   }

@@ -2,7 +2,8 @@ import type { JSX } from 'preact';
 import type { Attempt } from '../../../../shared/contracts/job.js';
 import type { JobState, WorkerState } from '../../../../shared/contracts/states.js';
 
-type Status = Lowercase<JobState> | WorkerState | NonNullable<Attempt['outcome']> | 'started_over';
+type Status =
+  Lowercase<JobState> | WorkerState | NonNullable<Attempt['outcome']> | 'started_over' | 'not_reviewed';
 
 const TONES: Partial<Record<Status, string>> = {
   running: 'active',

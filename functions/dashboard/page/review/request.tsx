@@ -1,18 +1,11 @@
 import type { JSX } from 'preact';
+import { useState } from 'preact/hooks';
 import type { JobSpec } from '../../../../shared/contracts/submission.js';
+import { revealed, revealedName } from '../../../../shared/runtime/revealed.js';
 import { formatBytes, plural } from '../../../../shared/runtime/units.js';
 import { usePolled } from '../api/polling.js';
-import { send } from '../api/requests.js';
-import { Action } from '../parts/action.js';
 import { Card, Fact } from '../parts/layout.js';
-
-// Invisible characters, such as those that reverse the direction of text, could hide code from a reviewer.
-function revealed(text: string): string {
-  return text.replace(
-    /(?![\n\t])[\p{Cc}\p{Cf}]/gu,
-    (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`,
-  );
-}
+import { ProjectFiles } from './project-files.js';
 
 function Source({ title, text }: { title: string; text: string | null | undefined }): JSX.Element {
   return <Fact title={title}>{text && <pre>{revealed(text)}</pre>}</Fact>;
@@ -54,11 +47,10 @@ function Spec({ spec }: { spec: JobSpec }): JSX.Element {
       <Source title="Variables" text={assignments(spec.env).join('\n')} />
       <Fact title="Secrets">{spec.secret_names.join(', ')}</Fact>
       <Fact title="Project">
-        {spec.code &&
-          `${formatBytes(spec.code.file.bytes)} of files that are not shown here, sha256:${spec.code.sha256}`}
+        {spec.code && `${formatBytes(spec.code.file.bytes)} as uploaded, sha256:${spec.code.sha256}`}
       </Fact>
-      <Fact title="Dataset">{spec.dataset && (spec.dataset.ref ?? 'uploaded')}</Fact>
-      <Fact title="Base model">{spec.base_model?.ref}</Fact>
+      <Fact title="Dataset">{spec.dataset && revealedName(spec.dataset.ref ?? 'uploaded')}</Fact>
+      <Fact title="Base model">{spec.base_model?.ref && revealedName(spec.base_model.ref)}</Fact>
       <Fact title="Needs">{needsOf(spec)}</Fact>
       <Fact title="Checkpoints">
         {`${spec.output_dir}/ · ${spec.checkpoint_mode} mode · interval ${spec.checkpoint_interval_seconds} s · keeps ${spec.keep_checkpoints}`}
@@ -67,23 +59,23 @@ function Spec({ spec }: { spec: JobSpec }): JSX.Element {
   );
 }
 
-/** What a job runs. A review can be given only once that is on the page. */
-export function Request({ id, review }: { id: string; review: boolean }): JSX.Element {
+/** What a job runs. With `decisions` it is a review, which can be given only once the request is on the page. */
+export function Request({ id, decisions }: { id: string; decisions?: JSX.Element }): JSX.Element {
   const { value, refusal } = usePolled<{ spec: JobSpec }>(`jobs/${id}/request`);
-  const decisions = review && value && (
+  // Listing a project means reading all of it, so outside a review that waits for a click.
+  const [filesAsked, setFilesAsked] = useState(false);
+  const showsFiles = Boolean(decisions) || filesAsked;
+  const showFiles = value?.spec.code && !showsFiles && (
     <span class="buttons">
-      <Action
-        label="Reject"
-        tone="danger"
-        hint="Requeue it, never again to this worker"
-        run={() => send('POST', `jobs/${id}/reject`)}
-      />
-      <Action label="Approve" tone="primary" run={() => send('POST', `jobs/${id}/approve`)} />
+      <button type="button" onClick={() => setFilesAsked(true)}>
+        Show files
+      </button>
     </span>
   );
   return (
-    <Card title={review ? 'Review' : 'Request'} tools={decisions}>
+    <Card title={decisions ? 'Review' : 'Request'} tools={value && (decisions ?? showFiles)}>
       {value ? <Spec spec={value.spec} /> : <p class="muted padded">{refusal ?? 'Loading…'}</p>}
+      {value?.spec.code && showsFiles && <ProjectFiles jobId={id} command={value.spec.command ?? []} />}
     </Card>
   );
 }

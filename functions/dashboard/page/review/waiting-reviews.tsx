@@ -1,0 +1,29 @@
+import type { JSX } from 'preact';
+import type { Review } from '../../../../shared/contracts/review.js';
+import { timeLeft } from '../../../../shared/contracts/review-words.js';
+import { revealedName } from '../../../../shared/runtime/revealed.js';
+import { jobLink } from '../navigation.js';
+import { Card } from '../parts/layout.js';
+
+export function WaitingReviews({ reviews }: { reviews: Review[] }): JSX.Element {
+  return (
+    <Card title="Waiting for your review">
+      <ul class="reviews">
+        {reviews.map((review) => (
+          <li key={review.job_id}>
+            <strong class="clip">{revealedName(review.name ?? review.job_id)}</strong>
+            <span class="muted">
+              sent by {review.submitted_by ?? 'an admin'} to {review.worker_id}
+            </span>
+            <span class="buttons">
+              <span class="badge warn">{timeLeft(review)}</span>
+              <a class="button primary" href={jobLink(review.job_id)}>
+                Review
+              </a>
+            </span>
+          </li>
+        ))}
+      </ul>
+    </Card>
+  );
+}
