@@ -1,8 +1,8 @@
 import { claimAttempt } from '../state/attempts/claim-attempt.js';
 import { recordOutcome } from '../state/attempts/record-outcome.js';
-import type { Handler } from './context.js';
+import type { Handler } from './authority/context.js';
+import { issueTicket, readPass } from './authority/tickets.js';
 import { writeOutcome } from './results.js';
-import { issueTicket, readPass } from './tickets.js';
 
 export const claim: Handler<'claim'> = async ({ pass, assignment }, { caller, deps }) => {
   const { worker_id, incarnation } = readPass(pass, caller);

@@ -1,14 +1,14 @@
 import { CALLS, type CallName, type Reply } from '../../shared/protocol/calls.js';
 import { parseMessage } from '../../shared/protocol/control-link.js';
+import type { AgentContext, Handler } from './authority/context.js';
+import { readTicket } from './authority/tickets.js';
 import { claim, decline } from './claim.js';
-import type { AgentContext, Handler } from './context.js';
 import { heartbeat, leave } from './heartbeat.js';
 import { hello } from './hello.js';
 import { dependency, pin, request } from './inputs.js';
 import { appendLog, storeLog } from './logs.js';
 import { commit, finish } from './results.js';
 import { checkStore, storeId } from './store-checks.js';
-import { readTicket } from './tickets.js';
 import { TRANSFER_HANDLERS } from './transfers/handlers.js';
 
 const HANDLERS: { [Name in CallName]: Handler<Name> } = {

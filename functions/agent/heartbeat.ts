@@ -2,8 +2,8 @@ import { SignatureRefused } from '../../shared/protocol/failures.js';
 import type { AttemptReport } from '../../shared/protocol/heartbeat.js';
 import { type ReportedAttempt, sendHeartbeat } from '../state/fleet/heartbeat.js';
 import { leaveFleet } from '../state/fleet/leave-fleet.js';
-import type { AgentCaller, Handler } from './context.js';
-import { type Pass, readPass, readTicket } from './tickets.js';
+import type { AgentCaller, Handler } from './authority/context.js';
+import { type Pass, readPass, readTicket } from './authority/tickets.js';
 
 /** Redis adopts an attempt that it has forgotten only on the word of its ticket. */
 function withClaim({ ticket, ...report }: AttemptReport, pass: Pass, caller: AgentCaller): ReportedAttempt {

@@ -4,8 +4,8 @@ import { knownTokens } from '../access/known-tokens.js';
 import type { Deps } from '../deps.js';
 import { newIncarnation } from '../state/fleet/new-incarnation.js';
 import { bindWorkerId, tokensOfWorkerId } from '../state/records/worker-ids.js';
-import type { AgentContext, Handler } from './context.js';
-import { issuePass } from './tickets.js';
+import type { AgentContext, Handler } from './authority/context.js';
+import { issuePass } from './authority/tickets.js';
 
 // For a worker to notice that Redis is back, on top of its heartbeats.
 const RECONNECT_MS = 500;

@@ -9,8 +9,8 @@ import { PIN_MS } from '../state/records/checkpoint-pin.js';
 import { readSubmission } from '../state/records/job-records.js';
 import { readResult } from '../state/records/job-result.js';
 import { readOutputs } from '../state/transfers/read-outputs.js';
-import type { Handler } from './context.js';
-import { whileLeased } from './while-leased.js';
+import type { Handler } from './authority/context.js';
+import { whileLeased } from './authority/while-leased.js';
 
 const PURGED: Dependency = {
   ...{ name: null, state: null, trainingConfig: '{}', result: null },

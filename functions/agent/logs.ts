@@ -3,8 +3,8 @@ import { MessageRefused } from '../../shared/protocol/failures.js';
 import { formatBytes, MIB } from '../../shared/runtime/units.js';
 import { appendLog as appendToTail } from '../state/logs/append-log.js';
 import { storeLogTail } from '../state/records/log-segments.js';
-import type { Handler } from './context.js';
-import { whileLeased } from './while-leased.js';
+import type { Handler } from './authority/context.js';
+import { whileLeased } from './authority/while-leased.js';
 
 export const appendLog: Handler<'appendLog'> = async (
   { task: { job_id, fence }, first, bytes },

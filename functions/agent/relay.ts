@@ -5,8 +5,8 @@ import { Doorbell } from '../../shared/runtime/waiting.js';
 import { noteHangUp } from '../state/fleet/note-hang-up.js';
 import { readIncarnation } from '../state/fleet/read-incarnation.js';
 import { ASSIGNED } from '../state/notices.js';
-import type { AgentContext } from './context.js';
-import type { Pass } from './tickets.js';
+import type { AgentContext } from './authority/context.js';
+import type { Pass } from './authority/tickets.js';
 
 /** Undefined once the id is another process's, whose assignments and connection these would be taken for. */
 async function takeAssignments(pass: Pass, { caller, deps }: AgentContext): Promise<LinkEvent[] | undefined> {

@@ -12,8 +12,8 @@ import type { WrittenJob } from '../state/attempts/fenced-write.js';
 import { recordOutcome } from '../state/attempts/record-outcome.js';
 import { recordSnapshot } from '../state/records/job-records.js';
 import { readResult } from '../state/records/job-result.js';
-import type { AgentContext, Handler } from './context.js';
-import { whileLeased } from './while-leased.js';
+import type { AgentContext, Handler } from './authority/context.js';
+import { whileLeased } from './authority/while-leased.js';
 
 const LARGEST_RESULT_BYTES = MIB;
 

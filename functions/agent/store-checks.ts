@@ -1,7 +1,7 @@
 import { checkStoreIs } from '../../shared/storage/identity.js';
 import { readStoreId } from '../state/store/read-store-id.js';
-import type { Handler } from './context.js';
-import { readPass } from './tickets.js';
+import type { Handler } from './authority/context.js';
+import { readPass } from './authority/tickets.js';
 
 export const storeId: Handler<'storeId'> = async ({ pass }, { caller, deps }) => {
   readPass(pass, caller);

@@ -1,6 +1,6 @@
-import { inProcessCaller } from '../../functions/agent/caller.js';
+import { inProcessCaller } from '../../functions/agent/authority/caller.js';
+import { readPass } from '../../functions/agent/authority/tickets.js';
 import { answer } from '../../functions/agent/handlers.js';
-import { readPass } from '../../functions/agent/tickets.js';
 import type { Deps } from '../../functions/deps.js';
 import { Notices } from '../../functions/state/notices.js';
 import type { Settings } from '../../shared/config/settings.js';

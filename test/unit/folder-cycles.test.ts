@@ -20,22 +20,22 @@ function importsIn(side: string): Import[] {
     );
 }
 
-/** The two sibling folders that an import crosses between. None if one file's folder contains the other file. */
-function siblingsOf(files: Import): Import[] {
+/** The folders that an import crosses between: two siblings, or a folder and one right inside it. */
+function crossingOf(files: Import): Import[] {
   const [from, to] = files.map((file) => posix.dirname(file).split('/'));
-  const depth = from.findIndex((name, index) => name !== to[index]) + 1;
-  if (depth === 0 || depth > to.length) return [];
-  return [[from.slice(0, depth).join('/'), to.slice(0, depth).join('/')]];
+  const depth = [...from, ''].findIndex((name, index) => name !== to[index]) + 1;
+  const [left, entered] = [from, to].map((names) => names.slice(0, depth).join('/'));
+  return left === entered ? [] : [[left, entered]];
 }
 
 function onCycles(imports: Import[]): Import[] {
-  const edges = imports.flatMap(siblingsOf);
+  const edges = imports.flatMap(crossingOf);
   const leadsBack = ([from, to]: Import): boolean => {
     const reached = new Set([to]);
     for (const folder of reached) for (const [a, b] of edges) if (a === folder) reached.add(b);
     return reached.has(from);
   };
-  return imports.filter((each) => siblingsOf(each).some(leadsBack));
+  return imports.filter((each) => crossingOf(each).some(leadsBack));
 }
 
 test('no folders import each other, directly or through others', () => {
@@ -51,4 +51,12 @@ test('a cycle through three folders is found, whichever of their files make it',
     ['top/c/two.ts', 'top/a/two.js'],
   ];
   expect(onCycles([...cycle, ['top/a/one.ts', 'top/d/one.js']])).toEqual(cycle);
+});
+
+test('a cycle between a folder and one inside it is found', () => {
+  const cycle: Import[] = [
+    ['top/one.ts', 'top/a/one.js'],
+    ['top/a/deep/one.ts', 'top/two.js'],
+  ];
+  expect(onCycles([...cycle, ['top/one.ts', 'top/two.js']])).toEqual(cycle);
 });

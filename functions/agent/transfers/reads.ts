@@ -5,9 +5,9 @@ import { type ReadRange, SMALL_OBJECT_BYTES } from '../../../shared/protocol/tra
 import { layout } from '../../../shared/storage/layout.js';
 import { listSorted, readObject } from '../../../shared/storage/objects.js';
 import { ObjectMissing } from '../../../shared/storage/store.js';
-import type { AgentContext, Handler } from '../context.js';
-import { readTicket } from '../tickets.js';
-import { whileLeased } from '../while-leased.js';
+import type { AgentContext, Handler } from '../authority/context.js';
+import { readTicket } from '../authority/tickets.js';
+import { whileLeased } from '../authority/while-leased.js';
 import { requireInput } from './read-scope.js';
 
 export const grant: Handler<'grant'> = ({ task, key }, { deps, signal }) =>

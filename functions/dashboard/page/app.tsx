@@ -7,8 +7,8 @@ import { send } from './api/requests.js';
 import { WorkersPage } from './fleet/workers-page.js';
 import { JobPage } from './job/job-page.js';
 import { JobsPage } from './jobs/jobs-page.js';
-import { type Place, usePlace } from './navigation.js';
 import { Action, ActionNotice } from './parts/action.js';
+import { type Place, usePlace } from './parts/navigation.js';
 import { ReviewerPage } from './review/reviewer-page.js';
 
 function Page({ place, role }: { place: Place; role: Role }): JSX.Element {

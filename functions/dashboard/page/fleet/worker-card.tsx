@@ -3,10 +3,10 @@ import type { WorkerCommand } from '../../../../shared/contracts/states.js';
 import type { Gpu, Worker } from '../../../../shared/contracts/worker.js';
 import { plural } from '../../../../shared/runtime/units.js';
 import { send } from '../api/requests.js';
-import { jobLink } from '../navigation.js';
 import { Action } from '../parts/action.js';
 import { Badge } from '../parts/badge.js';
 import { Ago, Card, Fact } from '../parts/layout.js';
+import { jobLink } from '../parts/navigation.js';
 
 function Commands({ worker: { worker_id, state, jobs } }: { worker: Worker }): JSX.Element {
   const command = (name: WorkerCommand) => (): Promise<string> =>

@@ -4,8 +4,8 @@ import type { Role } from '../../../../shared/contracts/states.js';
 import type { Worker } from '../../../../shared/contracts/worker.js';
 import { plural } from '../../../../shared/runtime/units.js';
 import { usePolled } from '../api/polling.js';
-import { useTitle } from '../navigation.js';
 import { Empty } from '../parts/layout.js';
+import { useTitle } from '../parts/navigation.js';
 import { WaitingReviews } from '../review/waiting-reviews.js';
 import { WorkerCard } from './worker-card.js';
 

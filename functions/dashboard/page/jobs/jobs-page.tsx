@@ -2,9 +2,9 @@ import type { JSX } from 'preact';
 import type { JobList, StateCounts } from '../../../../shared/contracts/job.js';
 import { JOB_STATES, type Role } from '../../../../shared/contracts/states.js';
 import { usePolled } from '../api/polling.js';
-import { currentPlace, jobsLink, useTitle, withQuery } from '../navigation.js';
 import { statusLabel } from '../parts/badge.js';
 import { Empty } from '../parts/layout.js';
+import { currentPlace, jobsLink, useTitle, withQuery } from '../parts/navigation.js';
 import { JobsTable } from './jobs-table.js';
 import { SearchBox } from './search-box.js';
 

@@ -3,9 +3,9 @@ import { runTime } from '../../../../shared/contracts/attempt-times.js';
 import type { Job } from '../../../../shared/contracts/job.js';
 import { formatDuration } from '../../../../shared/runtime/units.js';
 import { serverNow } from '../api/requests.js';
-import { jobLink, jobsLink } from '../navigation.js';
 import { Badge } from '../parts/badge.js';
 import { Ago } from '../parts/layout.js';
+import { jobLink, jobsLink } from '../parts/navigation.js';
 
 /** The one thing most worth knowing about a job. */
 function remarkOn(job: Job): string {

@@ -4,7 +4,7 @@ import type { FilePreview, ProjectFile, ProjectListing } from '../../../../share
 import { revealed, revealedName } from '../../../../shared/runtime/revealed.js';
 import { formatBytes, plural } from '../../../../shared/runtime/units.js';
 import { usePolled } from '../api/polling.js';
-import { withQuery } from '../navigation.js';
+import { withQuery } from '../parts/navigation.js';
 
 const FILES_PER_PAGE = '500';
 

@@ -4,8 +4,8 @@ import { describeReview } from '../../../../shared/contracts/review-words.js';
 import type { Worker } from '../../../../shared/contracts/worker.js';
 import { revealedName } from '../../../../shared/runtime/revealed.js';
 import { usePolled } from '../api/polling.js';
-import { useTitle } from '../navigation.js';
 import { Empty } from '../parts/layout.js';
+import { useTitle } from '../parts/navigation.js';
 import { Request } from './request.js';
 import { ReviewCard } from './review-card.js';
 

@@ -2,8 +2,8 @@ import type { JSX } from 'preact';
 import type { Review } from '../../../../shared/contracts/review.js';
 import { timeLeft } from '../../../../shared/contracts/review-words.js';
 import { revealedName } from '../../../../shared/runtime/revealed.js';
-import { jobLink } from '../navigation.js';
 import { Card } from '../parts/layout.js';
+import { jobLink } from '../parts/navigation.js';
 
 export function WaitingReviews({ reviews }: { reviews: Review[] }): JSX.Element {
   return (

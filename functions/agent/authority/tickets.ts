@@ -1,9 +1,9 @@
 // Passes and tickets are signed rather than kept, so that they outlast a loss of Redis's data.
 import { createHmac } from 'node:crypto';
-import type { Claim } from '../../shared/contracts/attempt-report.js';
-import { SignatureRefused } from '../../shared/protocol/failures.js';
-import type { Assignment, Task } from '../../shared/protocol/task.js';
-import { isSameSecret } from '../state/records/tokens.js';
+import type { Claim } from '../../../shared/contracts/attempt-report.js';
+import { SignatureRefused } from '../../../shared/protocol/failures.js';
+import type { Assignment, Task } from '../../../shared/protocol/task.js';
+import { isSameSecret } from '../../state/records/tokens.js';
 import type { AgentCaller } from './context.js';
 
 /** One process of a worker. */

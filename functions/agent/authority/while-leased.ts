@@ -1,7 +1,7 @@
-import type { AttemptId } from '../../shared/contracts/attempt-report.js';
-import type { Fenced } from '../../shared/protocol/task.js';
-import type { Deps } from '../deps.js';
-import { checkLease } from '../state/attempts/check-lease.js';
+import type { AttemptId } from '../../../shared/contracts/attempt-report.js';
+import type { Fenced } from '../../../shared/protocol/task.js';
+import type { Deps } from '../../deps.js';
+import { checkLease } from '../../state/attempts/check-lease.js';
 
 /** For what Redis does not fence by itself, such as a read: does the work only if the attempt is not over. */
 export async function whileLeased<Fields extends object>(

@@ -1,5 +1,5 @@
-import type { CallName, Reply, Request } from '../../shared/protocol/calls.js';
-import type { Deps } from '../deps.js';
+import type { CallName, Reply, Request } from '../../../shared/protocol/calls.js';
+import type { Deps } from '../../deps.js';
 
 /** Who is calling, as the binding has established. */
 export interface AgentCaller {

@@ -1,6 +1,6 @@
-import { knownTokens } from '../access/known-tokens.js';
-import type { Deps } from '../deps.js';
-import type { Caller } from '../route.js';
+import { knownTokens } from '../../access/known-tokens.js';
+import type { Deps } from '../../deps.js';
+import type { Caller } from '../../route.js';
 import type { AgentCaller } from './context.js';
 
 /** Whoever has Redis's URL or the admin token has no need to forge anything, so this key is no secret. */
