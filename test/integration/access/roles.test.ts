@@ -8,8 +8,9 @@ import { type Cluster, startCluster } from '../../support/cluster.js';
 
 const ADMINS = ['admin'];
 const USERS = ['admin', 'user'];
-const WORKERS = ['admin', 'worker'];
-const HOLDERS = ['admin', 'user', 'worker'];
+const TRUSTED_WORKERS = ['admin', 'worker'];
+const WORKERS = [...TRUSTED_WORKERS, 'guest'];
+const HOLDERS = [...WORKERS, 'user'];
 const ANYONE = [...HOLDERS, 'nobody', 'mistyped', 'revoked'];
 
 const ALLOWED: Record<string, string[]> = {
@@ -51,13 +52,16 @@ const ALLOWED: Record<string, string[]> = {
   'POST /session': HOLDERS,
   'GET /session': HOLDERS,
   'DELETE /session': HOLDERS,
+  'POST /agent/connect': WORKERS,
+  'POST /agent/objects/read': WORKERS,
+  'POST /agent/{call}': WORKERS,
   'GET /join': WORKERS,
-  'GET /join/redis': WORKERS,
-  'GET /join/store': WORKERS,
-  'GET /join/store/object': WORKERS,
-  'PUT /join/store/object': WORKERS,
-  'GET /join/store/size': WORKERS,
-  'GET /join/store/objects': WORKERS,
+  'GET /join/redis': TRUSTED_WORKERS,
+  'GET /join/store': TRUSTED_WORKERS,
+  'GET /join/store/object': TRUSTED_WORKERS,
+  'PUT /join/store/object': TRUSTED_WORKERS,
+  'GET /join/store/size': TRUSTED_WORKERS,
+  'GET /join/store/objects': TRUSTED_WORKERS,
   'GET /metrics': USERS,
   'GET /counts': ADMINS,
   'GET /openapi.json': HOLDERS,
@@ -91,7 +95,8 @@ beforeAll(async () => {
     cluster.url,
     admin.token.replace(/.$/, (last) => (last === '0' ? '1' : '0')),
   );
-  callers = { admin, user: alice, worker: node, nobody: new Api(cluster.url), mistyped, revoked };
+  const guest = await withNewToken(cluster, 'friend', 'guest');
+  callers = { admin, user: alice, worker: node, guest, nobody: new Api(cluster.url), mistyped, revoked };
 });
 afterAll(() => cluster?.stop());
 
@@ -123,7 +128,7 @@ describe('every route against every role', () => {
   it.each(BULL_BOARD)('%s', (route) => expectOnly(ADMINS, (api) => statusOf(api, route)));
 
   it('the tunnel to Redis', async () => {
-    await expectOnly(WORKERS, tunnelStatus);
+    await expectOnly(TRUSTED_WORKERS, tunnelStatus);
     expect(await tunnelStatus(node)).toBe(101);
   });
 

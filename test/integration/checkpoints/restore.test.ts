@@ -229,8 +229,9 @@ describe('what a checkpoint costs', () => {
   });
 
   it('does not either when every save comes before the last upload has ended', async () => {
-    let uploadsAllowed = 0;
+    let [uploadsAllowed, uploadsBegun] = [0, 0];
     const put: typeof store.put = async (key, ...rest) => {
+      uploadsBegun = rig.commits.length + 1;
       await until(() => rig.commits.length < uploadsAllowed, 'the next save');
       return store.put(key, ...rest);
     };
@@ -240,7 +241,8 @@ describe('what a checkpoint costs', () => {
       writeFileSync(rig.commitFile, '');
       await until(() => !existsSync(rig.commitFile), 'the commit file to go');
       uploadsAllowed = step;
-      if (step > 0) await rig.untilCommit(step);
+      // Until its upload has begun, the next save would replace this one.
+      await until(() => uploadsBegun > step, `the upload of save ${step}`);
     }
     uploadsAllowed += 1;
     const last = await rig.untilCommit(12);

@@ -8,6 +8,7 @@ import { errorOf } from '../../support/api.js';
 import { tarOf, zipOf } from '../../support/archives.js';
 import { hasBrowser, openPage, startBrowser } from '../../support/browser.js';
 import { type Cluster, startCluster } from '../../support/cluster.js';
+import { until } from '../../support/until.js';
 
 const HTML = '<img src=x onerror="document.title=1">';
 const LONG = 'x = 1\n'.repeat(60_000);
@@ -48,8 +49,13 @@ async function inReview(name: string, archive = tarOf(FILES)): Promise<string> {
 
 async function expireReview(id: string): Promise<Job> {
   const redis = new Redis(cluster.redis.url);
-  await redis.zadd('baton:deadlines:review', 'XX', 0, id).finally(() => redis.disconnect());
-  return alice.untilJob(id, 'QUEUED');
+  await until(async () => {
+    // The start of the cluster counts as the end of an outage, after which a review gets its whole time again.
+    await redis.hset('baton:ledger', { resumed_at: 0, api_resumed_at: 0 });
+    await redis.zadd('baton:deadlines:review', 'XX', 0, id);
+    return (await alice.job(id)).state === 'QUEUED';
+  }, 'the review to expire').finally(() => redis.disconnect());
+  return alice.job(id);
 }
 
 /** As on the guest's machine, where nothing but the token is set. */

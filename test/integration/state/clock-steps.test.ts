@@ -121,7 +121,8 @@ test('a step back holds up no clean-up, and an upload keeps its time', async () 
 test('a worker that restarts after a step back gets its id', async () => {
   const { worker } = await startRunning('restarting');
   stepped = -HOUR;
-  expect(BigInt(await newIncarnation(rig.redis, worker.id))).toBeGreaterThan(BigInt(worker.incarnation));
+  const { incarnation } = await newIncarnation(rig.redis, worker.id);
+  expect(BigInt(incarnation)).toBeGreaterThan(BigInt(worker.incarnation));
 
   // One of the first release goes by the bare clock, so its last process must be forgotten.
   await leaveFleet(rig.redis, { worker_id: worker.id, incarnation: worker.incarnation });

@@ -59,7 +59,8 @@ test('a bad queue message is refused and reported, and the next is handled', asy
     const bad = fc
       .sample(spoiled(good), { seed: 1, numRuns: 40 })
       .filter((data) => !schema.safeParse(data).success);
-    await queues.queue(name).addBulk([...bad, good].map((data) => ({ name, data })));
+    await queues.queue(name).addBulk(bad.map((data) => ({ name, data })));
+    await queues.queue(name).add(name, good, { jobId: 'a0000000000000-1' });
     sent += bad.length;
     await until(
       async () => (await queues.queue(name).getCompletedCount()) === 1,
