@@ -48,8 +48,13 @@ function checkFlags({ labels, mounts }: WorkerOptions): void {
 }
 
 /** Waits for the control plane, and returns this process's pass. */
-async function sayHello(link: ControlLink, worker_id: string): Promise<string> {
-  const reply = await outlastOutage(() => link.hello({ worker_id }), link.dismissed);
+async function sayHello(link: ControlLink, worker_id: string, log: Logger): Promise<string> {
+  let told = '';
+  const tell = ({ message }: Error): void => {
+    if (message !== told) log.warn({ cause: message }, 'this worker cannot register yet; retrying');
+    told = message;
+  };
+  const reply = await outlastOutage(() => link.hello({ worker_id }), link.dismissed, tell);
   if (reply.status === 'id_taken') throw new UserError(reply.why);
   return reply.pass;
 }
@@ -64,7 +69,9 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
   const log = options.log.child({ worker_id: id });
   const hiddenPaths = [...connection.hiddenPaths, ...(options.hiddenPaths ?? [])];
   const runtime = await openNodeRuntime({ settings, log, workDir, gpus, mounts, hiddenPaths });
-  const pass = await sayHello(link, id).catch((error) => runtime.close().then(() => Promise.reject(error)));
+  const pass = await sayHello(link, id, log).catch((error) =>
+    runtime.close().then(() => Promise.reject(error)),
+  );
 
   const offer = {
     hostname: hostname(),

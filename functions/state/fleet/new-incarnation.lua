@@ -10,5 +10,6 @@ local last = worker and tonumber(worker.incarnation) or 0
 return reply('done', {
   incarnation = string.format('%.0f', math.max(clock[1] * 1e6 + clock[2], last + 1)),
   present = worker and { incarnation = worker.incarnation, joined_with = tokenOf(worker) } or nil,
-  fleet_known_ms = reached('history') and math.abs(now - ledger.rebuilt_at) or 0,
+  -- The first release kept no rebuilt_at.
+  fleet_known_ms = reached('history') and math.abs(now - (ledger.rebuilt_at or 0)) or 0,
 })
