@@ -3,6 +3,7 @@ import { dispatch } from '../../../functions/events/dispatch.js';
 import { result } from '../../../functions/events/result.js';
 import { countJobs } from '../../../functions/state/jobs/count-jobs.js';
 import { recordJob, recordSnapshot } from '../../../functions/state/records/job-records.js';
+import { readOutputs } from '../../../functions/state/transfers/read-outputs.js';
 import { followGraph } from '../../../functions/sweeps/graph.js';
 import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
 import { layout } from '../../../shared/storage/layout.js';
@@ -202,6 +203,24 @@ test('unfinished jobs come back first, and an interrupted rebuild carries on whe
   await rig.redis.hset('baton:ledger', 'lead_until', 0);
   expect(await rig.recover()).toEqual({ restored: 36 });
   expect(await countJobs(rig.redis)).toMatchObject({ QUEUED: 9, RUNNING: 1, CANCELLED: 100 });
+});
+
+test("a read of a dependency's output waits until that job is back", async () => {
+  const id = await rig.submit();
+  const { attempt, save } = await startOn('a');
+  await save(1);
+  const read = () => readOutputs(rig.redis, id, attempt.fence);
+  expect(await read()).toEqual([`${attempt.fence}-1`]);
+  const keys = await rig.redis.keys(`baton:job:${id}*`);
+  const dumps = await Promise.all(keys.map((key) => rig.redis.dumpBuffer(key)));
+  // As when the unfinished jobs are back, and this one is not yet.
+  await rig.redis.multi().hset('baton:ledger', 'phase', 'history').del(keys).exec();
+  const reading = read();
+  await rig.redis.ping();
+  const comesBack = rig.redis.multi();
+  for (const [index, key] of keys.entries()) comesBack.restore(key, 0, dumps[index]);
+  await comesBack.exec();
+  expect(await reading).toEqual([`${attempt.fence}-1`]);
 });
 
 test('jobs that failed with a dependency stay as they were, in whatever order they come back', async () => {
