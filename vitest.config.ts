@@ -6,8 +6,12 @@ const SUITES: Record<string, string[]> = {
   // These two need the package registries, so each runs on its own.
   install: ['test/install/*.test.ts'],
   releases: ['test/releases/*.test.ts'],
-  // Some of the default tests again, with workers that join.
-  joined: ['test/chaos/**/*.test.ts', 'test/integration/{failures/*,losing-redis,resume}.test.ts'],
+  // The transfers of workers that join, and some of the default tests again with such workers.
+  joined: [
+    'test/transfers/*.test.ts',
+    'test/chaos/**/*.test.ts',
+    'test/integration/{failures/*,losing-redis,resume}.test.ts',
+  ],
 };
 
 export default defineConfig(({ mode }) => ({

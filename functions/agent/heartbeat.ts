@@ -30,10 +30,10 @@ export const heartbeat: Handler<'heartbeat'> = async (
     attempts: attempts.map((report) => withClaim(report, worker, caller)),
   });
   if (reply.status !== 'done') return reply;
-  const { mode, verdicts, needs_profile, wants_dispatch } = reply;
+  const { mode, verdicts, needs_profile, wants_dispatch, interval_ms } = reply;
   if (wants_dispatch) void deps.events.dispatch();
   const assignments = reply.assignments.map((attempt) => ({ ...attempt, rank: 0 }));
-  return { status: 'done', mode, needs_offer: needs_profile, verdicts, assignments };
+  return { status: 'done', mode, needs_offer: needs_profile, verdicts, assignments, interval_ms };
 };
 
 export const leave: Handler<'leave'> = async ({ pass }, { caller, deps }) => {

@@ -16,9 +16,18 @@ const RENEW_LEAD_MS = 750;
 // For a worker to notice that its connection is back, on top of its heartbeats.
 const RECONNECT_MS = 500;
 
-function requireLead({ status }: { status: string }): void {
-  if (status !== 'done')
+function requireLead<Reply extends { status: string }>(reply: Reply): Extract<Reply, { status: 'done' }> {
+  if (reply.status !== 'done')
     throw new Outage('Redis changed again, or another control plane took over the rebuild');
+  return reply as Extract<Reply, { status: 'done' }>;
+}
+
+/** For two heartbeats. A large fleet beats more slowly, and its size shows only as its workers report. */
+async function waitForReports(heartbeatMs: number, readPaceMs: () => Promise<number>): Promise<void> {
+  for (let waitedFor = 0, intervalMs = heartbeatMs; intervalMs > waitedFor; intervalMs = await readPaceMs()) {
+    await pause((intervalMs - waitedFor) * 2 + (waitedFor ? 0 : RECONNECT_MS));
+    waitedFor = intervalMs;
+  }
 }
 
 /**
@@ -32,7 +41,7 @@ export async function rebuild(deps: Deps): Promise<{ restored: number }> {
   if (lead.status !== 'done') return { restored: 0 };
   const { generation } = lead;
   let store_ids: string[] = [];
-  const advance = async (phase?: Phase): Promise<void> =>
+  const advance = async (phase?: Phase): Promise<{ pace_ms: number }> =>
     requireLead(await leadRebuild(redis, { leader, generation, phase, store_ids }));
   const renewal = setInterval(() => advance().catch(() => {}), RENEW_LEAD_MS);
 
@@ -59,7 +68,8 @@ export async function rebuild(deps: Deps): Promise<{ restored: number }> {
 
     await restore(urgent);
     await advance('reporting');
-    if (anyUnfinished && lead.phase !== 'history') await pause(deps.settings.heartbeatMs * 2 + RECONNECT_MS);
+    if (anyUnfinished && lead.phase !== 'history')
+      await waitForReports(deps.settings.heartbeatMs, async () => (await advance()).pace_ms);
     await advance('history');
     await followUp(deps);
     await restore(history);

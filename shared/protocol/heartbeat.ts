@@ -67,5 +67,7 @@ export const News = done({
   verdicts: z.array(Verdict),
   /** Those that are this worker's, and that it did not report. */
   assignments: z.array(Assignment),
+  /** Until its next heartbeat: what it asked for, or longer in a large fleet. */
+  interval_ms: z.int32().min(1),
 });
 export type News = z.infer<typeof News>;

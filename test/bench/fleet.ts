@@ -5,8 +5,9 @@ import { loadSettings } from '../../shared/config/settings.js';
 import { QueueEvents } from '../../shared/queues/events.js';
 import { connectRedis, untilConnected } from '../../shared/queues/redis.js';
 import { createLogger } from '../../shared/runtime/logger.js';
+import { Heartbeats } from '../../workers/agent/heartbeats.js';
 import type { Cluster } from '../support/cluster.js';
-import { linkTo, ProtocolWorker } from '../support/protocol-worker.js';
+import { linkTo, OFFER, ProtocolWorker } from '../support/protocol-worker.js';
 import { until } from '../support/until.js';
 import { cpuMs, median, onCluster, repeat, report, rounded, spread, timed } from './figures.js';
 
@@ -33,22 +34,25 @@ async function measure(cluster: Cluster, queued: number) {
     { length: WORKERS },
     (_, n) => new ProtocolWorker(linkTo({ url: cluster.url, token: cluster.join.token }), `w${n}`, {}, 1000),
   );
-  const beating = new Set(workers);
-  async function beat(worker: ProtocolWorker) {
-    for (const assignment of (await worker.beat()).assignments) await worker.claim(assignment);
+  const beating = new Map<ProtocolWorker, Heartbeats>();
+  /** With a real worker's loop of heartbeats, and its check of the store after every fifth. */
+  async function keepBeating(worker: ProtocolWorker) {
+    const claim = (assignment) => void worker.claim(assignment).catch(() => {});
+    let beats = Math.floor(Math.random() * 5);
+    const subject = {
+      describe: () => ({ ...worker.heartbeatWith(worker.reports), offer: OFFER }),
+      hear({ assignments }) {
+        assignments.forEach(claim);
+        if (++beats % 5 === 0) worker.link.checkStore({ pass: worker.pass }).catch(() => {});
+      },
+      replaced() {},
+    };
+    const heartbeats = new Heartbeats(worker.link, subject, log);
+    worker.onEvent = (event) => (event.kind === 'assignment' ? claim(event.assignment) : heartbeats.beat());
+    beating.set(worker, heartbeats);
+    await heartbeats.keepBeating(settings.heartbeatMs);
   }
-  /** As a real worker does: a heartbeat every second, and a check of the store every five. */
-  async function keepBeating(worker: ProtocolWorker, offsetMs: number) {
-    await sleep(offsetMs);
-    for (let beats = 0; beating.has(worker); beats++) {
-      if (beats % 5 === offsetMs % 5) worker.link.checkStore({ pass: worker.pass }).catch(() => {});
-      await Promise.all([sleep(1000), beat(worker).catch(() => {})]);
-    }
-  }
-  for (const [n, worker] of workers.entries()) {
-    worker.onEvent = (event) => event.kind === 'assignment' && worker.claim(event.assignment).catch(() => {});
-    void keepBeating(await worker.start(), n);
-  }
+  for (const worker of workers) void keepBeating(await worker.start());
 
   /** From a job's end until its worker has claimed the next; and one round of the sweeps that look at deadlines. */
   async function costs() {
@@ -100,17 +104,23 @@ async function measure(cluster: Cluster, queued: number) {
   report('Redis for each queued job', `${rounded(bytesEach)} bytes`, '2 KiB', bytesEach < 2048);
   const processes = { Redis: cluster.redis.pid, 'The control plane': cluster.serveProcesses[0].pid };
   const before = Object.values(processes).map(cpuMs);
-  await sleep(3000);
+  await sleep(10_000);
   for (const [n, [name, pid]] of Object.entries(processes).entries())
     report(
       `${name} under ${WORKERS} workers' heartbeats`,
-      `${rounded((cpuMs(pid) - before[n]) / 30)}% of a core`,
+      `${rounded((cpuMs(pid) - before[n]) / 100)}% of a core`,
     );
-  const falseDeaths = Number(await redis.hget('baton:metrics', 'attempts:lost'));
-  report(`False deaths among ${WORKERS} workers`, String(falseDeaths), 'none', falseDeaths === 0);
+  async function reportFalseDeaths(when: string) {
+    const count = Number(await redis.hget('baton:metrics', 'attempts:lost'));
+    report(`False deaths among ${WORKERS} workers, ${when}`, String(count), 'none', count === 0);
+  }
+  await reportFalseDeaths('so far');
+  await cluster.serveProcesses[0].restart();
+  await sleep(30_000);
+  await reportFalseDeaths('after the control plane was killed and started again');
 
   const lost = workers.slice(-200);
-  for (const worker of lost) beating.delete(worker);
+  for (const worker of lost) beating.get(worker).stop();
   await sleep(1500);
   const jobIds = lost.map(({ tasks }) => [...tasks.values()][0].job_id);
   const leaseEnds = (await redis.zmscore('baton:deadlines:lease', ...jobIds)).map(Number);
@@ -126,8 +136,8 @@ async function measure(cluster: Cluster, queued: number) {
     Math.max(...late) <= 2,
   );
 
-  beating.clear();
   for (const worker of workers) {
+    beating.get(worker).stop();
     worker.hangUp();
     worker.link.close();
   }

@@ -72,9 +72,11 @@ export class ProtocolWorker {
     };
   }
 
-  async beat(
-    attempts: AttemptReport[] = [...this.tasks.values()].map((task) => ({ ...task, facts: FACTS })),
-  ) {
+  get reports(): AttemptReport[] {
+    return [...this.tasks.values()].map((task) => ({ ...task, facts: FACTS }));
+  }
+
+  async beat(attempts = this.reports) {
     const reply = await this.link.heartbeat(this.heartbeatWith(attempts));
     if (reply.status !== 'done') throw new Error(`The heartbeat was ${reply.status}`);
     this.needsOffer = reply.needs_offer;

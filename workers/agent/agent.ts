@@ -61,7 +61,7 @@ export class Agent {
   /** Resolves once the worker has registered. */
   async start(): Promise<void> {
     await this.selfCheck.check(true);
-    void this.selfCheck.keepChecking(this.over.signal);
+    void this.selfCheck.keepChecking(() => this.heartbeats.slowdown, this.over.signal);
     void this.heartbeats.keepBeating(this.parts.settings.heartbeatMs);
     while (!this.over.signal.aborted && !(await this.heartbeats.beatAndWait())) await pause(jittered(200));
   }

@@ -18,6 +18,8 @@ export class Heartbeats {
   private readonly awaitingNext: ((heard: boolean) => void)[] = [];
   private sequence = 0;
   private knownOffer = '';
+  /** How many times longer than its own interval the control plane has asked this worker to wait. */
+  slowdown = 1;
 
   constructor(
     private readonly link: ControlLink,
@@ -38,9 +40,10 @@ export class Heartbeats {
       const [started, awaiting] = [performance.now(), this.awaitingNext.splice(0)];
       const heard = await this.beatOnce();
       for (const resolve of awaiting) resolve(heard);
-      const leftMs = started + intervalMs - performance.now();
+      const leftMs = started + intervalMs * this.slowdown - performance.now();
+      const retryMs = intervalMs * Math.max(1, this.slowdown / 2);
       // An outage ends for the whole fleet at once, which would otherwise beat in step from then on.
-      await this.bell.wait(heard && leftMs > 0 ? leftMs : Math.random() * intervalMs, this.stopped.signal);
+      await this.bell.wait(heard && leftMs > 0 ? leftMs : Math.random() * retryMs, this.stopped.signal);
     }
     for (const resolve of this.awaitingNext.splice(0)) resolve(false);
   }
@@ -62,6 +65,7 @@ export class Heartbeats {
       if (reply.status === 'replaced') this.subject.replaced();
       if (reply.status !== 'done') return false;
       this.knownOffer = reply.needs_offer ? '' : offerText;
+      this.slowdown = reply.interval_ms / heartbeat.interval_ms;
       if (reply.needs_offer) this.beat();
       this.subject.hear(reply, heartbeat);
       return true;

@@ -49,9 +49,9 @@ export class SelfCheck {
     if (problem || (thoroughly && performance.now() >= this.restUntil)) this.update(problem);
   }
 
-  async keepChecking(signal: AbortSignal): Promise<void> {
+  async keepChecking(slowdown: () => number, signal: AbortSignal): Promise<void> {
     for (;;) {
-      await this.bell.wait(this.problem ? WHILE_SET_ASIDE_MS : WHILE_WELL_MS, signal);
+      await this.bell.wait((this.problem ? WHILE_SET_ASIDE_MS : WHILE_WELL_MS) * slowdown(), signal);
       if (signal.aborted) return;
       await this.check(this.problem !== null);
     }

@@ -28,6 +28,9 @@ async function* eventsOf(http: HttpAccess, pass: string, signal: AbortSignal): A
 
 /** The protocol for a joined worker, in plain requests that any reverse proxy passes on. */
 export function httpLink(http: HttpAccess, log: Logger): ControlLink {
+  // A fleet so large that its heartbeats are slowed would swamp a control plane by coming back to it all at once.
+  let comeBackWithinMs = 0;
+
   async function send(name: CallName, request: object, signal: AbortSignal | undefined): Promise<unknown> {
     // Parsed here too, which cuts long texts before they are sent.
     const body = encodeMessage(parseMessage<object>(CALLS[name].request, name, request));
@@ -52,9 +55,16 @@ export function httpLink(http: HttpAccess, log: Logger): ControlLink {
         const level = error instanceof Outage && failures === 1 && !signal.aborted ? 'warn' : 'debug';
         log[level]({ cause: messageOf(error) }, 'the API is unreachable; retrying');
       }
-      await pause(jittered(Math.min(++failures * 50, LONGEST_RECONNECT_MS)), signal);
+      const spreadMs = failures > 0 ? Math.random() * comeBackWithinMs : 0;
+      await pause(jittered(Math.min(++failures * 50, LONGEST_RECONNECT_MS)) + spreadMs, signal);
     }
   }
 
-  return { ...callsOver(send), connect, dismissed: http.dismissed, close: () => http.close() };
+  const calls = callsOver(send);
+  const heartbeat: ControlLink['heartbeat'] = async (beat, signal) => {
+    const reply = await calls.heartbeat(beat, signal);
+    if (reply.status === 'done') comeBackWithinMs = 2 * (reply.interval_ms - beat.interval_ms);
+    return reply;
+  };
+  return { ...calls, heartbeat, connect, dismissed: http.dismissed, close: () => http.close() };
 }

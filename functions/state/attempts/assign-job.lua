@@ -43,4 +43,5 @@ updateJob(job, {
   state = attempt.running_at and 'RUNNING' or 'PENDING_REVIEW',
   hold = 'active', fence = args.fence, epoch = epoch, run_deadline = runDeadline(job, attempt),
 })
+call('ZADD', key('deadlines', 'lease'), now + patienceFor(args.worker_id), args.job_id)
 return reply('done')

@@ -1,7 +1,7 @@
 -- Registers a worker, renews its leases, and tells it what has changed.
 -- args: worker_id, incarnation, sequence, interval_ms, mode, leaving, via_api, profile?,
 --       attempts [{job_id, fence, facts, claim?}], joined_with?, confined?, guest?, replaces?
--- results: done {mode, needs_profile, wants_dispatch, verdicts, assignments} | replaced | stale
+-- results: done {mode, needs_profile, wants_dispatch, verdicts, assignments, interval_ms} | replaced | stale
 --@include attempt-facts
 --@include adoption
 
@@ -31,12 +31,14 @@ else
     ringWorker(id)
   end
   changes.incarnation, changes.profile, changes.slots = args.incarnation, false, false
-  changes.interval_ms, changes.via_api = args.interval_ms, args.via_api
+  changes.via_api = args.via_api
   changes.confined, changes.token_id = args.confined and args.incarnation or false, args.joined_with or false
   -- A pause or cordon outlasts a restart of the worker, and a loss of Redis's data.
   changes.mode = worker.mode ~= 'draining' and worker.mode or keptMode(id) or args.mode
 end
 
+if args.via_api then countInPace(id) end
+changes.interval_ms = math.max(args.interval_ms, args.via_api and fleetPace() or 0)
 if args.via_api and isConnected(id) then changes.relayed = args.incarnation end
 keepMode(id, changes.mode or worker.mode)
 if args.leaving then changes.mode = 'draining' end
@@ -48,7 +50,7 @@ end
 writeHash(key('worker', id), worker, changes)
 if worker.profile then call('ZADD', key('workers', 'live'), 0, id) end
 call('ZREM', key('workers', 'departed'), id)
-call('ZADD', key('deadlines', 'heartbeat'), now + math.floor(args.interval_ms * 1.25), id)
+call('ZADD', key('deadlines', 'heartbeat'), now + math.floor(changes.interval_ms * 1.25), id)
 
 local function renew(job, report)
   local attempt = currentAttempt(job)
@@ -60,8 +62,7 @@ local function renew(job, report)
     if job.hold == 'active' then restoreLease(job, attempt, {}) end
   end
   noteFacts(job, attempt, report.facts)
-  local least = math.max(policy.min_lease_ms, args.interval_ms * 2)
-  call('ZADD', key('deadlines', 'lease'), now + leaseLength(attempt, least), job.job_id)
+  call('ZADD', key('deadlines', 'lease'), now + leaseLength(attempt, patienceFor(id)), job.job_id)
   if job.hold == 'closing' then return attempt.outcome end
   return job.state == 'PENDING_REVIEW' and 'in_review' or 'run'
 end
@@ -128,4 +129,5 @@ return reply('done', {
   wants_dispatch = available and (freed or not wasAvailable or args.profile ~= nil) and call('EXISTS', key('lines')) == 1,
   verdicts = verdicts,
   assignments = assignments,
+  interval_ms = changes.interval_ms,
 })

@@ -36,6 +36,7 @@ interface HeartbeatNews {
   verdicts: Verdict[];
   /** Attempts that are this worker's, and that it did not report. */
   assignments: AttemptId[];
+  interval_ms: number;
 }
 
 type Answer = Reply<'done', HeartbeatNews> | Reply<'replaced' | 'stale'>;

@@ -1,4 +1,5 @@
 -- The ledger says whether Redis's data can be believed, and holds the control plane's timing policy.
+--@include pace
 
 local STATE_FORMAT = 1
 local PHASES = { lost = 0, loading = 1, reporting = 2, history = 3, ready = 4 }
@@ -29,6 +30,12 @@ local function reachableSince(viaApi)
   return math.max(since, tonumber(ledger.api_resumed_at) or 0)
 end
 
+-- How long a worker may be silent, however little is at stake.
+local function patienceFor(workerId)
+  local intervalMs = tonumber(call('HGET', key('worker', workerId), 'interval_ms')) or 0
+  return math.max(policy.min_lease_ms, intervalMs * 2)
+end
+
 -- After an outage a deadline gets its whole length again. Returns true if it was moved.
 local function renewAfterOutage(index, member, length, viaApi)
   local renewed = reachableSince(viaApi) + length
@@ -39,8 +46,11 @@ end
 
 -- The same for a worker's deadline, unless it has been heard from since the outage.
 local function renewForWorker(index, member, length, worker)
-  if worker and tonumber(worker.seen_at) > reachableSince(worker.via_api) then return false end
-  return renewAfterOutage(index, member, length, worker and worker.via_api)
+  local viaApi = worker and worker.via_api
+  local isHeard = worker and tonumber(worker.seen_at) > reachableSince(viaApi)
+  -- While a large fleet is coming back to the API, even a worker that has got through once may be held up.
+  local crowded = viaApi and 4 * fleetPace() or 0
+  return renewAfterOutage(index, member, (isHeard and 0 or length) + crowded, viaApi)
 end
 
 -- For a sweep that may run before the first tick after an outage. Each gap is forgiven once.

@@ -1,7 +1,7 @@
 -- Takes or keeps the lead of a rebuild, and moves it on. Phases: loading, reporting, history, ready.
 -- args: leader, generation? (absent when taking the lead), phase?,
 --       store_ids (with a phase: the markers of the store that the leader reads)
--- results: done {generation, phase} | not_leader
+-- results: done {generation, phase, pace_ms} | not_leader
 --@include ledger
 
 local LEAD_MS = 3000
@@ -24,4 +24,4 @@ if args.phase and not reached(args.phase) then
   if not reached('history') then changes.resumed_at = now end
 end
 writeHash(key('ledger'), ledger, changes)
-return reply('done', { generation = ledger.generation, phase = ledger.phase })
+return reply('done', { generation = ledger.generation, phase = ledger.phase, pace_ms = fleetPace() })

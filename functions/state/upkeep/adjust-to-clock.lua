@@ -37,8 +37,7 @@ for _, id in ipairs(membersOf(key('deadlines', 'heartbeat'))) do
 end
 for _, id in ipairs(membersOf(key('deadlines', 'lease'))) do
   local attempt = currentAttempt(loadJob(id))
-  local intervalMs = tonumber(call('HGET', key('worker', attempt.worker_id), 'interval_ms')) or 0
-  local length = leaseLength(attempt, math.max(policy.min_lease_ms, intervalMs * 2))
+  local length = leaseLength(attempt, patienceFor(attempt.worker_id))
   call('ZADD', key('deadlines', 'lease'), 'LT', now + length, id)
 end
 for index, length in pairs({ [key('deadlines', 'batch')] = BATCH_MS, [key('workers', 'departed')] = FORGET_AFTER_MS }) do

@@ -11,7 +11,7 @@ local deadlines = key('deadlines', 'heartbeat')
 local closedLease = math.min(CLOSED_LEASE_MS, policy.min_lease_ms)
 
 local function check(id, worker)
-  local patience = math.max(policy.min_lease_ms, worker.interval_ms * 2)
+  local patience = patienceFor(id)
   if renewForWorker(deadlines, id, patience, worker) then return end
 
   -- A joined worker is `relayed` until a control plane has seen it hang up. The loss of that control plane is not its own.

@@ -12,7 +12,7 @@ local expire = {}
 function expire.lease(job)
   local attempt = currentAttempt(job)
   local worker = loadWorker(attempt.worker_id)
-  local length = leaseLength(attempt, policy.min_lease_ms)
+  local length = leaseLength(attempt, patienceFor(attempt.worker_id))
   if renewForWorker(deadlines, job.job_id, length, worker) then return false end
   loseAttempt(job, worker and worker.closed_at and 'its worker disconnected' or 'its worker stopped answering', true)
   return true

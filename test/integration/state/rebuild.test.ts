@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { result } from '../../../functions/events/result.js';
+import { rebuild } from '../../../functions/rebuild/rebuild.js';
 import { countJobs } from '../../../functions/state/jobs/count-jobs.js';
 import { recordJob, recordSnapshot } from '../../../functions/state/records/job-records.js';
 import { readOutputs } from '../../../functions/state/transfers/read-outputs.js';
@@ -203,6 +204,17 @@ test('unfinished jobs come back first, and an interrupted rebuild carries on whe
   await rig.redis.hset('baton:ledger', 'lead_until', 0);
   expect(await rig.recover()).toEqual({ restored: 36 });
   expect(await countJobs(rig.redis)).toMatchObject({ QUEUED: 9, RUNNING: 1, CANCELLED: 100 });
+});
+
+test('a rebuild waits for the slower heartbeats of a large fleet', async () => {
+  await rig.submit();
+  await rig.redis.flushall();
+  const reported = Array.from({ length: 200 }, (_, n) => [Date.now() + 600_000, `w${n}`]);
+  await rig.redis.zadd('baton:workers:paced', ...reported.flat());
+  await rig.tickOnce();
+  await rebuild(rig.deps);
+  const [began, resumed] = await rig.redis.hmget('baton:ledger', 'rebuilt_at', 'resumed_at');
+  expect(Number(resumed) - Number(began)).toBeGreaterThan(2000);
 });
 
 test("a read of a dependency's output waits until that job is back", async () => {
