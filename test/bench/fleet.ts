@@ -76,9 +76,18 @@ async function measure(cluster: Cluster, queued: number) {
     };
   }
   const memory = async () => Number(/used_memory:(\d+)/.exec(await redis.info('memory'))[1]);
+  async function restartControlPlane(when: string) {
+    await cluster.serveProcesses.at(-1).restart();
+    await sleep(settings.leaseMs);
+    const count = Number(await redis.hget('baton:metrics', 'attempts:lost'));
+    const what = `False deaths among ${WORKERS} workers so far, after killing the control plane ${when}`;
+    report(what, String(count), 'none', count === 0);
+  }
 
   await submit(cluster, 2 * WORKERS + 200);
-  const [small, memoryBefore] = [await costs(), await memory()];
+  const small = await costs();
+  await restartControlPlane('while leases are at their shortest');
+  const memoryBefore = await memory();
   const thousand = await timed(() => submit(cluster, 1000));
   const batches = await repeat(queued / 10_000, () => timed(() => submit(cluster, 10_000)));
   const [large, bytesEach] = [await costs(), ((await memory()) - memoryBefore) / (queued + 1000)];
@@ -102,7 +111,7 @@ async function measure(cluster: Cluster, queued: number) {
     );
   }
   report('Redis for each queued job', `${rounded(bytesEach)} bytes`, '2 KiB', bytesEach < 2048);
-  const processes = { Redis: cluster.redis.pid, 'The control plane': cluster.serveProcesses[0].pid };
+  const processes = { Redis: cluster.redis.pid, 'The control plane': cluster.serveProcesses.at(-1).pid };
   const before = Object.values(processes).map(cpuMs);
   await sleep(10_000);
   for (const [n, [name, pid]] of Object.entries(processes).entries())
@@ -110,14 +119,7 @@ async function measure(cluster: Cluster, queued: number) {
       `${name} under ${WORKERS} workers' heartbeats`,
       `${rounded((cpuMs(pid) - before[n]) / 100)}% of a core`,
     );
-  async function reportFalseDeaths(when: string) {
-    const count = Number(await redis.hget('baton:metrics', 'attempts:lost'));
-    report(`False deaths among ${WORKERS} workers, ${when}`, String(count), 'none', count === 0);
-  }
-  await reportFalseDeaths('so far');
-  await cluster.serveProcesses[0].restart();
-  await sleep(30_000);
-  await reportFalseDeaths('after the control plane was killed and started again');
+  await restartControlPlane(`with ${queued} queued`);
 
   const lost = workers.slice(-200);
   for (const worker of lost) beating.get(worker).stop();

@@ -32,8 +32,8 @@ end
 
 -- How long a worker may be silent, however little is at stake.
 local function patienceFor(workerId)
-  local intervalMs = tonumber(call('HGET', key('worker', workerId), 'interval_ms')) or 0
-  return math.max(policy.min_lease_ms, intervalMs * 2)
+  local intervalMs, viaApi = unpack(call('HMGET', key('worker', workerId), 'interval_ms', 'via_api'))
+  return math.max(policy.min_lease_ms, (tonumber(intervalMs) or 0) * 2 + (viaApi and timeToReconnect() or 0))
 end
 
 -- After an outage a deadline gets its whole length again. Returns true if it was moved.
@@ -48,9 +48,9 @@ end
 local function renewForWorker(index, member, length, worker)
   local viaApi = worker and worker.via_api
   local isHeard = worker and tonumber(worker.seen_at) > reachableSince(viaApi)
-  -- While a large fleet is coming back to the API, even a worker that has got through once may be held up.
-  local crowded = viaApi and 4 * fleetPace() or 0
-  return renewAfterOutage(index, member, (isHeard and 0 or length) + crowded, viaApi)
+  -- The first to come back got their leases while the fleet still looked small.
+  if isHeard then length = viaApi and timeToReconnect() or 0 end
+  return renewAfterOutage(index, member, length, viaApi)
 end
 
 -- For a sweep that may run before the first tick after an outage. Each gap is forgiven once.

@@ -8,6 +8,12 @@ local function fleetPace()
   return math.min(SLOWEST_PACE_MS, math.floor(joined * 1000 / BEATS_PER_SECOND))
 end
 
+-- For the whole fleet, when a control plane is lost. Every lease allows for it, since the loss need not show as an
+-- outage: the control plane may be back within a tick, or another may go on ticking.
+local function timeToReconnect()
+  return 4 * fleetPace()
+end
+
 local function countInPace(workerId)
   local paced = key('workers', 'paced')
   call('ZREMRANGEBYSCORE', paced, '-inf', now)

@@ -13,7 +13,7 @@ async function fleetOf(count: number) {
   await rig.redis.zadd('baton:workers:paced', ...others.flat());
 }
 
-test('a large fleet of joined workers beats less often, and its leases allow for that', async () => {
+test('a large fleet of joined workers beats less often, and its leases allow for that and for reconnecting', async () => {
   const worker = await rig.startWorker(linkTo(rig.admin), {}, 'w', OWN_INTERVAL_MS);
   await fleetOf(199);
   expect((await worker.beat()).interval_ms).toBe(OWN_INTERVAL_MS);
@@ -25,9 +25,9 @@ test('a large fleet of joined workers beats less often, and its leases allow for
   const before = Date.now();
   const { job_id } = await rig.run(worker);
   const leaseEnd = async () => Number(await rig.redis.zscore('baton:deadlines:lease', job_id));
-  expect(await leaseEnd()).toBeGreaterThanOrEqual(before + 30_000);
+  expect(await leaseEnd()).toBeGreaterThanOrEqual(before + 90_000);
   expect((await worker.beat()).interval_ms).toBe(15_000);
-  expect(await leaseEnd()).toBeGreaterThanOrEqual(before + 30_000);
+  expect(await leaseEnd()).toBeGreaterThanOrEqual(before + 90_000);
 });
 
 test("a worker's loop takes up the pace that it is told", async () => {
