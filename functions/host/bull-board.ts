@@ -54,7 +54,7 @@ async function openBoard(
 /** Of the workers that are alive or had a job lately. In a large fleet, the one that is asked for comes first. */
 async function workerQueues({ redis }: Deps, queues: QueueEvents, request: Request): Promise<string[]> {
   const live = (await readWorkers(redis, 'live')).map(({ worker_id }) => workerQueueName(worker_id));
-  const names = new Set([...live, ...(await reachRedis(redis, () => queues.recentlyUsed()))]);
+  const names = new Set([...live, ...(await queues.recentlyUsed())]);
   for (const name of CONTROL_QUEUES) names.delete(name);
   const asked = String(request.query.activeQueue ?? decodeURIComponent(request.path.split('/')[3] ?? ''));
   const shown = [...names].slice(0, WORKER_QUEUES_SHOWN);

@@ -5,7 +5,7 @@ import { MESSAGE_FORMAT, type SweepTask } from '../contracts/queue-messages.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Logger } from '../runtime/logger.js';
 import { MESSAGES_KEPT_MS, messageIdOf, QUEUE_PREFIX, workerOfQueue, workerQueueName } from './names.js';
-import type { Redis } from './redis.js';
+import { type Redis, reachRedis } from './redis.js';
 import { FOR_TAKING, takeAll } from './take.js';
 
 /** Sends the messages that wake handlers and workers. Any may be lost, so a failure to send is no error. */
@@ -81,40 +81,46 @@ export class QueueEvents implements Events {
   }
 
   /** Sets up the repeatable sweeps, unless they are there. Redis loses them with its data, and does not say so. */
-  async scheduleSweeps(everyMs: number): Promise<void> {
-    const queue = this.queue('sweep');
-    const existing = await queue.getJobSchedulers();
-    for (const task of REPEATED_TASKS) {
-      const scheduler = existing.find(({ key }) => key === task);
-      // BullMQ goes by this process's clock. After a step back the next run is far off, and an upsert would keep it.
-      if ((scheduler?.next ?? 0) > Date.now() + everyMs * 2) await queue.removeJobScheduler(task);
-      else if (scheduler?.every === everyMs) continue;
-      const template = { name: task, data: { format: MESSAGE_FORMAT, task }, opts: KEPT };
-      await queue.upsertJobScheduler(task, { every: everyMs }, template);
-    }
+  scheduleSweeps(everyMs: number): Promise<void> {
+    return reachRedis(this.redis, async () => {
+      const queue = this.queue('sweep');
+      const existing = await queue.getJobSchedulers();
+      for (const task of REPEATED_TASKS) {
+        const scheduler = existing.find(({ key }) => key === task);
+        // BullMQ goes by this process's clock. After a step back the next run is far off, and an upsert would keep it.
+        if ((scheduler?.next ?? 0) > Date.now() + everyMs * 2) await queue.removeJobScheduler(task);
+        else if (scheduler?.every === everyMs) continue;
+        const template = { name: task, data: { format: MESSAGE_FORMAT, task }, opts: KEPT };
+        await queue.upsertJobScheduler(task, { every: everyMs }, template);
+      }
+    });
   }
 
-  async removeWorkerQueue(workerId: string): Promise<void> {
-    const name = workerQueueName(workerId);
-    if ((await this.redis.zscore(LAST_USED, name)) === null) await this.remove(name);
+  removeWorkerQueue(workerId: string): Promise<void> {
+    return reachRedis(this.redis, async () => {
+      const name = workerQueueName(workerId);
+      if ((await this.redis.zscore(LAST_USED, name)) === null) await this.remove(name);
+    });
   }
 
-  async clearIdleQueues(isAlive: (workerId: string) => Promise<boolean>): Promise<void> {
-    const { queues, messages } = CLEARED_AT_ONCE;
-    const idleSince = Date.now() - MESSAGES_KEPT_MS;
-    for (const name of await this.redis.zrangebyscore(LAST_USED, 0, idleSince, 'LIMIT', 0, queues)) {
-      // First, so that a message that comes meanwhile lists the queue again.
-      await this.redis.zrem(LAST_USED, name);
-      const workerId = workerOfQueue(name);
-      if (workerId && !(await isAlive(workerId))) await this.remove(name);
-      // With a minute's grace, for a message that waited before it was handled.
-      else while ((await this.queue(name).clean(MESSAGES_KEPT_MS - 60_000, messages)).length === messages);
-    }
+  clearIdleQueues(isAlive: (workerId: string) => Promise<boolean>): Promise<void> {
+    return reachRedis(this.redis, async () => {
+      const { queues, messages } = CLEARED_AT_ONCE;
+      const idleSince = Date.now() - MESSAGES_KEPT_MS;
+      for (const name of await this.redis.zrangebyscore(LAST_USED, 0, idleSince, 'LIMIT', 0, queues)) {
+        // First, so that a message that comes meanwhile lists the queue again.
+        await this.redis.zrem(LAST_USED, name);
+        const workerId = workerOfQueue(name);
+        if (workerId && !(await isAlive(workerId))) await this.remove(name);
+        // With a minute's grace, for a message that waited before it was handled.
+        else while ((await this.queue(name).clean(MESSAGES_KEPT_MS - 60_000, messages)).length === messages);
+      }
+    });
   }
 
   /** The queues that still hold assignments or results, the latest first. */
   recentlyUsed(): Promise<string[]> {
-    return this.redis.zrevrange(LAST_USED, 0, -1);
+    return reachRedis(this.redis, () => this.redis.zrevrange(LAST_USED, 0, -1));
   }
 
   private async remove(name: string): Promise<void> {

@@ -3,6 +3,8 @@ import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
 import { startConsumers } from '../../../functions/host/consumers.js';
 import { QueueEvents } from '../../../shared/queues/events.js';
 import { MESSAGES_KEPT_MS, QUEUE_PREFIX } from '../../../shared/queues/names.js';
+import { duplicateRedis, untilConnected } from '../../../shared/queues/redis.js';
+import { Outage } from '../../../shared/runtime/errors.js';
 import { type HandlerRig, startHandlerRig } from '../../support/handler-rig.js';
 import { until } from '../../support/until.js';
 
@@ -53,4 +55,20 @@ test('assignments outlast their worker, and are cleared an hour after the last o
   expect(await tidy()).toBe(0);
   expect(await rig.redis.keys('baton:queue:worker-gone:*')).toEqual([]);
   expect(await events.recentlyUsed()).toEqual([]);
+});
+
+test('losing Redis during the upkeep of queues is an outage, which the log does not call an error', async () => {
+  const redis = duplicateRedis(rig.redis);
+  await untilConnected(redis);
+  const cutOff = new QueueEvents(redis, rig.deps.log);
+  await rig.redis.zadd('baton:queues:last-used', 1, 'worker-long-gone');
+  const loseRedis = async () => {
+    redis.disconnect();
+    return false;
+  };
+  await expect(cutOff.clearIdleQueues(loseRedis)).rejects.toThrow(Outage);
+  await expect(cutOff.clearIdleQueues(loseRedis)).rejects.toThrow(Outage);
+  await expect(cutOff.removeWorkerQueue('gone')).rejects.toThrow(Outage);
+  await expect(cutOff.scheduleSweeps(30_000)).rejects.toThrow(Outage);
+  await expect(cutOff.recentlyUsed()).rejects.toThrow(Outage);
 });
