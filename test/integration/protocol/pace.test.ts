@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { Heartbeats } from '../../../workers/agent/heartbeats.js';
 import { silentLog } from '../../support/access.js';
 import { linkTo, OFFER } from '../../support/protocol-worker.js';
+import { until } from '../../support/until.js';
 import { Rig } from './rig.js';
 
 const rig = new Rig({ BATON_MIN_LEASE_SECONDS: '20' });
@@ -40,4 +41,19 @@ test("a worker's loop takes up the pace that it is told", async () => {
   void heartbeats.keepBeating(OWN_INTERVAL_MS);
   await heard.finally(() => heartbeats.stop());
   expect(heartbeats.slowdown).toBe(15);
+});
+
+test('a worker that came back first keeps its job while the rest of the fleet reconnects', async () => {
+  const resumedAt = Date.now() - 1;
+  await rig.redis.del('baton:workers:paced');
+  await rig.redis.hset('baton:ledger', 'api_resumed_at', resumedAt);
+  const worker = await rig.startWorker(linkTo(rig.admin), {}, 'early', OWN_INTERVAL_MS);
+  const { job_id } = await rig.run(worker);
+  await worker.beat();
+
+  await fleetOf(9999);
+  const leaseEnd = async () => Number(await rig.redis.zscore('baton:deadlines:lease', job_id));
+  await rig.redis.zadd('baton:deadlines:lease', resumedAt, job_id);
+  await until(async () => (await leaseEnd()) !== resumedAt, 'the sweep to look at the lease');
+  expect(await leaseEnd()).toBe(resumedAt + 60_000);
 });
