@@ -14,6 +14,8 @@ async function fleetOf(count: number) {
   await rig.redis.zadd('baton:workers:paced', ...others.flat());
 }
 
+const leaseEnd = async (jobId: string) => Number(await rig.redis.zscore('baton:deadlines:lease', jobId));
+
 test('a large fleet of joined workers beats less often, and its leases allow for that and for reconnecting', async () => {
   const worker = await rig.startWorker(linkTo(rig.admin), {}, 'w', OWN_INTERVAL_MS);
   await fleetOf(199);
@@ -25,10 +27,9 @@ test('a large fleet of joined workers beats less often, and its leases allow for
   await worker.beat();
   const before = Date.now();
   const { job_id } = await rig.run(worker);
-  const leaseEnd = async () => Number(await rig.redis.zscore('baton:deadlines:lease', job_id));
-  expect(await leaseEnd()).toBeGreaterThanOrEqual(before + 90_000);
+  expect(await leaseEnd(job_id)).toBeGreaterThanOrEqual(before + 90_000);
   expect((await worker.beat()).interval_ms).toBe(15_000);
-  expect(await leaseEnd()).toBeGreaterThanOrEqual(before + 90_000);
+  expect(await leaseEnd(job_id)).toBeGreaterThanOrEqual(before + 90_000);
 });
 
 test("a worker's loop takes up the pace that it is told", async () => {
@@ -52,8 +53,7 @@ test('a worker that came back first keeps its job while the rest of the fleet re
   await worker.beat();
 
   await fleetOf(9999);
-  const leaseEnd = async () => Number(await rig.redis.zscore('baton:deadlines:lease', job_id));
   await rig.redis.zadd('baton:deadlines:lease', resumedAt, job_id);
-  await until(async () => (await leaseEnd()) !== resumedAt, 'the sweep to look at the lease');
-  expect(await leaseEnd()).toBe(resumedAt + 60_000);
+  await until(async () => (await leaseEnd(job_id)) !== resumedAt, 'the sweep to look at the lease');
+  expect(await leaseEnd(job_id)).toBe(resumedAt + 60_000);
 });
