@@ -8,13 +8,14 @@ import { heartbeat, leave } from './heartbeat.js';
 import { hello } from './hello.js';
 import { dependency, pin, request } from './inputs.js';
 import { appendLog, storeLog } from './logs.js';
+import { meet } from './meet.js';
 import { commit, finish } from './results.js';
 import { checkStore, storeId } from './store-checks.js';
 import { TRANSFER_HANDLERS } from './transfers/handlers.js';
 
 const HANDLERS: { [Name in CallName]: Handler<Name> } = {
   ...{ hello, heartbeat, checkStore, storeId, claim, decline, leave },
-  ...{ request, dependency, pin, appendLog, storeLog, commit, finish, sendFrames },
+  ...{ meet, request, dependency, pin, appendLog, storeLog, commit, finish, sendFrames },
   ...TRANSFER_HANDLERS,
 };
 

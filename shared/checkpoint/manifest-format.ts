@@ -38,6 +38,9 @@ const Header = z.object({
   id: z.string(),
   /** The output folder's absolute path, as the script saw it. */
   output_path: z.string().startsWith('/'),
+  /** If several nodes wrote it: how many, and the ranks that had a part in its save. */
+  nodes: count.optional(),
+  writers: z.array(count).optional(),
 });
 
 export const FileFacts = z.object({ ...common, size: count, sha256 });
@@ -67,11 +70,21 @@ const Pack = z.discriminatedUnion('kind', [
 ]);
 export type Pack = z.infer<typeof Pack>;
 
+const Link = z.object({ ...common, type: z.literal('symlink'), target: name });
+/** `pack` is a position in the list of packs, and `member` a position in that zip. */
+const File = z.object({ ...FileFacts.shape, type: z.literal('file'), pack: count, member: count });
+
+/** What the node of this rank gets in place of the entry, because it wrote something else to that path. */
+const OwnVersion = z.discriminatedUnion('type', [
+  Link.omit({ path: true }).extend({ rank: count }),
+  File.omit({ path: true }).extend({ rank: count }),
+]);
+const own = z.array(OwnVersion).optional();
+
 const Entry = z.discriminatedUnion('type', [
   z.object({ ...common, type: z.literal('folder') }),
-  z.object({ ...common, type: z.literal('symlink'), target: name }),
-  /** `pack` is a position in the list of packs, and `member` a position in that zip. */
-  z.object({ ...FileFacts.shape, type: z.literal('file'), pack: count, member: count }),
+  Link.extend({ own }),
+  File.extend({ own }),
 ]);
 export type Entry = z.infer<typeof Entry>;
 export type FileEntry = Extract<Entry, { type: 'file' }>;
@@ -82,12 +95,22 @@ export interface Manifest extends z.infer<typeof Header> {
   entries: Entry[];
 }
 
-function* linesOf({ packs, entries, format, job_id, id, output_path }: Manifest): Generator<string> {
+/** The checkpoint as the node of this rank gets it back. */
+export function manifestFor(manifest: Manifest, rank: number): Manifest {
+  const entries = manifest.entries.map((entry): Entry => {
+    const version = entry.type === 'folder' ? undefined : entry.own?.find((each) => each.rank === rank);
+    return version ? { ...version, path: entry.path } : entry;
+  });
+  return { ...manifest, entries };
+}
+
+function* linesOf(manifest: Manifest): Generator<string> {
+  const { packs, entries, format, job_id, id, output_path, nodes, writers } = manifest;
   function* items(list: unknown[]): Generator<string> {
     for (const [index, item] of list.entries())
       yield JSON.stringify(item) + (index + 1 < list.length ? ',' : '');
   }
-  yield JSON.stringify({ format, job_id, id, output_path }).slice(0, -1) + OPEN_PACKS;
+  yield JSON.stringify({ format, job_id, id, output_path, nodes, writers }).slice(0, -1) + OPEN_PACKS;
   yield* items(packs);
   yield OPEN_ENTRIES;
   yield* items(entries);
@@ -144,7 +167,9 @@ class ManifestBuilder {
     } else if (this.inEntries) {
       const entry = parse(Entry, json);
       this.tree.add(entry);
-      if (entry.type === 'file' && !this.manifest.packs[entry.pack]) throw damaged('a file lies in no pack');
+      for (const version of entry.type === 'folder' ? [] : [entry, ...(entry.own ?? [])])
+        if (version.type === 'file' && !this.manifest.packs[version.pack])
+          throw damaged('a file lies in no pack');
       this.manifest.entries.push(entry);
     } else if (line === OPEN_ENTRIES) this.inEntries = true;
     else this.manifest.packs.push(parse(Pack, json));

@@ -24,6 +24,7 @@ const ABILITIES: Record<string, { label: string; isUsedBy(job: Request): boolean
   expand_env: { label: 'expand_env', isUsedBy: (job) => job.expand_env },
   unpack: { label: 'unpack', isUsedBy: (job) => job.unpack },
   stall_timeout: { label: 'stall_timeout_seconds', isUsedBy: (job) => job.stall_timeout_seconds !== null },
+  nodes: { label: 'several nodes', isUsedBy: (job) => job.nodes > 1 },
   s3_input: {
     label: 'an s3:// input',
     isUsedBy: (job) =>

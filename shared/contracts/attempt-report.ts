@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { KIB } from '../runtime/units.js';
 import { CHECKPOINT_ID, FENCE, JOB_ID } from './ids.js';
 import { isJson } from './job-state.js';
+import { MOST_NODES, Rank, Unreachable } from './members.js';
 import { ERROR_CODES, RESUME_VERDICTS } from './states.js';
 
 /** A larger result is put in the store. */
@@ -73,6 +74,14 @@ export const AttemptOutcome = z.discriminatedUnion('kind', [
     reason: sentence,
     error_code: errorCode.optional(),
     fall_back_to: checkpointId.optional(),
+    /** The member that was lost, or could not start. By default, the one that says so. */
+    rank: Rank.optional(),
+    /** The script was not started, because of these. */
+    unreachable: z
+      .array(Unreachable)
+      .min(1)
+      .max(MOST_NODES ** 2)
+      .optional(),
   }),
   /** The control plane had ended the job, and the script is now gone. */
   z.object({ kind: z.literal('stopped') }),

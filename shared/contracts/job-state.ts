@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { CHECKPOINT_ID, FENCE, JOB_ID } from './ids.js';
+import { Member } from './members.js';
 import { ATTEMPT_OUTCOMES, ERROR_CODES, JOB_STATES, RESUME_VERDICTS } from './states.js';
 import { Needs, StoredFile, type Submission } from './submission.js';
 
@@ -16,6 +17,8 @@ export const AttemptState = z.object({
   fence: z.string().regex(FENCE),
   worker_id: z.string(),
   incarnation: z.string(),
+  /** By rank, if it has more than one. `worker_id` and `incarnation` are then rank 0's. */
+  members: z.array(Member).optional(),
   /** The id of its worker's token, if that is a guest's. */
   guest: z.string().optional(),
   /** Which rebuild Redis was on when it was assigned. */

@@ -37,6 +37,9 @@ export const Needs = z.object({
   /** See abilities.ts. Absent for a job that a worker of any release can run. */
   abilities: z.array(z.string()).optional(),
   allow_guests: z.boolean().optional(),
+  /** How many workers run it together, each with these needs; and how few will do. Both are absent for one. */
+  nodes: z.int().optional(),
+  min_nodes: z.int().optional(),
   /** A guest wrote files that the job loads: the id of its token, or * for several. It must stay the last field. */
   guest_data: z.string().optional(),
 });
@@ -92,6 +95,8 @@ export const JobSpec = z.object({
   expand_env: z.boolean().default(false),
   unpack: z.boolean().default(false),
   stall_timeout_seconds: z.number().nullable().default(null),
+  nodes: z.int().default(1),
+  min_nodes: z.int().nullable().default(null),
 });
 export type JobSpec = z.infer<typeof JobSpec>;
 

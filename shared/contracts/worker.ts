@@ -25,6 +25,8 @@ export type Hardware = z.infer<typeof Hardware>;
 /** What a worker says of itself, when it registers and whenever it changes. */
 export const WorkerProfile = Hardware.extend({
   hostname: z.string(),
+  /** Where the other nodes of a job reach it. An older worker does not say. */
+  address: z.string().optional(),
   slots: z.int(),
   labels: z.record(z.string(), z.string()),
   mounts: z.array(z.string()),

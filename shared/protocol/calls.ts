@@ -11,6 +11,7 @@ import {
 import { CHECKPOINT_ID, WORKER_ID } from '../contracts/ids.js';
 import { JobSnapshot } from '../contracts/job-state.js';
 import { LEFT_BY } from '../contracts/leftovers.js';
+import { MeetingPoint } from '../contracts/members.js';
 import { JOB_STATES } from '../contracts/states.js';
 import { JobSpec } from '../contracts/submission.js';
 import { CHANNEL_CALLS, Invitation } from './channels.js';
@@ -77,6 +78,11 @@ export const CALLS = {
   /** A drained worker signs off. */
   leave: { request: z.object({ pass: Signed }), reply: done({}) },
 
+  /** Rank 0 leaves its meeting point, again and again until all have come. The other members ask for it. */
+  meet: {
+    request: z.object({ task: Task, point: MeetingPoint.optional() }),
+    reply: fenced({ point: MeetingPoint.optional() }),
+  },
   request: { request: z.object({ task: Task }), reply: fenced({ spec: JobSpec }) },
   /** Also pins the dependency's output, which keeps it from the sweep for some minutes. */
   dependency: {

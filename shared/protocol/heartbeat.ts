@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { AttemptFacts, count, textUpTo } from '../contracts/attempt-report.js';
+import { Address } from '../contracts/members.js';
 import { WORKER_MODES } from '../contracts/states.js';
 import { Assignment, done, Signed } from './task.js';
 
@@ -10,6 +11,8 @@ const amount = z.number().min(0).max(1e9);
 /** What a worker says of itself. Which token it joined with is for the control plane to say. */
 export const Offer = z.object({
   hostname: name,
+  /** Where the other nodes of a job reach it. */
+  address: Address.optional(),
   slots: z.int().min(1).max(MOST_SLOTS),
   gpus: z
     .array(

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { AttemptId } from '../contracts/attempt-report.js';
 
 /** Signed by the control plane, and opaque to the worker. */
-export const Signed = z.string().max(8192);
+export const Signed = z.string().max(32_768);
 
 /** One worker's part of an attempt. While a job runs on one machine, the rank is 0. */
 export const Assignment = AttemptId.extend({ rank: z.int().min(0).max(9999) });

@@ -169,6 +169,8 @@ export async function toJobSpec(request: ParsedJobRequest, context: SpecContext)
     unsent_paths: request.unsent_paths ?? [],
     expand_env: request.expand_env ?? false,
     unpack: request.unpack ?? false,
+    nodes: 1,
+    min_nodes: null,
     stall_timeout_seconds: request.stall_timeout_seconds ?? null,
   };
   const abilities = abilitiesUsedBy(spec);

@@ -63,6 +63,7 @@ export async function restoreOutput(
     visibleOutputDir: workspace.outputDirSeenByScript,
     exclude: spec.checkpoint_exclude,
     autoResume: spec.auto_resume,
+    rank: context.calls.task.rank,
     projectFiles: willRestore ? await describeProjectFiles(workspace.outputDir, signal) : new Map(),
     log: log.say,
     signal,

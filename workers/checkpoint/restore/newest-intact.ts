@@ -1,4 +1,5 @@
 import { CheckpointDamaged, type Manifest } from '../../../shared/checkpoint/manifest.js';
+import { manifestFor } from '../../../shared/checkpoint/manifest-format.js';
 import type { Outage } from '../../../shared/runtime/errors.js';
 import type { ObjectAccess } from '../../../shared/storage/store.js';
 import { JobFailure } from '../../failures.js';
@@ -18,6 +19,7 @@ export interface ResumeOptions {
   visibleOutputDir?: string;
   exclude: string[];
   autoResume?: boolean;
+  rank?: number;
   /** The SHA-256 of each file that the project has in the output folder. */
   projectFiles?: ReadonlyMap<string, string>;
   signal: AbortSignal;
@@ -33,6 +35,8 @@ export interface Restored {
   latestCheckpointFolder: string | null;
   warnings: string[];
   stored: StoredFiles;
+  /** With the versions of all ranks. */
+  manifest: Manifest;
 }
 
 /** Restores the newest checkpoint that is not damaged, waiting for the store if it is away. */
@@ -48,7 +52,7 @@ export async function restoreNewestIntact(options: ResumeOptions): Promise<Resto
   for (const checkpointId of candidates) {
     let manifest: Manifest;
     try {
-      const where = { into: outputDir, visibleAs: visibleOutputDir, exclude };
+      const where = { into: outputDir, visibleAs: visibleOutputDir, exclude, rank: options.rank };
       manifest = await restoreCheckpoint({ store, jobId, checkpointId, ...where, signal, onOutage });
     } catch (error) {
       if (!(error instanceof CheckpointDamaged)) throw error;
@@ -73,12 +77,20 @@ export async function restoreNewestIntact(options: ResumeOptions): Promise<Resto
       excluded: leftOutOf({ checkpoint_exclude: exclude, auto_resume: options.autoResume }),
       signal,
     });
-    const stored = await storedFilesOf(manifest, listing);
+    const stored = await storedFilesOf(manifestFor(manifest, options.rank ?? 0), listing);
     const written = [...stored.values()]
       .filter(({ found, sha256 }) => options.projectFiles?.get(found.path) !== sha256)
       .map(({ found }) => found);
     const latest = await latestCheckpointFolder(listing, written);
-    return { checkpointId, restoredAnything, written, latestCheckpointFolder: latest, warnings, stored };
+    return {
+      checkpointId,
+      restoredAnything,
+      written,
+      latestCheckpointFolder: latest,
+      warnings,
+      stored,
+      manifest,
+    };
   }
   throw new JobFailure(
     'checkpoint_damaged',

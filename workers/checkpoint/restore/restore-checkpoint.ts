@@ -1,6 +1,6 @@
 import { chmod, lutimes, mkdir, rmdir, symlink, unlink } from 'node:fs/promises';
 import { readManifest } from '../../../shared/checkpoint/manifest.js';
-import type { Entry, Manifest } from '../../../shared/checkpoint/manifest-format.js';
+import { type Entry, type Manifest, manifestFor } from '../../../shared/checkpoint/manifest-format.js';
 import { filesByPack, openPack, type PackedFile } from '../../../shared/checkpoint/pack-reader.js';
 import { codeOf, type Outage } from '../../../shared/runtime/errors.js';
 import { movableTarget, nameToBytes, pathOnDisk } from '../../../shared/runtime/file-names.js';
@@ -24,6 +24,8 @@ export interface RestoreOptions {
   /** The path by which a script will know the folder, if a sandbox makes that differ from `into`. */
   visibleAs?: string;
   exclude?: string[];
+  /** Of the node whose own versions are wanted. By default, the lowest that wrote each file. */
+  rank?: number | undefined;
   /** If given, an outage is reported here and waited out, with nothing fetched twice. */
   onOutage?: (outage: Outage) => void;
 }
@@ -73,7 +75,8 @@ async function writeFile(into: string, { entry, content }: PackedFile): Promise<
 export async function restoreCheckpoint(options: RestoreOptions): Promise<Manifest> {
   const { store, jobId, checkpointId, into, signal, visibleAs = into, onOutage } = options;
   const read = (): Promise<Manifest> => readManifest(store, jobId, checkpointId, signal);
-  const manifest = await (onOutage ? outlastOutage(read, signal, onOutage) : read());
+  const whole = await (onOutage ? outlastOutage(read, signal, onOutage) : read());
+  const manifest = manifestFor(whole, options.rank ?? 0);
   await mkdir(into, { recursive: true });
   await emptyFolder(options);
 
@@ -99,5 +102,5 @@ export async function restoreCheckpoint(options: RestoreOptions): Promise<Manife
     await lutimes(pathOnDisk(into, folder.path), timeOf(folder), timeOf(folder));
     await chmod(pathOnDisk(into, folder.path), folder.mode);
   });
-  return manifest;
+  return whole;
 }

@@ -1,0 +1,53 @@
+import { networkInterfaces } from 'node:os';
+import type { Variables } from '../process/worker-variables.js';
+
+/** This node's place among those of an attempt. */
+export interface NodePlace {
+  rank: number;
+  /** By rank. */
+  addresses: string[];
+  /** A free port of rank 0's. */
+  masterPort: number;
+}
+
+/** `fixed` are Baton's to set. The job's `env` may override the `defaults`. */
+export interface LauncherVariables {
+  fixed: Variables;
+  defaults: Variables;
+}
+
+function interfaceWith(address: string): string | undefined {
+  const all = Object.entries(networkInterfaces());
+  return all.find(([, addresses]) => addresses?.some((each) => each.address === address))?.[0];
+}
+
+/** RANK, LOCAL_RANK and WORLD_SIZE are left to the launcher. */
+export function launcherVariables(
+  { rank, addresses, masterPort }: NodePlace,
+  gpus: number,
+): LauncherVariables {
+  const [master = ''] = addresses;
+  const nodes = String(addresses.length);
+  const networkInterface = interfaceWith(addresses[rank] ?? '');
+  return {
+    fixed: {
+      BATON_NODES: nodes,
+      BATON_NODE_RANK: String(rank),
+      BATON_NODE_ADDRESSES: addresses.join(','),
+      PET_NNODES: nodes,
+      PET_NODE_RANK: String(rank),
+      PET_MASTER_ADDR: master,
+      PET_MASTER_PORT: String(masterPort),
+      MASTER_ADDR: master,
+      MASTER_PORT: String(masterPort),
+      NODE_RANK: String(rank),
+    },
+    defaults: {
+      PET_NPROC_PER_NODE: String(Math.max(1, gpus)),
+      ...(networkInterface && {
+        GLOO_SOCKET_IFNAME: networkInterface,
+        NCCL_SOCKET_IFNAME: `=${networkInterface}`,
+      }),
+    },
+  };
+}
