@@ -6,6 +6,8 @@ const SUITES: Record<string, string[]> = {
   // These two need the package registries, so each runs on its own.
   install: ['test/install/*.test.ts'],
   releases: ['test/releases/*.test.ts'],
+  // Jobs on several real workers.
+  nodes: ['test/nodes/*.test.ts'],
   // The transfers of workers that join, and some of the default tests again with such workers.
   joined: [
     'test/transfers/*.test.ts',
