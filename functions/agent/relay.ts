@@ -13,8 +13,8 @@ import { invitationsFor } from './channels.js';
 async function takeAssignments(pass: Pass, { caller, deps }: AgentContext): Promise<LinkEvent[] | undefined> {
   const { incarnation, joined_with } = await readIncarnation(deps.redis, pass);
   if (incarnation === pass.incarnation) {
-    const attempts = await deps.events.takeAssignments(pass.worker_id);
-    return attempts.map((attempt) => ({ kind: 'assignment', assignment: { ...attempt, rank: 0 } }));
+    const assignments = await deps.events.takeAssignments(pass.worker_id);
+    return assignments.map((assignment) => ({ kind: 'assignment', assignment }));
   }
   const mayTakeOver = !caller.isConfined || joined_with === caller.tokenId || incarnation === pass.replaces;
   return !incarnation || (mayTakeOver && Number(incarnation) < Number(pass.incarnation)) ? [] : undefined;

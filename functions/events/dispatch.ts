@@ -54,18 +54,15 @@ async function place(
 ): Promise<boolean> {
   const attempt = { job_id: job.job_id, fence: `${job.epoch + 1}-${randomToken()}` };
   const { worker_id, incarnation, profile } = worker;
+  const guest = profile.guest ? profile.joined_with : null;
   const { status } = await assignJob(redis, {
     ...attempt,
     queue,
-    worker_id,
-    incarnation,
-    slot,
-    ram_gb: profile.ram_gb,
-    guest: profile.guest ? profile.joined_with : null,
+    members: [{ worker_id, incarnation, address: profile.address, slot, ram_gb: profile.ram_gb, guest }],
   });
   if (status === 'needs_changed') await events.dispatch();
   if (status !== 'done') return false;
-  await events.assignment(worker_id, attempt);
+  await events.assignment(worker_id, { ...attempt, rank: 0 });
   // No BullMQ Worker waits on a joined worker's queue.
   if (worker.is_relayed) await tellAssigned(redis, worker_id);
   log.debug({ job_id: job.job_id, epoch: job.epoch + 1, worker_id }, 'dispatched');

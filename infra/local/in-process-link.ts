@@ -5,7 +5,7 @@ import { answer } from '../../functions/agent/handlers.js';
 import type { Deps } from '../../functions/deps.js';
 import { openedChannelIn, WakeUps } from '../../functions/state/wake-ups.js';
 import type { Settings } from '../../shared/config/settings.js';
-import { AttemptMessage } from '../../shared/contracts/queue-messages.js';
+import { AssignmentMessage } from '../../shared/contracts/queue-messages.js';
 import type { CallName, LinkEvent } from '../../shared/protocol/calls.js';
 import { type ControlLink, callsOver } from '../../shared/protocol/control-link.js';
 import { consume } from '../../shared/queues/consume.js';
@@ -52,9 +52,9 @@ export function inProcessLink({ redisUrl, store, tokenId, settings, log }: InPro
     };
     const wake = (): void => tell({ kind: 'wake' });
     const assignments = consume({
-      ...{ redis, log, queue: workerQueueName(worker_id), message: AttemptMessage, concurrency: 1 },
-      handle: async ({ job_id, fence }) =>
-        tell({ kind: 'assignment', assignment: { job_id, fence, rank: 0 } }),
+      ...{ redis, log, queue: workerQueueName(worker_id), message: AssignmentMessage, concurrency: 1 },
+      handle: async ({ job_id, fence, rank }) =>
+        tell({ kind: 'assignment', assignment: { job_id, fence, rank } }),
     });
     const stopListening = wakeUps.onWorker(worker_id, (wakeUp) => {
       const channel = openedChannelIn(wakeUp);

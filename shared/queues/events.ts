@@ -1,23 +1,30 @@
 import { type JobsOptions, Queue } from 'bullmq';
-import { AttemptId } from '../contracts/attempt-report.js';
+import type { AttemptId } from '../contracts/attempt-report.js';
 import { epochOf } from '../contracts/ids.js';
-import { MESSAGE_FORMAT, type NoticeMessage, type SweepTask } from '../contracts/queue-messages.js';
+import {
+  AssignmentMessage,
+  MESSAGE_FORMAT,
+  type NoticeMessage,
+  type SweepTask,
+} from '../contracts/queue-messages.js';
 import { messageOf } from '../runtime/errors.js';
 import type { Logger } from '../runtime/logger.js';
 import { MESSAGES_KEPT_MS, messageIdOf, QUEUE_PREFIX, workerOfQueue, workerQueueName } from './names.js';
 import { type Redis, reachRedis } from './redis.js';
 import { FOR_TAKING, takeAll } from './take.js';
 
+type Assignment = AttemptId & { rank: number };
+
 /** Sends the messages that wake handlers and workers. Any may be lost, so a failure to send is no error. */
 export interface Events {
   dispatch(): Promise<void>;
   result(attempt: AttemptId): Promise<void>;
   sweep(task: SweepTask): Promise<void>;
-  assignment(workerId: string, attempt: AttemptId): Promise<void>;
+  assignment(workerId: string, assignment: Assignment): Promise<void>;
   /** Unlike the others, this may not be lost, so it throws. A repeat of a recent notice is dropped. */
   notice(message: Omit<NoticeMessage, 'format'>): Promise<void>;
   /** Empties a joined worker's queue. */
-  takeAssignments(workerId: string): Promise<AttemptId[]>;
+  takeAssignments(workerId: string): Promise<Assignment[]>;
   /** For a worker that has left. A queue that had a message within the hour is left to `clearIdleQueues`. */
   removeWorkerQueue(workerId: string): Promise<void>;
   /** Clears the queues that have had no message for an hour, and removes those of workers that are not alive. */
@@ -73,16 +80,16 @@ export class QueueEvents implements Events {
     return this.send('dispatch', 'dispatch', {}, mergedWithTwins('dispatch'));
   }
 
-  result(attempt: AttemptId): Promise<void> {
-    return this.sendAndKeep('result', 'result', attempt);
+  result({ job_id, fence }: AttemptId): Promise<void> {
+    return this.sendAndKeep('result', 'result', { job_id, fence });
   }
 
   sweep(task: SweepTask): Promise<void> {
     return this.send('sweep', task, { task }, mergedWithTwins(task));
   }
 
-  assignment(workerId: string, attempt: AttemptId): Promise<void> {
-    return this.sendAndKeep(workerQueueName(workerId), 'assignment', attempt);
+  assignment(workerId: string, { job_id, fence, rank }: Assignment): Promise<void> {
+    return this.sendAndKeep(workerQueueName(workerId), 'assignment', { job_id, fence, rank });
   }
 
   async notice(message: Omit<NoticeMessage, 'format'>): Promise<void> {
@@ -92,8 +99,8 @@ export class QueueEvents implements Events {
     );
   }
 
-  takeAssignments(workerId: string): Promise<AttemptId[]> {
-    return takeAll(this.queue(workerQueueName(workerId)), AttemptId);
+  takeAssignments(workerId: string): Promise<Assignment[]> {
+    return takeAll(this.queue(workerQueueName(workerId)), AssignmentMessage.omit({ format: true }));
   }
 
   /** Sets up the repeatable sweeps, unless they are there. Redis loses them with its data, and does not say so. */
@@ -159,11 +166,14 @@ export class QueueEvents implements Events {
     return queue.on('error', () => {});
   }
 
-  /** An attempt has one assignment and one result, so an add that is dropped for its id was a repeat. */
-  private async sendAndKeep(queue: string, name: string, { job_id, fence }: AttemptId): Promise<void> {
-    const options = { jobId: messageIdOf(job_id, epochOf(fence)), removeOnComplete: KEPT_FOR_AN_HOUR };
+  /** An attempt has one result, and one assignment in any worker's queue, so an add that is dropped for its id was a repeat. */
+  private async sendAndKeep(queue: string, name: string, data: AttemptId | Assignment): Promise<void> {
+    const options = {
+      jobId: messageIdOf(data.job_id, epochOf(data.fence)),
+      removeOnComplete: KEPT_FOR_AN_HOUR,
+    };
     await Promise.all([
-      this.send(queue, name, { job_id, fence }, options),
+      this.send(queue, name, data, options),
       this.redis.zadd(LAST_USED, Date.now(), queue).catch(() => {}),
     ]);
   }

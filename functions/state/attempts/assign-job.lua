@@ -8,6 +8,7 @@
 
 if not reached('history') then return reply('rebuilding') end
 
+for field, value in pairs(args.members[1]) do args[field] = value end
 local job, epoch = loadJob(args.job_id), tonumber(string.match(args.fence, '^%d+'))
 if job and job.fence == args.fence then return reply('done') end
 if not job or queueOf(job) ~= args.queue or (job.epoch or 0) + 1 ~= epoch then return reply('job_unavailable') end

@@ -3,19 +3,29 @@ import { soldRamGb } from '../../../shared/contracts/sold-sizes.js';
 import type { Redis } from '../../../shared/queues/redis.js';
 import { type Reply, scriptBeside } from '../script.js';
 
-type Request = AttemptId & {
-  queue: string;
+interface Assignee {
   worker_id: string;
   incarnation: string;
+  /** Needed if the attempt has several members. */
+  address?: string | undefined;
   slot: Slot;
   /** As the worker reports it. */
   ram_gb: number;
+  /** The id of its token, if that is a guest's. */
   guest?: string | null;
-};
-type Answer = Reply<'done' | 'needs_changed' | 'job_unavailable' | 'over_limit' | 'worker_unavailable'>;
+}
+
+/** `members` are by rank. */
+type Request = AttemptId & { queue: string; members: Assignee[] };
+type Answer = Reply<
+  'done' | 'needs_changed' | 'job_unavailable' | 'over_limit' | 'worker_unavailable' | 'wrong_members'
+>;
 
 const run = scriptBeside<Request, Answer>(import.meta.url);
 
-export function assignJob(redis: Redis, request: Request): Promise<Answer> {
-  return run(redis, { ...request, ram_gb: soldRamGb(request.ram_gb) });
+export function assignJob(redis: Redis, { members, ...request }: Request): Promise<Answer> {
+  return run(redis, {
+    ...request,
+    members: members.map((member) => ({ ...member, ram_gb: soldRamGb(member.ram_gb) })),
+  });
 }

@@ -38,7 +38,7 @@ test("results are kept under their jobs' ids, even those of a first-release work
 
 test('assignments outlast their worker, and are cleared an hour after the last one', async () => {
   for (const workerId of ['gone', 'idle']) {
-    await events.assignment(workerId, attemptOf(1));
+    await events.assignment(workerId, { ...attemptOf(1), rank: 0 });
     expect(await events.takeAssignments(workerId)).toHaveLength(1);
   }
   const tidy = async () => {

@@ -1,0 +1,2 @@
+-- results: done {pairs: [{workers, reason, ms_left}]}
+return reply('done', { pairs = {} })
