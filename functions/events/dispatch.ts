@@ -1,11 +1,15 @@
 import { randomToken } from '../../shared/contracts/ids.js';
 import type { Redis } from '../../shared/queues/redis.js';
 import type { Deps } from '../deps.js';
-import { fits } from '../scheduling/fit.js';
-import { type Placement, planDispatch } from '../scheduling/plan.js';
+import { fits, takesJobs } from '../scheduling/fit.js';
+import { mostNodes } from '../scheduling/node-counts.js';
+import { NO_TEAM_FACTS, type Placement, planDispatch, type TeamFacts } from '../scheduling/plan.js';
+import { apartBy, guestTokenOf } from '../scheduling/teams.js';
 import { countGuaranteed, type Sharing, Turns } from '../scheduling/turns.js';
 import { assignJob } from '../state/attempts/assign-job.js';
+import { readLastMembers } from '../state/fleet/read-last-members.js';
 import { type JobQueue, readFurther, readQueues } from '../state/fleet/read-queues.js';
+import { readUnreachable } from '../state/fleet/read-unreachable.js';
 import { type LiveWorker, readWorkers } from '../state/fleet/read-workers.js';
 import { saveReservations } from '../state/fleet/save-reservations.js';
 import { splitByOwner } from '../state/fleet/split-by-owner.js';
@@ -48,24 +52,47 @@ async function readWaitingJobs(
   );
 }
 
+/** Read only while a job on several nodes waits, since it takes every worker. */
+async function readTeamFacts(redis: Redis, queues: JobQueue[], available: LiveWorker[]): Promise<TeamFacts> {
+  const jobs = queues.flatMap(({ needs, jobs }) => (mostNodes(needs) > 1 ? jobs : []));
+  if (jobs.length === 0) return NO_TEAM_FACTS;
+  const [live, unreachable, lastMembers] = await Promise.all([
+    readWorkers(redis, 'live'),
+    readUnreachable(redis),
+    readLastMembers(
+      redis,
+      jobs.flatMap(({ job_id, epoch }) => (epoch > 0 ? job_id : [])),
+    ),
+  ]);
+  const availableIds = new Set(available.map(({ worker_id }) => worker_id));
+  const full = live.filter((worker) => takesJobs(worker) && !availableIds.has(worker.worker_id));
+  return { full, areApart: apartBy(unreachable), lastMembers };
+}
+
 async function place(
   { redis, events, log }: Deps,
-  { job, queue, worker, slot }: Placement<LiveWorker>,
+  { job, queue, members }: Placement<LiveWorker>,
 ): Promise<boolean> {
   const attempt = { job_id: job.job_id, fence: `${job.epoch + 1}-${randomToken()}` };
-  const { worker_id, incarnation, profile } = worker;
-  const guest = profile.guest ? profile.joined_with : null;
   const { status } = await assignJob(redis, {
     ...attempt,
     queue,
-    members: [{ worker_id, incarnation, address: profile.address, slot, ram_gb: profile.ram_gb, guest }],
+    members: members.map(({ worker, slot }) => {
+      const { worker_id, incarnation, profile } = worker;
+      const { address, ram_gb } = profile;
+      return { worker_id, incarnation, address, slot, ram_gb, guest: guestTokenOf(worker) };
+    }),
   });
   if (status === 'needs_changed') await events.dispatch();
   if (status !== 'done') return false;
-  await events.assignment(worker_id, { ...attempt, rank: 0 });
-  // No BullMQ Worker waits on a joined worker's queue.
-  if (worker.is_relayed) await tellAssigned(redis, worker_id);
-  log.debug({ job_id: job.job_id, epoch: job.epoch + 1, worker_id }, 'dispatched');
+  await Promise.all(
+    members.map(async ({ worker: { worker_id, is_relayed } }, rank) => {
+      await events.assignment(worker_id, { ...attempt, rank });
+      // No BullMQ Worker waits on a joined worker's queue.
+      if (is_relayed) await tellAssigned(redis, worker_id);
+      log.debug({ job_id: job.job_id, epoch: job.epoch + 1, worker_id, rank }, 'dispatched');
+    }),
+  );
   return true;
 }
 
@@ -84,16 +111,20 @@ export async function dispatch(_message: unknown, deps: Deps): Promise<{ dispatc
     const { fairShare: isFair, reserveAfterMs, preemptMs } = settings;
     const policy = { shares, isFair, reserveAfterMs, preemptMs };
     const queues = await readWaitingJobs(deps, workers, policy);
-    const plan = planDispatch(queues, workers, policy);
+    const facts = await readTeamFacts(redis, queues, workers);
+    const plan = planDispatch(queues, workers, policy, [], facts);
     const rooms = mayPreempt ? await makeRoom(deps, queues, plan, preemptions, policy) : [];
     const { placements, reservations, cutShort } =
-      rooms.length > 0 ? planDispatch(queues, workers, policy, rooms) : plan;
+      rooms.length > 0 ? planDispatch(queues, workers, policy, rooms, facts) : plan;
 
     const placed = (await Promise.all(placements.map((placement) => place(deps, placement)))).filter(
       Boolean,
     ).length;
     dispatched += placed;
-    if (!cutShort && (reservations.length > 0 || workers.some((worker) => worker.reserved_for)))
+    if (
+      !cutShort &&
+      (reservations.length > 0 || [...workers, ...facts.full].some((worker) => worker.reserved_for))
+    )
       await saveReservations(redis, { reservations });
     // A lost race means that another handler is at work, and it may have planned on what this one took.
     if (placed === 0 || (!cutShort && placed === placements.length)) return { dispatched };

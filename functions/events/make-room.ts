@@ -1,4 +1,5 @@
 import type { Deps } from '../deps.js';
+import { takesJobs } from '../scheduling/fit.js';
 import type { Plan } from '../scheduling/plan.js';
 import { type PreemptionPolicy, planRooms, type Room } from '../scheduling/preemption.js';
 import { preemptionReason } from '../scheduling/sharing-reason.js';
@@ -19,7 +20,7 @@ async function findRooms(
   if (guaranteedTurns(queues, policy).every(({ job }) => placed.has(job.job_id))) return [];
   // Workers first: a slot whose job is then not found running has been left, and not just taken.
   const live = await readWorkers(redis, 'live');
-  const workers = live.filter(({ mode, profile }) => mode === 'active' && !profile.problem);
+  const workers = live.filter(takesJobs);
   return planRooms(queues, { workers, running: await readRunning(redis), reservations }, policy);
 }
 

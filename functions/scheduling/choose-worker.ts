@@ -13,7 +13,7 @@ export function leastBy<T>(all: T[], measures: ((each: T) => number)[]): T | und
 }
 
 // Small jobs go to small workers, which leaves GPUs, and whole nodes, to the jobs that need them.
-const SMALLEST_FIRST: ((worker: Candidate) => number)[] = [
+export const SMALLEST_FIRST: ((worker: Candidate) => number)[] = [
   (worker) => freeGpus(worker).length,
   ({ profile }) => profile.gpus.length,
   ({ profile }) => Math.max(0, ...profile.gpus.map((gpu) => gpu.memory_gb ?? 0)),
@@ -27,11 +27,12 @@ export function suitableWorkers<T extends Candidate>({ needs, rejected_by }: Job
   return workers.filter((worker) => !rejected_by.includes(worker.worker_id) && fitsWhenEmpty(needs, worker));
 }
 
+export function workersWithRoom<T extends Candidate>({ needs, rejected_by }: JobQueue, workers: T[]): T[] {
+  return workers.filter((worker) => !rejected_by.includes(worker.worker_id) && fits(needs, worker));
+}
+
 export function workerToStartOn<T extends Candidate>(queue: JobQueue, workers: T[]): T | undefined {
-  return leastBy(
-    workers.filter((worker) => !queue.rejected_by.includes(worker.worker_id) && fits(queue.needs, worker)),
-    SMALLEST_FIRST,
-  );
+  return leastBy(workersWithRoom(queue, workers), SMALLEST_FIRST);
 }
 
 /** The worker that is nearest to having room. Reserving it only brings it nearer, so the choice is stable. */

@@ -1,5 +1,6 @@
 import type { Slot } from '../../shared/contracts/attempt-report.js';
 import { isMigInstance, soldRamGb, soldVramGb } from '../../shared/contracts/sold-sizes.js';
+import type { WorkerMode } from '../../shared/contracts/states.js';
 import type { Needs } from '../../shared/contracts/submission.js';
 import type { Gpu, WorkerProfile } from '../../shared/contracts/worker.js';
 
@@ -18,6 +19,11 @@ type GpuNeeds = Pick<Needs, 'gpus' | 'vram_gb'>;
 /** MIG instances cannot work together, so they suit only jobs with one GPU. */
 export function suits(gpu: Gpu, needs: GpuNeeds): boolean {
   return soldVramGb(gpu) >= needs.vram_gb && (needs.gpus <= 1 || !isMigInstance(gpu));
+}
+
+/** Whether it is given jobs when it has room. */
+export function takesJobs({ mode, profile }: { mode: WorkerMode; profile: WorkerProfile }): boolean {
+  return mode === 'active' && !profile.problem;
 }
 
 export function hasLabel(profile: WorkerProfile, name: string, value: string): boolean {

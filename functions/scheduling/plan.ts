@@ -1,17 +1,20 @@
 import type { Slot } from '../../shared/contracts/attempt-report.js';
 import type { JobQueue } from '../state/fleet/read-queues.js';
+import { couldRun, teamToReserve, teamToStartOn } from './choose-team.js';
 import { suitableWorkers, workerToReserve, workerToStartOn } from './choose-worker.js';
-import { type Candidate, slotFor } from './fit.js';
-import { ownerOf, type Sharing, type Turn, Turns, type Waiting } from './turns.js';
+import { type Candidate, fits, slotFor } from './fit.js';
+import { fewestGpus, mostNodes } from './node-counts.js';
+import type { AreApart } from './teams.js';
+import { countGuaranteed, ownerOf, type Sharing, type Turn, Turns, type Waiting } from './turns.js';
 
 export interface Placement<Worker> {
   job: Waiting;
   queue: string;
-  worker: Worker;
-  slot: Slot;
+  /** By rank. */
+  members: { worker: Worker; slot: Slot }[];
 }
 
-/** The worker takes no job that ranks behind the one named, so that it empties for that job. */
+/** The worker gives no job that ranks behind the one named what that job needs of it. */
 export interface Reservation {
   worker_id: string;
   job_id: string;
@@ -28,64 +31,154 @@ export interface Policy extends Sharing {
   reserveAfterMs: number;
 }
 
-/** Whether the job would be within `max_gpus`, and so could start here, once its owner's other jobs have ended. */
-function awaitsOwnJobs({ queue, exceeds }: Turn, workers: Candidate[], { shares }: Policy): boolean {
-  return (
-    exceeds === 'max_gpus' &&
-    queue.needs.gpus <= (shares.get(ownerOf(queue))?.limits.max_gpus ?? 0) &&
-    suitableWorkers(queue, workers).length > 0
-  );
+type Reservable = Candidate & { reserved_for?: string };
+
+/** What only jobs on several nodes need to be known. */
+export interface TeamFacts {
+  /** The workers that take jobs, but cannot right now. */
+  full: Reservable[];
+  areApart: AreApart;
+  /** By job: the workers of its last attempt, by rank. */
+  lastMembers: Map<string, string[]>;
+}
+
+export const NO_TEAM_FACTS: Readonly<TeamFacts> = { full: [], areApart: () => false, lastMembers: new Map() };
+
+class Planner<T extends Reservable> {
+  private readonly plan: Plan<T> = { placements: [], reservations: [], cutShort: false };
+  private readonly turns: Turns;
+  /** The workers that are not reserved: those with a free slot, and the others. */
+  private open: T[];
+  private full: Reservable[];
+
+  constructor(
+    private readonly queues: JobQueue[],
+    private readonly available: T[],
+    private readonly policy: Policy,
+    private rooms: Reservation[],
+    private readonly facts: TeamFacts,
+  ) {
+    this.open = available.map((worker) => ({ ...worker, taken: [...worker.taken] }));
+    this.full = [...facts.full];
+    const reservedFor = [...available, ...facts.full].map((worker) => worker.reserved_for);
+    this.turns = new Turns(queues, policy, new Set(reservedFor));
+  }
+
+  run(): Plan<T> {
+    const { turns } = this;
+    for (let turn = turns.next(); turn && this.open.length > 0; turn = turns.next()) {
+      if (!turn.isGuaranteed) for (const room of this.rooms.splice(0)) this.close(room);
+      const hasWaited = turn.job.waited_ms >= this.policy.reserveAfterMs;
+      if (turn.exceeds) {
+        if (hasWaited && this.awaitsOwnJobs(turn)) turns.keepWithinLimits(turn);
+        continue;
+      }
+      if (turn.isUnread) return { ...this.plan, cutShort: true };
+
+      const workers = this.workersToStartOn(turn);
+      if (workers) this.start(turn, workers);
+      else if (hasWaited && this.reserveFor(turn)) turns.keepWithinLimits(turn);
+    }
+    return this.plan;
+  }
+
+  private workersToStartOn(turn: Turn): T[] | undefined {
+    const { queue, job, nodesWithinLimit, nodesWithinGuarantee } = turn;
+    if (mostNodes(queue.needs) === 1) {
+      const worker = workerToStartOn(queue, this.open);
+      return worker && [worker];
+    }
+    const { areApart, lastMembers } = this.facts;
+    const teamOf = (most: number) =>
+      teamToStartOn(queue, this.open, areApart, most, lastMembers.get(job.job_id));
+    const team = teamOf(nodesWithinLimit);
+    const wouldBorrow = team && turn.isGuaranteed && team.length > nodesWithinGuarantee;
+    return wouldBorrow && this.areOwedToOthers(team, turn) ? teamOf(nodesWithinGuarantee) : team;
+  }
+
+  /**
+   * Whether another user's job within a guarantee waits for any of these workers. An elastic job that borrowed them
+   * would be pre-empted, be within its own guarantee again, and take them back.
+   */
+  private areOwedToOthers(workers: T[], turn: Turn): boolean {
+    const started = ({ name }: JobQueue) => this.plan.placements.filter(({ queue }) => queue === name).length;
+    return this.queues.some(
+      (queue) =>
+        ownerOf(queue) !== ownerOf(turn.queue) &&
+        started(queue) < Math.min(queue.length, countGuaranteed(queue, this.policy)) &&
+        suitableWorkers(queue, workers).length > 0 &&
+        couldRun(queue, [...this.available, ...this.facts.full], this.facts.areApart),
+    );
+  }
+
+  private start({ queue, job }: Turn, workers: T[]): void {
+    const members = workers.map((worker) => ({ worker, slot: this.book(worker, queue, job) }));
+    this.plan.placements.push({ job, queue: queue.name, members });
+    this.rooms = this.rooms.filter(({ job_id }) => job_id !== job.job_id);
+    this.turns.start(workers.length);
+  }
+
+  private book(worker: T, { needs }: JobQueue, { job_id }: Waiting): Slot {
+    const slot = slotFor(job_id, needs, worker);
+    if (worker.taken.push(slot) >= worker.profile.slots) {
+      this.open = this.open.filter((each) => each !== worker);
+      this.full.push(worker);
+    }
+    return slot;
+  }
+
+  /** Reserves all the workers that the job needs, or none. */
+  private reserveFor({ queue, job }: Turn): boolean {
+    const { job_id } = job;
+    if (this.rooms.some((room) => room.job_id === job_id)) return false;
+    const workers =
+      mostNodes(queue.needs) === 1
+        ? [workerToReserve(queue, this.open) ?? []].flat()
+        : (teamToReserve(queue, job_id, [...this.open, ...this.full], this.facts.areApart) ?? []);
+    for (const { worker_id } of workers) {
+      const withRoom = this.open.find((each) => each.worker_id === worker_id && fits(queue.needs, each));
+      if (!withRoom) this.close({ worker_id, job_id });
+      else {
+        // It only waits for the rest of the team, so other jobs may have what this one leaves of it.
+        this.book(withRoom, queue, job);
+        this.full = this.full.filter((each) => each !== withRoom);
+        this.plan.reservations.push({ worker_id, job_id });
+      }
+    }
+    return workers.length > 0;
+  }
+
+  /** The worker takes no more jobs, and so empties. */
+  private close({ worker_id, job_id }: Reservation): void {
+    const isOther = (worker: Candidate): boolean => worker.worker_id !== worker_id;
+    if (this.open.every(isOther) && this.full.every(isOther)) return;
+    this.plan.reservations.push({ worker_id, job_id });
+    this.open = this.open.filter(isOther);
+    this.full = this.full.filter(isOther);
+  }
+
+  /** Whether the job would be within `max_gpus`, and so could start here, once its owner's other jobs have ended. */
+  private awaitsOwnJobs({ queue, exceeds }: Turn): boolean {
+    const workers = mostNodes(queue.needs) === 1 ? this.open : [...this.open, ...this.full];
+    return (
+      exceeds === 'max_gpus' &&
+      fewestGpus(queue.needs) <= (this.policy.shares.get(ownerOf(queue))?.limits.max_gpus ?? 0) &&
+      couldRun(queue, workers, this.facts.areApart)
+    );
+  }
 }
 
 /**
- * Places jobs in turn, each on the smallest worker that fits. A job that does not fit is passed over, but once it has
- * waited `reserveAfterMs`, one worker that could run it is reserved for it.
+ * Places jobs in turn, each on the smallest workers that fit. A job that does not fit is passed over, but once it has
+ * waited `reserveAfterMs`, workers that could run it are reserved for it.
  * `rooms` are the workers on which pre-emption is making room for a job. They take only jobs within a guarantee.
  */
-export function planDispatch<T extends Candidate & { reserved_for?: string }>(
+export function planDispatch<T extends Reservable>(
   queues: JobQueue[],
   available: T[],
   policy: Policy,
   rooms: Reservation[] = [],
+  facts: TeamFacts = NO_TEAM_FACTS,
 ): Plan<T> {
-  const plan: Plan<T> = { placements: [], reservations: [], cutShort: false };
-  let open = available.map((worker) => ({ ...worker, taken: [...worker.taken] }));
-  let awaited = rooms;
-  const turns = new Turns(queues, policy, new Set(available.map((worker) => worker.reserved_for)));
-  const reserve = (reservation: Reservation): void => {
-    if (open.some(({ worker_id }) => worker_id === reservation.worker_id))
-      plan.reservations.push(reservation);
-    open = open.filter(({ worker_id }) => worker_id !== reservation.worker_id);
-  };
-
-  for (let turn = turns.next(); turn && open.length > 0; turn = turns.next()) {
-    const { queue, job } = turn;
-    if (!turn.isGuaranteed) {
-      awaited.forEach(reserve);
-      awaited = [];
-    }
-    const hasWaited = job.waited_ms >= policy.reserveAfterMs;
-    if (turn.exceeds) {
-      if (hasWaited && awaitsOwnJobs(turn, open, policy)) turns.keepWithinLimits(turn);
-      continue;
-    }
-    if (turn.isUnread) return { ...plan, cutShort: true };
-
-    const worker = workerToStartOn(queue, open);
-    if (!worker) {
-      const hasRoomComing = awaited.some(({ job_id }) => job_id === job.job_id);
-      const reserved = hasWaited && !hasRoomComing ? workerToReserve(queue, open) : undefined;
-      if (!reserved) continue;
-      reserve({ worker_id: reserved.worker_id, job_id: job.job_id });
-      turns.keepWithinLimits(turn);
-      continue;
-    }
-    const slot = slotFor(job.job_id, queue.needs, worker);
-    worker.taken.push(slot);
-    plan.placements.push({ job, queue: queue.name, worker, slot });
-    open = open.filter((candidate) => candidate.taken.length < candidate.profile.slots);
-    awaited = awaited.filter(({ job_id }) => job_id !== job.job_id);
-    turns.start();
-  }
-  return plan;
+  return new Planner(queues, available, policy, [...rooms], facts).run();
 }

@@ -97,7 +97,7 @@ export function planRooms(queues: JobQueue[], fleet: Fleet, policy: PreemptionPo
     worker.taken = [...emptied.taken, slotFor(job.job_id, queue.needs, emptied)];
     running = running.filter((each) => !victims.includes(each));
     rooms.push({ job_id: job.job_id, worker_id: worker.worker_id, owner: ownerOf(queue), victims });
-    turns.start();
+    turns.start(1);
   }
   return rooms;
 }

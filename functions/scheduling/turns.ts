@@ -1,6 +1,7 @@
 import type { Needs } from '../../shared/contracts/submission.js';
 import type { JobQueue } from '../state/fleet/read-queues.js';
 import { NO_SHARE, type Share, type Shares } from '../state/users/read-shares.js';
+import { fewestGpus, fewestNodes, nodesWithin } from './node-counts.js';
 
 export type Waiting = JobQueue['jobs'][number];
 
@@ -19,11 +20,14 @@ export interface Turn {
   isGuaranteed: boolean;
   /** The limit of its owner's that it would exceed. */
   exceeds: Limit | undefined;
+  /** The most nodes that it can take within `max_gpus`, and within that and `guaranteed_gpus`. */
+  nodesWithinLimit: number;
+  nodesWithinGuarantee: number;
 }
 
 type Limit = 'max_running' | 'max_gpus';
 
-interface Head extends Omit<Turn, 'exceeds'> {
+interface Head extends Pick<Turn, 'queue' | 'job' | 'isUnread' | 'isGuaranteed'> {
   position: number;
   isReserved: boolean;
   share: Share;
@@ -39,14 +43,15 @@ export function ownerOf({ needs }: { needs: Needs }): string {
 }
 
 export function limitExceededBy(needs: Needs, { limits, jobs, gpus }: Share): Limit | undefined {
-  if (needs.gpus > 0 && gpus + needs.gpus > (limits.max_gpus ?? Number.POSITIVE_INFINITY)) return 'max_gpus';
+  if (needs.gpus > 0 && gpus + fewestGpus(needs) > (limits.max_gpus ?? Number.POSITIVE_INFINITY))
+    return 'max_gpus';
   return jobs >= (limits.max_running ?? Number.POSITIVE_INFINITY) ? 'max_running' : undefined;
 }
 
 export function isWithinGuarantee(needs: Needs, share: Share): boolean {
   return (
     needs.gpus > 0 &&
-    share.gpus + needs.gpus <= (share.limits.guaranteed_gpus ?? 0) &&
+    share.gpus + fewestGpus(needs) <= (share.limits.guaranteed_gpus ?? 0) &&
     !limitExceededBy(needs, share)
   );
 }
@@ -95,6 +100,8 @@ export class Turns {
     if (!this.current) return undefined;
     const { queue, job, isUnread, isGuaranteed, share } = this.current;
     const { jobs = 0, gpus = 0 } = this.kept.get(ownerOf(queue)) ?? {};
+    const { max_gpus = Number.POSITIVE_INFINITY, guaranteed_gpus = 0 } = share.limits;
+    const nodesWithinGuarantee = nodesWithin(queue.needs, Math.min(guaranteed_gpus, max_gpus) - share.gpus);
     return {
       queue,
       job,
@@ -103,16 +110,21 @@ export class Turns {
       exceeds: isGuaranteed
         ? undefined
         : limitExceededBy(queue.needs, { ...share, jobs: share.jobs + jobs, gpus: share.gpus + gpus }),
+      nodesWithinLimit: Math.max(
+        nodesWithinGuarantee,
+        nodesWithin(queue.needs, max_gpus - share.gpus - gpus),
+      ),
+      nodesWithinGuarantee,
     };
   }
 
-  /** Counts the last turn's job as running. */
-  start(): void {
+  /** Counts the last turn's job as running on so many nodes. */
+  start(nodes: number): void {
     if (!this.current) return;
     const { queue, position, share } = this.current;
     share.jobs++;
-    share.gpus += queue.needs.gpus;
-    share.recent_ms += Math.max(1, queue.needs.gpus) * CHARGE_AT_START_MS;
+    share.gpus += queue.needs.gpus * nodes;
+    share.recent_ms += Math.max(1, queue.needs.gpus) * nodes * CHARGE_AT_START_MS;
     for (const head of this.heads) head.isGuaranteed &&= isWithinGuarantee(head.queue.needs, head.share);
     if (position + 1 < queue.length) this.heads.push(this.headAt(queue, position + 1, share));
     this.sort();
@@ -121,7 +133,7 @@ export class Turns {
   /** Keeps its owner's later jobs from taking the part of their limits that this job needs. */
   keepWithinLimits({ queue }: Turn): void {
     const { jobs = 0, gpus = 0 } = this.kept.get(ownerOf(queue)) ?? {};
-    this.kept.set(ownerOf(queue), { jobs: jobs + 1, gpus: gpus + queue.needs.gpus });
+    this.kept.set(ownerOf(queue), { jobs: jobs + 1, gpus: gpus + fewestGpus(queue.needs) });
   }
 
   private headAt(queue: JobQueue, position: number, share: Share): Head {
@@ -141,7 +153,7 @@ export class Turns {
 export function countGuaranteed(queue: JobQueue, { shares }: Sharing): number {
   const share = shares.get(ownerOf(queue));
   if (!share || !isWithinGuarantee(queue.needs, share)) return 0;
-  return Math.floor(((share.limits.guaranteed_gpus ?? 0) - share.gpus) / queue.needs.gpus);
+  return Math.floor(((share.limits.guaranteed_gpus ?? 0) - share.gpus) / fewestGpus(queue.needs));
 }
 
 /** The turns of the jobs that are within their owners' guarantees, if each of them started. */
@@ -154,7 +166,7 @@ export function guaranteedTurns(queues: JobQueue[], sharing: Sharing): Turn[] {
   for (let turn = turns.next(); turn?.isGuaranteed; turn = turns.next()) {
     if (turn.isUnread) continue;
     found.push(turn);
-    turns.start();
+    turns.start(fewestNodes(turn.queue.needs));
   }
   return found;
 }

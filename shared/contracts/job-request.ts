@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { MOST_NODES } from './members.js';
 import { MOST_UNSENT_PATHS } from './unsent-paths.js';
 
 // Requests are typed by hand, so "2" is as good as 2 and "yes" as true.
@@ -96,6 +97,8 @@ const fields = {
   base_model_type: inputType,
   base_model_ref: filled.max(8192),
   unpack: truth.describe('Also unpack inputs that end in .tar.xz, .tar.bz2 or .tar.zst'),
+  nodes: whole(1, MOST_NODES).describe('Workers that run it together. gpus and the other needs are per node'),
+  min_nodes: whole(1, MOST_NODES).describe('An attempt starts on as few nodes as this, rather than wait'),
   gpus: whole(0, 1024),
   requires_gpu: truth,
   min_vram_gb: amount(0, 1e6, 'GiB').describe('Per GPU'),

@@ -32,8 +32,10 @@ function queue(name, needs, orders, { priority = 0, waited_ms = 0, rejected_by =
   return { name, needs: needing(needs), rejected_by, length: jobs.length, jobs };
 }
 
+const seats = ({ placements }) =>
+  placements.flatMap(({ job, members }) => members.map((member) => ({ job, ...member })));
 const placed = (plan) =>
-  plan.placements.map(({ job, worker, slot }) => `${job.job_id}@${worker.worker_id}[${slot.gpus}]`);
+  seats(plan).map(({ job, worker, slot }) => `${job.job_id}@${worker.worker_id}[${slot.gpus}]`);
 
 describe('planning', () => {
   const small = fc.nat(3);
@@ -126,7 +128,7 @@ describe('planning', () => {
       const taken = new Map(fleet.map(({ worker_id }) => [worker_id, []]));
       const reserved = new Set();
       for (const job of all) {
-        const placement = placements.filter((each) => each.job.job_id === job.job_id);
+        const placement = seats({ placements }).filter((each) => each.job.job_id === job.job_id);
         const roomy = fleet.filter(
           (each) => !reserved.has(each.worker_id) && hasRoom(job.queue, each, taken.get(each.worker_id)),
         );
@@ -189,11 +191,13 @@ describe('planning', () => {
           queue('large', { gpus: 4 }, [0], { waited_ms: step * 10 }),
           queue('small', { gpus: 1 }, [1, 2, 3, 4, 5, 6, 7, 8]),
         ];
-        for (const { job, worker: chosen, slot } of planDispatch(
-          waiting,
-          fleet.filter(({ taken }) => taken.length < 4),
-          POLICY,
-        ).placements) {
+        for (const { job, worker: chosen, slot } of seats(
+          planDispatch(
+            waiting,
+            fleet.filter(({ taken }) => taken.length < 4),
+            POLICY,
+          ),
+        )) {
           if (job.job_id === 'large0') return true;
           const each = fleet.find(({ worker_id }) => worker_id === chosen.worker_id);
           each.taken.push(slot);

@@ -62,6 +62,13 @@ function needsOf(request: ParsedJobRequest, inputs: (InputSource | null)[]): Nee
   };
 }
 
+function nodesOf({ nodes, min_nodes }: ParsedJobRequest): Pick<JobSpec, 'nodes' | 'min_nodes'> {
+  if ((min_nodes ?? 1) <= (nodes ?? 1)) return { nodes: nodes ?? 1, min_nodes: min_nodes ?? null };
+  throw badRequest(
+    `min_nodes is ${min_nodes}, but nodes is ${nodes ?? '1 by default'}. Set nodes to the most that the job can use.`,
+  );
+}
+
 function priorityOf({ priority }: ParsedJobRequest, { user }: SpecContext): number {
   const most = user?.settings.max_priority ?? Number.POSITIVE_INFINITY;
   const wanted = priority ?? Math.min(0, most);
@@ -169,13 +176,14 @@ export async function toJobSpec(request: ParsedJobRequest, context: SpecContext)
     unsent_paths: request.unsent_paths ?? [],
     expand_env: request.expand_env ?? false,
     unpack: request.unpack ?? false,
-    nodes: 1,
-    min_nodes: null,
+    ...nodesOf(request),
     stall_timeout_seconds: request.stall_timeout_seconds ?? null,
   };
   const abilities = abilitiesUsedBy(spec);
   if (abilities.length > 0) spec.needs.abilities = abilities;
   if (spec.allow_guests) spec.needs.allow_guests = true;
+  if (spec.nodes > 1) spec.needs.nodes = spec.nodes;
+  if (spec.min_nodes && spec.min_nodes < spec.nodes) spec.needs.min_nodes = spec.min_nodes;
   if (from?.guest_data) spec.needs.guest_data = from.guest_data;
   return spec;
 }

@@ -17,7 +17,9 @@ const PLAIN_FLAGS: Record<string, Record<string, string>> = {
     '--setup-command <line>': 'a shell line to run before each attempt',
   },
   'Where and when it runs:': {
-    '--gpus <n>': 'how many GPUs it needs',
+    '--nodes <n>': 'how many workers run it together (default: 1)',
+    '--min-nodes <n>': 'start on as few workers as this, rather than wait',
+    '--gpus <n>': 'how many GPUs it needs, on each node',
     '--requires-gpu': 'the same as --gpus 1',
     '--min-vram-gb <gib>': 'memory per GPU',
     '--min-ram-gb <gib>': "the worker's memory",

@@ -75,7 +75,10 @@ export class Lab {
     for (const job of this.running) job.is_asked = rooms.some(({ victims }) => victims.includes(job));
     for (const worker of this.workers)
       worker.reserved_for = plan.reservations.find((each) => each.worker_id === worker.worker_id)?.job_id;
-    for (const { job, worker, slot } of plan.placements) {
+    for (const {
+      job,
+      members: [{ worker, slot }],
+    } of plan.placements) {
       this.waiting.splice(this.waiting.indexOf(job), 1);
       const fresh = { ran_ms: 0, unsaved_ms: 0, has_saved: false, is_asked: false };
       this.running.push(Object.assign(job, fresh, { worker_id: worker.worker_id, slot }));

@@ -1,0 +1,77 @@
+// Which workers a job on several nodes starts on, or has reserved: all that it needs, or none.
+import type { JobQueue } from '../state/fleet/read-queues.js';
+import { leastBy, SMALLEST_FIRST, suitableWorkers, workersWithRoom } from './choose-worker.js';
+import { type Candidate, fits, freeGpus } from './fit.js';
+import { fewestNodes } from './node-counts.js';
+import { type AreApart, teamsAmong } from './teams.js';
+
+function sortedBy<T>(all: T[], measures: ((each: T) => number)[]): T[] {
+  return all
+    .map((each) => ({ each, sizes: measures.map((measure) => measure(each)) }))
+    .sort((a, b) => a.sizes.map((size, index) => size - (b.sizes[index] ?? 0)).find(Boolean) ?? 0)
+    .map(({ each }) => each);
+}
+
+/** Those that had a rank keep it, if the team is large enough to have it. The others fill the gaps. */
+function byRank<T extends Candidate>(team: T[], last: string[]): T[] {
+  const kept = team.map((_, rank) => team.find(({ worker_id }) => worker_id === last[rank]));
+  const others = team.filter((worker) => !kept.includes(worker));
+  return kept.map((worker) => worker ?? (others.shift() as T));
+}
+
+/**
+ * As many workers with room as may run together, up to `most`, by rank. `last` are the members of the job's last
+ * attempt, by rank. They come first, since they still have its files.
+ */
+export function teamToStartOn<T extends Candidate>(
+  queue: JobQueue,
+  workers: T[],
+  areApart: AreApart,
+  most: number,
+  last: string[] = [],
+): T[] | undefined {
+  const isNew = ({ worker_id }: Candidate): number => Number(!last.includes(worker_id));
+  const sorted = sortedBy(workersWithRoom(queue, workers), [isNew, ...SMALLEST_FIRST]);
+  const best = leastBy(teamsAmong(sorted, { fewest: fewestNodes(queue.needs), most }, areApart), [
+    (team) => -team.length,
+    (team) => team.filter(isNew).length,
+  ]);
+  return best && byRank(best, last);
+}
+
+function smallestTeams<T extends Candidate>({ needs }: JobQueue, workers: T[], areApart: AreApart): T[][] {
+  return teamsAmong(workers, { fewest: fewestNodes(needs), most: fewestNodes(needs) }, areApart);
+}
+
+/** Whether these workers could run the queue's jobs once their own have ended. */
+export function couldRun(queue: JobQueue, workers: Candidate[], areApart: AreApart): boolean {
+  const suitable = suitableWorkers(queue, workers);
+  if (fewestNodes(queue.needs) === 1) return suitable.length > 0;
+  return smallestTeams(queue, suitable, areApart).length > 0;
+}
+
+/**
+ * The team that is nearest to having room. Reserving one only brings it nearer, and it is given up only for one that is
+ * nearer still, so the job gets there.
+ */
+export function teamToReserve<T extends Candidate & { reserved_for?: string }>(
+  queue: JobQueue,
+  jobId: string,
+  workers: T[],
+  areApart: AreApart,
+): T[] | undefined {
+  const { needs } = queue;
+  const distances: ((worker: T) => number)[] = [
+    (worker) => Math.max(0, needs.gpus - freeGpus(worker, needs).length),
+    (worker) => (fits(needs, worker) ? 0 : worker.taken.length),
+  ];
+  const isReserved = (worker: T): boolean => worker.reserved_for === jobId;
+  const sorted = sortedBy(suitableWorkers(queue, workers), [
+    ...distances,
+    (worker) => Number(!isReserved(worker)),
+  ]);
+  return leastBy(
+    [sorted.filter(isReserved), sorted].flatMap((among) => smallestTeams(queue, among, areApart)),
+    distances.map((distance) => (team) => team.reduce((sum, worker) => sum + distance(worker), 0)),
+  );
+}
