@@ -2,10 +2,12 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { UserError } from '../../shared/runtime/errors.js';
+import { parseOwnAddress } from '../../workers/agent/own-address.js';
 import type { WorkerOffer } from '../local/local-workers.js';
 import { pairsOf, parsedAs, repeated } from './flags.js';
 
 interface WorkerFlags {
+  address?: string;
   gpus?: number[];
   shareGpus?: boolean;
   label?: string[];
@@ -45,11 +47,17 @@ export function addWorkerFlags(command: Command): Command {
       'work only while this shell command exits with 0',
       parsedAs('--available-when', shellCommand),
     )
+    .option(
+      '--address <ip>',
+      'where the other nodes of a job reach it (default: its address on the way to the head)',
+      parsedAs('--address', parseOwnAddress),
+    )
     .option('--sandbox <kind>', 'auto, bwrap or none (default: auto)');
 }
 
 export function offerOf(command: Command): WorkerOffer {
   const {
+    address,
     gpus,
     shareGpus,
     label,
@@ -62,6 +70,7 @@ export function offerOf(command: Command): WorkerOffer {
   if (missing !== undefined)
     throw new UserError(`--mount names ${JSON.stringify(missing)}, which does not exist.`);
   return {
+    address,
     gpus,
     shareGpus,
     labels: pairsOf('--label', label),

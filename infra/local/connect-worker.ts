@@ -1,7 +1,9 @@
 import { fileURLToPath } from 'node:url';
 import { requireSetting, type Settings } from '../../shared/config/settings.js';
+import { parseRedisUrl } from '../../shared/queues/redis-url.js';
 import { UserError } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
+import { bareHost, proxyFor } from '../../shared/runtime/proxies.js';
 import { openExistingStore } from '../../shared/storage/open-store.js';
 import type { Connection } from '../../workers/agent/start-worker.js';
 import { ownStore } from '../../workers/link/store-access.js';
@@ -11,6 +13,16 @@ function hideFromProcessList(token: string): void {
   const args = process.argv.slice(2);
   const shown = args.map((arg) => (arg === token ? '*' : arg === `--token=${token}` ? '--token=*' : arg));
   if (shown.some((arg, index) => arg !== args[index])) process.title = ['baton', ...shown].join(' ');
+}
+
+function firstHopTo(apiUrl: string): string[] {
+  const url = new URL(apiUrl);
+  return [bareHost((proxyFor(url) ?? url).hostname)];
+}
+
+function hostsOfRedis(redisUrl: string): string[] {
+  const options = parseRedisUrl(redisUrl);
+  return (options.sentinels ?? [options]).flatMap(({ host }) => host ?? []);
 }
 
 /** Binds a worker to the protocol: in its own process if it has the two URLs, and otherwise over HTTP. */
@@ -23,9 +35,10 @@ export async function connectWorker(settings: Settings, log: Logger): Promise<Co
   const joined = joinUrl
     ? await (await import('../../workers/link/join-api.js')).joinApi(joinUrl, settings, log)
     : undefined;
+  const headHosts = [...(joinUrl ? firstHopTo(joinUrl) : []), ...(redisUrl ? hostsOfRedis(redisUrl) : [])];
   if (joined && !storeUrl) {
     if (redisUrl) log.warn('without BATON_STORE_URL, this worker uses the API and not BATON_REDIS_URL');
-    return { link: joined.link, storeAccess: joined.storeAccess, hiddenPaths: [] };
+    return { link: joined.link, storeAccess: joined.storeAccess, hiddenPaths: [], headHosts };
   }
 
   const url = requireSetting(settings, 'storeUrl');
@@ -42,5 +55,6 @@ export async function connectWorker(settings: Settings, log: Logger): Promise<Co
     link,
     storeAccess: ownStore(store, link, { timeoutMs: connectTimeoutMs, isJoined: link === joined?.link }),
     hiddenPaths,
+    headHosts,
   };
 }

@@ -7,6 +7,7 @@ import { spawnBaton, stopChild } from './processes/child-processes.js';
 
 /** What a worker offers to jobs, beyond its settings. */
 export interface WorkerOffer {
+  address?: string | undefined;
   gpus?: number[] | undefined;
   shareGpus?: boolean | undefined;
   labels: Record<string, string>;
@@ -34,6 +35,7 @@ function argumentsOf(id: string, workDir: string, settings: Settings, offer: Wor
     `--work-dir=${join(workDir, id)}`,
     `--sandbox=${settings.sandbox}`,
     ...(settings.slots ? [`--slots=${settings.slots}`] : []),
+    ...(offer.address ? [`--address=${offer.address}`] : []),
     ...(offer.gpus ? [`--gpus=${offer.gpus.join(',')}`] : []),
     ...(offer.shareGpus ? ['--share-gpus'] : []),
     ...Object.entries(offer.labels).map(([key, value]) => `--label=${key}=${value}`),

@@ -5,12 +5,13 @@ import { Offer } from '../../shared/protocol/heartbeat.js';
 import { messageOf, UserError } from '../../shared/runtime/errors.js';
 import { limitHeapGrowth } from '../../shared/runtime/heap.js';
 import type { Logger } from '../../shared/runtime/logger.js';
-import { outlastOutage, unlessAborted } from '../../shared/runtime/waiting.js';
+import { outlastOutage, pause, unlessAborted } from '../../shared/runtime/waiting.js';
 import { openNodeRuntime } from '../attempt/workspace/node-runtime.js';
 import type { StoreAccess } from '../link/store-access.js';
 import { WayIn } from '../way-in/way-in.js';
 import { Agent, type Departure } from './agent.js';
 import { chooseIdentity } from './identity.js';
+import { AddressTowardsHead } from './own-address.js';
 import { VERSION } from './version.js';
 
 export interface Connection {
@@ -18,12 +19,16 @@ export interface Connection {
   storeAccess: StoreAccess;
   /** What of the store lies on this machine, and must stay out of the sandbox. */
   hiddenPaths: string[];
+  /** Where its connection goes first: to the API, a proxy in front of it, Redis or its Sentinels. */
+  headHosts: string[];
 }
 
 interface WorkerOptions {
   connection: Connection;
   settings: Settings;
   log: Logger;
+  /** That of `--address`. */
+  address?: string | undefined;
   gpus?: number[];
   shareGpus?: boolean;
   labels: Record<string, string>;
@@ -40,6 +45,8 @@ export interface RunningWorker {
   drain(): void;
   finished: Promise<Departure>;
 }
+
+const BEATS_PER_ADDRESS_CHECK = 5;
 
 /** Otherwise every heartbeat would be refused. */
 function checkFlags({ labels, mounts }: WorkerOptions): void {
@@ -62,6 +69,23 @@ async function sayHello(link: ControlLink, worker_id: string, log: Logger): Prom
   return reply.pass;
 }
 
+/** Gives a reader of the address that the worker offers now. */
+async function trackAddress(
+  { address, connection, settings }: WorkerOptions,
+  signal: AbortSignal,
+): Promise<() => string | undefined> {
+  if (address) return () => address;
+  const found = new AddressTowardsHead(connection.headHosts);
+  await found.refresh();
+  void (async () => {
+    while (!signal.aborted) {
+      await pause(settings.heartbeatMs * BEATS_PER_ADDRESS_CHECK, signal);
+      await found.refresh();
+    }
+  })();
+  return () => found.current;
+}
+
 /** Resolves once the worker has registered, which waits for the control plane. */
 export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
   limitHeapGrowth();
@@ -76,8 +100,14 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     runtime.close().then(() => Promise.reject(error)),
   );
 
+  const hangUp = new AbortController();
+  const addressNow = await trackAddress(options, hangUp.signal);
   const offer = {
     hostname: hostname(),
+    // The agent reads its offer for each heartbeat.
+    get address() {
+      return addressNow();
+    },
     labels,
     mounts,
     require_approval: options.requireApproval,
@@ -100,7 +130,6 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     ...{ link, log, requireApproval: options.requireApproval, stallTimeoutMs: settings.stallTimeoutMs },
     accessTo: (fence) => agent.accessTo(fence),
   });
-  const hangUp = new AbortController();
   const events = link.connect(pass, hangUp.signal)[Symbol.asyncIterator]();
   // Dispatch passes over a worker that is not connected, so that comes before registering.
   const first = await unlessAborted(events.next(), link.dismissed);
