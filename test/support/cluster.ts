@@ -30,6 +30,11 @@ interface PartOptions extends BatonOptions {
   args?: string[];
 }
 
+/** Where a worker runs. */
+export interface Machine extends Pick<BatonOptions, 'wrapper' | 'env'> {
+  workDir: string;
+}
+
 /** `restart` kills the process if it runs, and gives a new one with the same port, or the same id and folder. */
 export type ServeProcess = TestProcess & {
   port: number;
@@ -73,11 +78,13 @@ export class Cluster extends Api {
 
   /** Resolves once the worker has registered. */
   async startWorker(options: PartOptions & { id?: string; workDir?: string } = {}): Promise<WorkerProcess> {
-    const { args = [], id = `w${++this.namedWorkers}`, workDir = tempFolder(), ...rest } = options;
+    const { args = [], id = `w${++this.namedWorkers}`, workDir: wanted, ...rest } = options;
+    const { workDir, wrapper = [], env } = await this.machineFor(id, wanted);
     const child = this.spawn(['worker', '--id', id, '--work-dir', workDir, ...args], {
       name: `worker ${id}`,
       ...rest,
-      env: { ...this.joining(), ...rest.env },
+      wrapper: [...wrapper, ...(rest.wrapper ?? [])],
+      env: { ...this.joining(), ...env, ...rest.env },
     });
     await child.untilOutput(/is ready for jobs/);
     const restart = () => child.kill().then(() => this.startWorker({ ...options, id, workDir }));
@@ -119,6 +126,10 @@ export class Cluster extends Api {
     await Promise.all([this.redis.stop(), this.minio?.stop()]);
   }
 
+  protected async machineFor(_id: string, workDir = tempFolder()): Promise<Machine> {
+    return { workDir };
+  }
+
   private joining(): NodeJS.ProcessEnv {
     if (!this.join) return {};
     return {
@@ -143,7 +154,15 @@ async function workerTokenIn(storeUrl: string, env: NodeJS.ProcessEnv): Promise<
   return (await storeNewToken(store, { name: 'workers', role: 'worker' }).finally(() => store.close())).token;
 }
 
-export async function startCluster(options: ClusterOptions = {}): Promise<Cluster> {
+export function startCluster(options: ClusterOptions = {}): Promise<Cluster> {
+  return startClusterOf((...parts) => new Cluster(...parts), options);
+}
+
+/** For a subclass. */
+export async function startClusterOf<Kind extends Cluster>(
+  create: (...parts: ConstructorParameters<typeof Cluster>) => Kind,
+  options: ClusterOptions,
+): Promise<Kind> {
   const { store = 'directory', serves = 1, workers = 1, joined = WORKERS_JOIN } = options;
   const [redis, minio] = await Promise.all([
     startRedis({ args: options.redisArgs }),
@@ -161,7 +180,7 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
     ...options.env,
   };
   const join = joined ? { ...(await reservePort()), token: await workerTokenIn(storeUrl, env) } : undefined;
-  const cluster = new Cluster(redis, minio, storeUrl, env, join);
+  const cluster = create(redis, minio, storeUrl, env, join);
   try {
     await Promise.all([
       ...Array.from({ length: serves }, () => cluster.startServe()),

@@ -4,7 +4,13 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { withNewToken } from '../../support/access.js';
 import { Api } from '../../support/api.js';
 import { baton, QUICK_SETTINGS, runBaton } from '../../support/baton.js';
-import { canMakeNetworks, HEAD_ADDRESS, startNetworks } from '../../support/networks.js';
+import {
+  canMakeNetworks,
+  HEAD_ADDRESS,
+  type Network,
+  type NetworkNode,
+  startNetwork,
+} from '../../support/networks.js';
 import { countingJob, Gate } from '../../support/scripts.js';
 import { tempFolder } from '../../support/temp-folder.js';
 import { isAlive, startedProcesses, type TestProcess } from '../../support/test-process.js';
@@ -22,7 +28,8 @@ function argumentsBelow(pid: number | string): string {
 // Each step builds on the one before it.
 describe.skipIf(!canMakeNetworks())('a head and a node on networks of their own', () => {
   const dataDir = join(tempFolder(), 'data');
-  let networks: Awaited<ReturnType<typeof startNetworks>>;
+  let network: Network;
+  let machine: NetworkNode;
   let up: TestProcess;
   let node: TestProcess;
   let api: Api;
@@ -31,7 +38,7 @@ describe.skipIf(!canMakeNetworks())('a head and a node on networks of their own'
 
   async function startUp(settings = {}) {
     const args = ['up', '--host', '0.0.0.0', '--workers', '0', '--data-dir', dataDir];
-    up = baton(args, { wrapper: networks.onHead, env: { ...env, ...settings } });
+    up = baton(args, { wrapper: network.onHead, env: { ...env, ...settings } });
     return up.untilOutput(JOIN_COMMAND);
   }
   function startWorker(id: string, wrapper: string[], args = command) {
@@ -49,16 +56,17 @@ describe.skipIf(!canMakeNetworks())('a head and a node on networks of their own'
   }
 
   beforeAll(async () => {
-    networks = await startNetworks();
+    network = await startNetwork();
+    machine = await network.addNode();
     const [, words = '', , token = ''] = await startUp({ BATON_MIN_LEASE_SECONDS: '2' });
     [command, joinToken] = [words.split(' '), token];
-    api = new Api(await networks.reachHead(8080), readFileSync(join(dataDir, 'admin-token'), 'utf8').trim());
+    api = new Api(await network.reachHead(8080), readFileSync(join(dataDir, 'admin-token'), 'utf8').trim());
   });
-  afterAll(() => Promise.all([up?.kill(), node?.kill(), networks?.stop()]));
+  afterAll(() => Promise.all([up?.kill(), node?.kill(), network?.stop()]));
 
   it('"serve" will not listen beyond loopback without a token, and "up" makes one', async () => {
     const serve = await runBaton(['serve', '--host', '0.0.0.0', '--port', '8081'], {
-      wrapper: networks.onHead,
+      wrapper: network.onHead,
     });
     expect(serve).toMatchObject({ code: 1, stderr: expect.stringContaining('needs BATON_ADMIN_TOKEN') });
     expect((await new Api(api.url).fetch('/jobs')).status).toBe(401);
@@ -74,17 +82,17 @@ describe.skipIf(!canMakeNetworks())('a head and a node on networks of their own'
       [[...start, '--token', user.token], /refused the token.*role worker or guest or admin, not user/],
     ];
     for (const [args, message] of cases) {
-      const refused = await runBaton(args, { wrapper: networks.onNode });
+      const refused = await runBaton(args, { wrapper: machine.wrapper });
       expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(message) });
       expect(refused.stderr).not.toMatch(new RegExp(`mistyped-token|${user.token}`));
     }
   });
 
   it('the printed command waits for the head, and then runs jobs with their datasets', async () => {
-    networks.unplug();
-    node = startWorker('node', networks.onNode);
+    machine.unplug();
+    node = startWorker('node', machine.wrapper);
     await node.untilOutput(/waiting for the API/);
-    networks.plugIn();
+    machine.plugIn();
 
     const training_script =
       'import os, shutil; shutil.copy(os.environ["DATASET_PATH"], os.environ["OUTPUT_DIR"] + "/copy")';
@@ -97,12 +105,12 @@ describe.skipIf(!canMakeNetworks())('a head and a node on networks of their own'
   it('a partition moves the job; when it heals, the old script is stopped and the node works again', async () => {
     const gate = new Gate();
     const { id, pid } = await holdingJob(gate);
-    networks.unplug();
-    const near = startWorker('near', networks.onHead, command.with(2, 'http://127.0.0.1:8080'));
+    machine.unplug();
+    const near = startWorker('near', network.onHead, command.with(2, 'http://127.0.0.1:8080'));
     await api.untilLog(id, 'starting at 3');
     expect(isAlive(pid)).toBe(true);
 
-    networks.plugIn();
+    machine.plugIn();
     await until(() => !isAlive(pid), 'the superseded script to end');
     gate.open();
     const job = await api.untilJob(id, 'COMPLETED');
