@@ -7,7 +7,7 @@ import type { Handler } from './authority/context.js';
 import { whileLeased } from './authority/while-leased.js';
 
 export const appendLog: Handler<'appendLog'> = async (
-  { task: { job_id, fence }, first, bytes },
+  { task: { job_id, fence, rank }, first, bytes },
   { deps },
 ) => {
   // A worker ends a chunk with the line that fills it.
@@ -17,7 +17,7 @@ export const appendLog: Handler<'appendLog'> = async (
   const lines = countLines(bytes);
   if (lines === undefined)
     throw new MessageRefused('a chunk of a log must hold whole lines, each with its source');
-  return appendToTail(deps.redis, { job_id, fence, first, lines }, bytes);
+  return appendToTail(deps, { job_id, fence, rank, first, lines }, bytes);
 };
 
 export const storeLog: Handler<'storeLog'> = ({ task }, { deps }) =>

@@ -33,6 +33,16 @@ export function shownOutcome(
   return attempt.outcome === 'drained' && attempt.reason !== HANDED_OFF ? 'handed_off' : attempt.outcome;
 }
 
+/** What stands before a line of the log, if its attempt ran on several nodes. */
+export function nodePrefix(node: number | undefined): string {
+  return node === undefined ? '' : `[node ${node}] `;
+}
+
+/** The ranks of so many nodes. */
+export function nodeRange(nodes: number): string {
+  return nodes === 1 ? 'only node 0' : `nodes 0 ${nodes === 2 ? 'and' : 'to'} ${nodes - 1}`;
+}
+
 export function resultText({ result }: Job): string | undefined {
   return result === null || result === undefined
     ? undefined

@@ -104,6 +104,7 @@ export type GroupLease = z.infer<typeof GroupLease>;
 export const LogLine = z.object({
   line: z.int(),
   source: z.enum(['stdout', 'stderr', 'baton']),
+  node: z.int().optional().describe('The rank that it came from, if its attempt ran on several nodes'),
   text: z.string(),
 });
 export type LogLine = z.infer<typeof LogLine>;

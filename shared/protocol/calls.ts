@@ -100,7 +100,7 @@ export const CALLS = {
     }),
     reply: fenced({}),
   },
-  /** Lines are counted from the attempt's first. `accepted` says where to go on. */
+  /** Each member counts its own lines, from its first in the attempt. `accepted` says where to go on. */
   appendLog: {
     request: z.object({ task: Task, first: count, bytes: z.instanceof(Buffer) }),
     reply: fenced({ accepted: count, stored: count, tail_bytes: count }),

@@ -77,7 +77,7 @@ export function stalledFollowers() {
       for (const [kind, chunk] of Object.entries(CHUNKS)) {
         const worker = await new SimulatedWorker(redis, `w${++workers}`).join(wakeUps);
         const id = await cluster.submit('pass');
-        const append = await startLog(redis, worker);
+        const append = await startLog({ redis, store }, worker);
         // Its lease then outlasts the benchmark.
         await worker.beat();
         for (let count = 1; count <= chunks; count++) {

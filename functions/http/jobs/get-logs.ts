@@ -1,39 +1,31 @@
 import { z } from 'zod';
+import { nodePrefix, nodeRange } from '../../../shared/contracts/job-words.js';
 import { Doorbell, outlastOutage } from '../../../shared/runtime/waiting.js';
+import { badRequest } from '../../api-error.js';
 import type { Deps } from '../../deps.js';
 import { route } from '../../route.js';
 import type { LiveJob } from '../../state/jobs/read-jobs.js';
 import { truthParameter, wholeParameter } from '../requests/query.js';
 import { validate } from '../requests/validate.js';
-import { type LineFormat, LogReader } from '../views/log-reader.js';
+import { type LineFormat, LogReader, logSoFar } from '../views/log-reader.js';
+import { startOfTail } from '../views/log-tail.js';
 import { findJob } from './find-job.js';
 
 // Proxies close a stream that stays silent.
 const KEEP_OPEN_MS = 10_000;
 
 const FORMATS: Record<'text' | 'json', LineFormat> = {
-  text: { start: () => '', text: (part) => part, end: '\n' },
+  text: { start: ({ node }) => nodePrefix(node), text: (part) => part, end: '\n' },
   json: {
-    start: (line, source) => `{"line":${line},"source":"${source}","text":"`,
+    start: ({ line, source, node }) =>
+      `{"line":${line},"source":"${source}",${node === undefined ? '' : `"node":${node},`}"text":"`,
     text: (part) => JSON.stringify(part).slice(1, -1),
     end: '"}\n',
   },
 };
 
 function asEvents({ start, text, end }: LineFormat): LineFormat {
-  return { start: (line, source) => `id: ${line}\ndata: ${start(line, source)}`, text, end: `${end}\n` };
-}
-
-async function* logSoFar(reader: LogReader, signal: AbortSignal): AsyncGenerator<Buffer> {
-  try {
-    while (!reader.hasReachedLastLine) {
-      const page = await reader.next(signal);
-      if (page) yield page.output;
-      if (!page || page.caughtUp) return;
-    }
-  } finally {
-    reader.close();
-  }
+  return { start: (head) => `id: ${head.line}\ndata: ${start(head)}`, text, end: `${end}\n` };
 }
 
 async function* follow(
@@ -64,6 +56,16 @@ async function* follow(
   }
 }
 
+async function startOf(
+  { job_id: jobId, log_lines: lines = 0 }: LiveJob,
+  { tail: count = lines, node }: { tail: number | undefined; node: number | undefined },
+  deps: Deps,
+  signal: AbortSignal,
+): Promise<number> {
+  if (node === undefined) return Math.max(0, lines - count);
+  return startOfTail(deps, { jobId, lines, node, count }, signal);
+}
+
 export const getLogs = route({
   method: 'get',
   path: '/jobs/{id}/logs',
@@ -75,39 +77,40 @@ export const getLogs = route({
     tail: wholeParameter(0).describe('Start this many lines from the end').optional(),
     after: wholeParameter(0).describe('Start after the line with this number').optional(),
     limit: wholeParameter(1).describe('With follow=false: at most this many lines').optional(),
+    node: wholeParameter(0)
+      .describe('Only the lines of this node. tail and limit then count those')
+      .optional(),
     format: z
       .enum(['text', 'json'], 'must be text or json')
-      .describe('json gives each line with its number and source')
+      .describe('json gives each line with its number, source and node')
       .default('text'),
   }),
   responses: { 200: ['text/event-stream', 'text/plain', 'application/x-ndjson'] },
   async handle(input, deps) {
     const { query, signal } = input;
     const job = await findJob(input, deps);
-    const lines = job.log_lines ?? 0;
     const resumedAfter = validate(
       wholeParameter(0).optional(),
       input.headers['last-event-id'] || undefined,
       'Last-Event-ID',
     );
-    const after = resumedAfter ?? query.after ?? Math.max(0, lines - (query.tail ?? lines));
+    const nodes = job.needs.nodes ?? 1;
+    if ((query.node ?? 0) >= nodes)
+      throw badRequest(`Job ${job.job_id} has no node ${query.node}. It has ${nodeRange(nodes)}.`);
+    const node = nodes > 1 ? query.node : undefined;
+    const after =
+      resumedAfter ?? query.after ?? (await startOf(job, { tail: query.tail, node }, deps, signal));
     const format = FORMATS[query.format];
 
     if (query.follow) {
       const headers = { 'content-type': 'text/event-stream; charset=utf-8', 'x-accel-buffering': 'no' };
-      const reader = new LogReader(deps, job.job_id, asEvents(format), after);
+      const reader = new LogReader(deps, job.job_id, asEvents(format), { after, node });
       return { status: 200, headers, stream: follow(job, reader, deps, signal) };
     }
     const headers = {
       'content-type': query.format === 'json' ? 'application/x-ndjson' : 'text/plain; charset=utf-8',
     };
-    const reader = new LogReader(
-      deps,
-      job.job_id,
-      format,
-      after,
-      Math.min(lines, after + (query.limit ?? lines)),
-    );
-    return { status: 200, headers, stream: logSoFar(reader, signal) };
+    const range = { after, lastLine: job.log_lines ?? 0, node, limit: query.limit };
+    return { status: 200, headers, stream: logSoFar(new LogReader(deps, job.job_id, format, range), signal) };
   },
 });

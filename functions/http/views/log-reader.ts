@@ -12,9 +12,19 @@ import { StoredLog } from './stored-log.js';
 
 /** How a line is written. It comes in parts, so that a long line is never held whole. */
 export interface LineFormat {
-  start(line: number, source: LogLine['source']): string;
+  start(head: Omit<LogLine, 'text'>): string;
   text(part: string): string;
   end: string;
+}
+
+/** Which lines are wanted. */
+export interface LogRange {
+  after: number;
+  lastLine?: number;
+  /** Only this node's. An attempt on one node has only node 0, and a notice of missing lines is for every node. */
+  node?: number | undefined;
+  /** At most so many. */
+  limit?: number | undefined;
 }
 
 /** The next output, and the job as it was when that was read. Undefined once the job is purged. */
@@ -23,6 +33,8 @@ export type LogPage = (Pick<LogStatus, 'state' | 'open'> & { output: Buffer; cau
 // A client that does not read holds one page. Formatting can make a slice ten times as long, or more.
 const PAGE_LENGTH = 32 * KIB;
 const SLICE_BYTES = 2 * KIB;
+// Lines of other nodes fill no page, but take time.
+const SLICES_PER_PAGE = 64;
 
 // For all readers together. A turn never waits for a client, and a slow store holds up no reader of a tail.
 const inTurnAtRedis = pLimit(16);
@@ -36,20 +48,25 @@ export class LogReader {
   private readonly readAhead = new ReadAhead();
   private readonly stored: StoredLog;
   private status: LogStatus | undefined;
+  private readonly node: number | undefined;
+  private readonly lastLine: number;
+  private linesLeft: number;
+  /** Whether the line that was begun last is wanted. */
+  private isWanted = false;
 
   constructor(
     private readonly backends: Backends,
     private readonly jobId: string,
     private readonly format: LineFormat,
-    after: number,
-    private readonly lastLine = Number.POSITIVE_INFINITY,
+    { after, lastLine = Number.POSITIVE_INFINITY, node, limit = Number.POSITIVE_INFINITY }: LogRange,
   ) {
+    [this.node, this.lastLine, this.linesLeft] = [node, lastLine, limit];
     this.place = { after, offset: 0 };
     this.stored = new StoredLog(backends.store, jobId);
   }
 
   get hasReachedLastLine(): boolean {
-    return this.place.after >= this.lastLine;
+    return this.place.after >= this.lastLine || this.linesLeft === 0;
   }
 
   /** A page may end in the middle of a line, but not when the reader has caught up. */
@@ -57,8 +74,11 @@ export class LogReader {
     await inTurnAtEventLoop(() => nextTurn());
     const missingUntil = this.readAhead.bytes.length === 0 ? await this.fetch(signal) : undefined;
     const { status, place } = this;
-    if (place.offset > 0 && (!status || missingUntil || place.after >= status.lines))
-      throw new ApiError(503, 'unavailable', 'The line that was being sent is no longer in the log.');
+    if (place.offset > 0 && (!status || missingUntil || place.after >= status.lines)) {
+      if (this.isWanted)
+        throw new ApiError(503, 'unavailable', 'The line that was being sent is no longer in the log.');
+      place.offset = 0;
+    }
     if (!status) return undefined;
     const output = Buffer.from(missingUntil ? this.skipGap(missingUntil) : this.formatPage());
     return { state: status.state, open: status.open, output, caughtUp: place.after >= status.lines };
@@ -96,8 +116,9 @@ export class LogReader {
 
   private formatPage(): string {
     let page = '';
-    while (this.readAhead.bytes.length > 0 && page.length < PAGE_LENGTH && !this.hasReachedLastLine) {
+    for (let slices = 0; slices < SLICES_PER_PAGE && page.length < PAGE_LENGTH; slices++) {
       const { bytes } = this.readAhead;
+      if (bytes.length === 0 || this.hasReachedLastLine) break;
       const slice = bytes.length > SLICE_BYTES ? wholePart(bytes.subarray(0, SLICE_BYTES)) : bytes;
       page += this.formatSlice(slice);
       this.readAhead.consume(slice.length);
@@ -108,7 +129,7 @@ export class LogReader {
 
   /** A slice is whole lines, of which the first may have been begun; or a part of one line. */
   private formatSlice(slice: Buffer): string {
-    const { place, format } = this;
+    const { place } = this;
     const parts = slice.toString().split('\n');
     if (parts.length === 1) {
       const output = this.formatPart(parts[0] ?? '');
@@ -116,8 +137,10 @@ export class LogReader {
       return output;
     }
     let output = '';
-    for (const part of parts.slice(0, Math.min(parts.length - 1, this.lastLine - place.after))) {
-      output += this.formatPart(part) + format.end;
+    for (const part of parts.slice(0, -1)) {
+      if (this.hasReachedLastLine) break;
+      output += this.formatPart(part);
+      if (this.isWanted) output += this.endLine();
       place.after++;
       place.offset = 0;
     }
@@ -126,15 +149,35 @@ export class LogReader {
 
   private formatPart(part: string): string {
     const { place, format } = this;
-    if (place.offset > 0) return format.text(part);
-    const { source, text } = decodeLine(part);
-    return format.start(place.after + 1, source) + format.text(text);
+    if (place.offset > 0) return this.isWanted ? format.text(part) : '';
+    const { source, node, text } = decodeLine(part);
+    this.isWanted = this.node === undefined || this.node === (node ?? 0);
+    return this.isWanted ? format.start({ line: place.after + 1, source, node }) + format.text(text) : '';
+  }
+
+  private endLine(): string {
+    this.linesLeft--;
+    return this.format.end;
   }
 
   private skipGap(lastMissing: number): string {
     const { place, format } = this;
     const text = `[baton] ${plural(lastMissing - place.after, 'line')} dropped here: the log outgrew BATON_MAX_LOG_SIZE`;
     place.after = lastMissing;
-    return format.start(lastMissing, 'baton') + format.text(text) + format.end;
+    return format.start({ line: lastMissing, source: 'baton' }) + format.text(text) + this.endLine();
+  }
+}
+
+/** The reader's lines, as far as the log has them now. */
+export async function* logSoFar(reader: LogReader, signal: AbortSignal): AsyncGenerator<Buffer> {
+  try {
+    while (!reader.hasReachedLastLine) {
+      signal.throwIfAborted();
+      const page = await reader.next(signal);
+      if (page?.output.length) yield page.output;
+      if (!page || page.caughtUp) return;
+    }
+  } finally {
+    reader.close();
   }
 }

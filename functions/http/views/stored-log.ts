@@ -1,6 +1,6 @@
 import { layout } from '../../../shared/storage/layout.js';
 import { ObjectMissing, type Store } from '../../../shared/storage/store.js';
-import { headerLength, listSegments, type Segment } from '../../state/records/log-segments.js';
+import { headerOf, listSegments, type Segment } from '../../state/records/log-segments.js';
 import { LINE_BREAK, type LogPlace, wholePart } from './log-bytes.js';
 
 // The log of a long job has tens of thousands, and each reader has a list of its own.
@@ -71,7 +71,7 @@ export class StoredLog {
 
     // A segment has no index, so a place inside it is found by counting lines.
     const start = await fetch(0, after === segment.first ? offset + maxBytes : segment.size);
-    let byte = headerLength(key, start);
+    let byte = headerOf(key, start).length;
     for (let line = segment.first; line < after; line++)
       byte = start.indexOf(LINE_BREAK, byte) + 1 || start.length;
     byte += offset;

@@ -1,8 +1,26 @@
 import type { AttemptId } from '../../../shared/contracts/attempt-report.js';
 import type { Fenced } from '../../../shared/protocol/task.js';
-import { scriptBeside } from '../script.js';
+import type { Backends } from '../records/job-records.js';
+import { readStoredTally, type Tally } from '../records/log-segments.js';
+import { type Reply, scriptBeside } from '../script.js';
 
-export const appendLog = scriptBeside<
-  AttemptId & { first: number; lines: number },
-  Fenced<{ accepted: number; stored: number; tail_bytes: number }>
+type Chunk = AttemptId & { rank: number; first: number; lines: number };
+type Ack = Fenced<{ accepted: number; stored: number; tail_bytes: number }>;
+
+const run = scriptBeside<
+  Chunk & { stored_tally: Tally | undefined },
+  Ack | Reply<'needs_tally', { at: number }>
 >(import.meta.url);
+
+export async function appendLog(
+  { redis, store }: Backends,
+  chunk: Chunk,
+  text: string | Buffer,
+): Promise<Ack> {
+  let stored_tally: Tally | undefined;
+  for (;;) {
+    const reply = await run(redis, { ...chunk, stored_tally }, text);
+    if (reply.status !== 'needs_tally') return reply;
+    stored_tally = await readStoredTally(store, chunk.job_id, reply.at);
+  }
+}

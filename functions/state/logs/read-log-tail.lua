@@ -1,6 +1,6 @@
 -- The oldest chunks of the tail, to be moved to the store.
 -- args: job_id
--- results: done {lines, stored, chunks: [{first, end, bytes, text}]} | gone
+-- results: done {lines, stored, chunks: [{first, end, bytes, text, tally?}]} | gone
 --@include jobs
 
 local REPLY_BYTES = 1024 * 1024
@@ -17,6 +17,6 @@ while after < lines and bytes < REPLY_BYTES and #chunks < 1000 do
   local fields = entry[2]
   after = tonumber(string.match(entry[1], '^%d+'))
   bytes = bytes + fields[4]
-  table.insert(chunks, { first = tonumber(fields[2]), ['end'] = after, bytes = tonumber(fields[4]), text = fields[6] })
+  table.insert(chunks, { first = tonumber(fields[2]), ['end'] = after, bytes = tonumber(fields[4]), text = fields[6], tally = fields[8] })
 end
 return reply('done', { lines = lines, stored = stored, chunks = chunks })

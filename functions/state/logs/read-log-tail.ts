@@ -5,7 +5,8 @@ interface Tail {
   lines: number;
   /** So many lines from the start are in the store. */
   stored: number;
-  chunks: { first: number; end: number; bytes: number; text: string }[];
+  /** A chunk of an attempt on several nodes has a `Tally`, as JSON. */
+  chunks: { first: number; end: number; bytes: number; text: string; tally?: string }[];
 }
 
 const run = scriptBeside<{ job_id: string }, Reply<'done', Tail> | Reply<'gone'>>(import.meta.url);

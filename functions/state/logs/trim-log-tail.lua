@@ -1,5 +1,5 @@
 -- Drops lines from the tail that are now in the store.
--- args: job_id, first, end, bytes
+-- args: job_id, first, end, bytes, tally?
 -- results: done
 --@include attempts
 
@@ -28,6 +28,7 @@ dateOutput(job)
 local emptied = tonumber(job.log_lines) == args['end']
 writeHash(key('job', id), job, {
   log_stored = args['end'],
+  log_stored_tally = args.tally or false,
   log_tail_bytes = not emptied and job.log_tail_bytes - args.bytes,
   log_stored_bytes = (job.log_stored_bytes or 0) + args.bytes,
 })

@@ -20,7 +20,7 @@ async function runningJob() {
   const id = await rig.submit();
   const worker = await new SimulatedWorker(rig.redis, id).join(rig.deps.wakeUps);
   await dispatch({}, rig.deps);
-  return { id, append: await startLog(rig.redis, worker), store: () => storeLogTail(rig.deps, id) };
+  return { id, append: await startLog(rig.deps, worker), store: () => storeLogTail(rig.deps, id) };
 }
 
 async function openLog(id: string, query: object) {
@@ -123,6 +123,5 @@ test('a line that is dropped while it is being sent breaks the stream, and does 
   await stream.next();
   await rig.deps.store.delete((await listSegments(rig.deps.store, id)).map(({ key }) => key));
   takeAwayReadAhead();
-  await stream.next();
   await expect(stream.next()).rejects.toThrow('no longer in the log');
 });

@@ -132,7 +132,7 @@ async function play(steps: [string, number, number][]) {
       const line = `${id.fence} ${attempt.lines}`;
       const { status } =
         kind === 'log'
-          ? await appendLog(rig.redis, { ...id, first: attempt.lines, lines: 1 }, `o ${line}\n`)
+          ? await appendLog(rig.deps, { ...id, rank: 0, first: attempt.lines, lines: 1 }, `o ${line}\n`)
           : kind === 'checkpoint'
             ? await worker.commit(id, checkpoint)
             : await worker.finish(

@@ -8,7 +8,8 @@ import { StoreRefused } from '../../../shared/storage/store.js';
 import type { FencedCalls } from '../host/fenced-calls.js';
 import type { LogChunk, LogSpool } from './log-spool.js';
 
-const STORE_ABOVE_BYTES = MIB / 2;
+// Members share one tail. The others leave it to rank 0 until it holds a whole segment, which all would store alike.
+const STORE_ABOVE_BYTES = { leader: MIB / 2, others: 1.5 * MIB };
 // Lets a chatty script's lines travel together.
 const GATHER_MS = 20;
 // While the script is silent, this is how lines that Redis has lost are found and sent again.
@@ -129,7 +130,8 @@ export class LogShipper {
       this.numbered = accepted;
       for (const kept of this.unstored.splice(0)) this.number(kept);
     }
-    const storing = tail_bytes >= STORE_ABOVE_BYTES ? this.storeTail() : undefined;
+    const storeAbove = STORE_ABOVE_BYTES[this.calls.task.rank === 0 ? 'leader' : 'others'];
+    const storing = tail_bytes >= storeAbove ? this.storeTail() : undefined;
     const tailIsFull = chunk !== undefined && accepted === first;
     const how = tailIsFull ? await storing : undefined;
     return how === 'stored' ? undefined : how;
