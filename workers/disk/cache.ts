@@ -7,6 +7,7 @@ import { decodeStoredJson } from '../../shared/contracts/stored-format.js';
 import { unlessAborted } from '../../shared/runtime/waiting.js';
 import { measureTree, namesIn, removeTree } from './folders.js';
 import { freeBytes, RESERVED_DISK_BYTES } from './free-space.js';
+import { ReusableOutputs } from './reusable-outputs.js';
 import { namedProcessLives, nameWithProcess } from './run-lock.js';
 import { type Evictable, ToolFolder } from './tool-folder.js';
 import type { WorkFolder } from './work-folder.js';
@@ -59,6 +60,7 @@ export interface CachePin {
 export class Cache {
   /** What pip and uv have downloaded. */
   readonly packages: ToolFolder;
+  readonly outputs: ReusableOutputs;
   /** By name. */
   private readonly huggingFaceFolders = new Map<string, ToolFolder>();
   /** By folder. */
@@ -73,6 +75,7 @@ export class Cache {
     private readonly limitBytes: number,
   ) {
     this.packages = new ToolFolder(join(work.cacheDir, 'packages'), work, [], () => this.trimSoon());
+    this.outputs = new ReusableOutputs(join(work.runDir, 'reusable'), () => this.trimSoon());
   }
 
   /** One user's HF_HOME. Jobs have no owner where there are no tokens. */
@@ -266,7 +269,7 @@ export class Cache {
   }
 
   private async evictables(): Promise<Evictable[]> {
-    const all = [...(await this.packages.parts())];
+    const all = [...(await this.outputs.parts()), ...(await this.packages.parts())];
     for (const name of await namesIn(this.work.cacheDir))
       if (HUGGING_FACE_FOLDER.test(name)) all.push(...(await this.huggingFaceFolder(name).parts()));
     for (const entry of this.entries.values()) {

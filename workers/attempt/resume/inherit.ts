@@ -60,7 +60,7 @@ async function moveWritten(
 /** For `resume_from`: adds another job's checkpoint to an output folder that may hold this job's project. */
 export async function inherit(
   source: ResumeSource,
-  workspace: Workspace,
+  workspace: Pick<Workspace, 'spoolDir' | 'unpackProject'>,
   options: Options,
 ): Promise<Restored | null> {
   const { outputDir, signal } = options;

@@ -1,7 +1,9 @@
 import { CheckpointDamaged, type Manifest } from '../../../shared/checkpoint/manifest.js';
-import { manifestFor } from '../../../shared/checkpoint/manifest-format.js';
+import { type FileEntry, manifestFor } from '../../../shared/checkpoint/manifest-format.js';
 import type { Outage } from '../../../shared/runtime/errors.js';
+import { formatBytes, plural } from '../../../shared/runtime/units.js';
 import type { ObjectAccess } from '../../../shared/storage/store.js';
+import type { OutputReuse } from '../../disk/reusable-outputs.js';
 import { JobFailure } from '../../failures.js';
 import { leftOutOf } from '../detect/auto-saves.js';
 import { latestCheckpointFolder } from '../detect/latest-save.js';
@@ -20,6 +22,7 @@ export interface ResumeOptions {
   exclude: string[];
   autoResume?: boolean;
   rank?: number;
+  reuse?: OutputReuse | undefined;
   /** The SHA-256 of each file that the project has in the output folder. */
   projectFiles?: ReadonlyMap<string, string>;
   signal: AbortSignal;
@@ -39,6 +42,10 @@ export interface Restored {
   manifest: Manifest;
 }
 
+function amountOf(files: FileEntry[]): string {
+  return `${plural(files.length, 'file')} (${formatBytes(files.reduce((sum, { size }) => sum + size, 0))})`;
+}
+
 /** Restores the newest checkpoint that is not damaged, waiting for the store if it is away. */
 export async function restoreNewestIntact(options: ResumeOptions): Promise<Restored | null> {
   const { store, jobId, candidates, outputDir, visibleOutputDir = outputDir, exclude, signal, log } = options;
@@ -48,12 +55,17 @@ export async function restoreNewestIntact(options: ResumeOptions): Promise<Resto
     if (message !== waitedFor) log(`Waiting to restore the checkpoint: ${message}`);
     waitedFor = message;
   };
+  const onReused = (reused: FileEntry[], all: FileEntry[]): void =>
+    log(
+      `Reused ${amountOf(reused)} of the checkpoint's ${amountOf(all)} from an earlier attempt on this worker`,
+    );
+  const how = { rank: options.rank, reuse: options.reuse, signal, onOutage, onReused };
   const damage: string[] = [];
   for (const checkpointId of candidates) {
     let manifest: Manifest;
     try {
-      const where = { into: outputDir, visibleAs: visibleOutputDir, exclude, rank: options.rank };
-      manifest = await restoreCheckpoint({ store, jobId, checkpointId, ...where, signal, onOutage });
+      const where = { into: outputDir, visibleAs: visibleOutputDir, exclude };
+      manifest = await restoreCheckpoint({ store, jobId, checkpointId, ...where, ...how });
     } catch (error) {
       if (!(error instanceof CheckpointDamaged)) throw error;
       log(`Found damage: ${error.message}`);

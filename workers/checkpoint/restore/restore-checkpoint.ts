@@ -1,15 +1,24 @@
 import { chmod, lutimes, mkdir, rmdir, symlink, unlink } from 'node:fs/promises';
 import { readManifest } from '../../../shared/checkpoint/manifest.js';
-import { type Entry, type Manifest, manifestFor } from '../../../shared/checkpoint/manifest-format.js';
-import { filesByPack, openPack, type PackedFile } from '../../../shared/checkpoint/pack-reader.js';
+import {
+  type Entry,
+  type FileEntry,
+  type Manifest,
+  manifestFor,
+} from '../../../shared/checkpoint/manifest-format.js';
+import { filesByPack, openPack, type PackContents } from '../../../shared/checkpoint/pack-reader.js';
 import { codeOf, type Outage } from '../../../shared/runtime/errors.js';
 import { movableTarget, nameToBytes, pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
 import { outlastOutage } from '../../../shared/runtime/waiting.js';
 import type { ObjectAccess } from '../../../shared/storage/store.js';
-import { descriptors, writeAll } from '../files/descriptors.js';
+import type { OutputReuse } from '../../disk/reusable-outputs.js';
 import { excludedBy } from '../files/exclude.js';
 import { listFolder, look } from '../files/listing.js';
+import { reuseFiles } from './reuse-files.js';
+import { timeOf, writeFile } from './write-file.js';
+
+export { timeOf };
 
 const PACKS_AT_ONCE = 3;
 const FILES_AT_ONCE = 8;
@@ -26,13 +35,11 @@ export interface RestoreOptions {
   exclude?: string[];
   /** Of the node whose own versions are wanted. By default, the lowest that wrote each file. */
   rank?: number | undefined;
+  /** Files that earlier attempts left on this machine are taken from there. */
+  reuse?: OutputReuse | undefined;
+  onReused?: (reused: FileEntry[], all: FileEntry[]) => void;
   /** If given, an outage is reported here and waited out, with nothing fetched twice. */
   onOutage?: (outage: Outage) => void;
-}
-
-/** As text, since Node takes a negative number for "now"; and mid-microsecond, since it rounds down. */
-export function timeOf({ mtime_us }: Pick<Entry, 'mtime_us'>): string {
-  return String((mtime_us + (mtime_us < 0 ? -0.5 : 0.5)) / 1e6);
 }
 
 async function emptyFolder({ into, exclude = [], signal }: RestoreOptions): Promise<void> {
@@ -59,16 +66,16 @@ async function makeFolder(into: string, path: string): Promise<void> {
   });
 }
 
-async function writeFile(into: string, { entry, content }: PackedFile): Promise<void> {
-  // Exclusive, so that it cannot write through a link.
-  const fd = await descriptors.open(pathOnDisk(into, entry.path), 'wx', 0o600);
-  try {
-    await writeAll(fd, content);
-    await descriptors.chmod(fd, entry.mode);
-    await descriptors.utimes(fd, timeOf(entry), timeOf(entry));
-  } finally {
-    await descriptors.close(fd);
-  }
+/** Takes what it can from this machine's disk, and returns what is left to download. */
+async function packsToFetch(manifest: Manifest, options: RestoreOptions): Promise<PackContents[]> {
+  const { reuse, signal, onReused } = options;
+  const packs = await filesByPack(manifest);
+  const wanted = packs.flatMap(({ files }) => files);
+  const reused = await reuse?.withEarlier((folders) => reuseFiles(folders, wanted, options), signal);
+  if (reused?.size) onReused?.([...reused], wanted);
+  return packs
+    .map(({ pack, files }) => ({ pack, files: files.filter((entry) => !reused?.has(entry)) }))
+    .filter(({ files }) => files.length > 0);
 }
 
 /** Makes a folder what a checkpoint holds. Throws CheckpointDamaged, NewerFormat, or an error of the store or disk. */
@@ -87,7 +94,7 @@ export async function restoreCheckpoint(options: RestoreOptions): Promise<Manife
     if (entry.type === 'symlink') links.push(entry);
   });
   await inParallel(folders, 1, signal, ({ path }) => makeFolder(into, path));
-  await inParallel(await filesByPack(manifest), PACKS_AT_ONCE, signal, async (contents, signal) => {
+  await inParallel(await packsToFetch(manifest, options), PACKS_AT_ONCE, signal, async (contents, signal) => {
     const files = await openPack({ store, manifest, signal, onOutage, mayReuseChunks: true }, contents);
     await inParallel(files, FILES_AT_ONCE, signal, (file) => writeFile(into, file));
   });
