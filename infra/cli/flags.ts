@@ -1,7 +1,7 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { DEFINITIONS } from '../../shared/config/definitions.js';
 import { loadSettings, type Settings } from '../../shared/config/settings.js';
-import type { Parser } from '../../shared/config/value-kinds.js';
+import { type Parser, wholeNumber } from '../../shared/config/value-kinds.js';
 import { messageOf, UserError } from '../../shared/runtime/errors.js';
 
 /** The settings, with those of the command's flags that stand for one. */
@@ -26,6 +26,10 @@ export function parsedAs<T>(flag: string, parse: Parser<T>): Parser<T> {
       throw new UserError(`${flag} must be ${messageOf(expected)}, not ${JSON.stringify(text)}.`);
     }
   };
+}
+
+export function nodeOption(description = 'for a job on several nodes: which one (default: 0)'): Option {
+  return new Option('--node <rank>', description).argParser(parsedAs('--node', wholeNumber(0)));
 }
 
 /** The values of a repeated `--flag KEY=VALUE`. */

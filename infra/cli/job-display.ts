@@ -1,11 +1,15 @@
 import { phasesOf, runTime, timeLost } from '../../shared/contracts/attempt-times.js';
 import type { Checkpoint, Job } from '../../shared/contracts/job.js';
 import {
+  currentWorkers,
+  firstAndCount,
   headlineOf,
   lookInsideHint,
+  nodesAskedFor,
   resultText,
   shownOutcome,
   silenceWarningOf,
+  workersOf,
 } from '../../shared/contracts/job-words.js';
 import { describeLeftover, leftoverOf } from '../../shared/contracts/leftovers.js';
 import { hasEnded } from '../../shared/contracts/states.js';
@@ -14,6 +18,7 @@ import { printTable } from './table.js';
 import { harmless, paint, print, STATE_COLORS } from './terminal.js';
 
 const LABEL_WIDTH = 13;
+const MOST_WORKERS_NAMED = 4;
 
 export function ago(time: string): string {
   return `${formatDuration(Math.max(0, Date.now() - Date.parse(time)))} ago`;
@@ -35,7 +40,7 @@ export function printJobTable(jobs: Job[]): void {
       job.job_id,
       job.name,
       { text: job.state, color: STATE_COLORS[job.state] },
-      job.worker_id,
+      firstAndCount(currentWorkers(job)),
       job.submitted_by,
       job.attempts.length > 0 ? formatDuration(runTime(job, Date.now())) : null,
       ago(job.created_at),
@@ -60,6 +65,15 @@ function straysLine({ job_id, strays }: Job): string | null {
   return `${size}, saved outside the output folder: baton download ${job_id} --strays`;
 }
 
+function nodesLines(job: Job): string | null {
+  const asked = nodesAskedFor(job);
+  return asked && [asked, ...currentWorkers(job).map((worker, rank) => `node ${rank}: ${worker}`)].join('\n');
+}
+
+function workersCell(workers: string[]): string {
+  return workers.length > MOST_WORKERS_NAMED ? firstAndCount(workers) : workers.join(',');
+}
+
 function timeLostLine(job: Job): string | null {
   const { unsaved, recovery } = timeLost(job, Date.now());
   if (unsaved + recovery === 0) return null;
@@ -69,7 +83,7 @@ function timeLostLine(job: Job): string | null {
 /** `current` is the checkpoint that the job would resume from. */
 export function printJobStatus(job: Job, current: Checkpoint | undefined): void {
   const leftover = leftoverOf(job, job.checkpoint, current);
-  const where = job.worker_id && !hasEnded(job.state) ? ` on ${job.worker_id}` : '';
+  const where = job.worker_id && !hasEnded(job.state) ? ` on ${firstAndCount(currentWorkers(job))}` : '';
   const isSilent = silenceWarningOf(job) !== undefined;
   const state = `${paint(STATE_COLORS[job.state], job.state)}${where}${isSilent ? paint('yellow', ', but silent') : ''}`;
   print('State'.padEnd(LABEL_WIDTH) + state);
@@ -81,6 +95,7 @@ export function printJobStatus(job: Job, current: Checkpoint | undefined): void 
     ['Group', job.group],
     ['Submitted', ago(job.created_at) + (job.submitted_by ? ` by ${job.submitted_by}` : '')],
     ['Priority', job.priority === 0 ? null : String(job.priority)],
+    ['Nodes', nodesLines(job)],
     ['After', job.depends_on.join(', ')],
     ['Last output', job.last_output_at && ago(job.last_output_at)],
     ['Checkpoint', checkpointLine(job)],
@@ -107,7 +122,7 @@ export function printJobStatus(job: Job, current: Checkpoint | undefined): void 
     ['ATTEMPT', 'WORKER', 'STARTED', 'RAN', 'RESUMED FROM', 'RESUME', 'OUTCOME', 'WHY'],
     phasesOf(job, Date.now()).map(({ attempt, scriptStart, scriptEnd }) => [
       String(attempt.epoch),
-      attempt.worker_id,
+      workersCell(workersOf(attempt)),
       ago(attempt.started_at),
       formatDuration(scriptEnd - scriptStart),
       attempt.resumed_from,

@@ -1,5 +1,7 @@
 import { once } from 'node:events';
 import type { LogLine } from '../../shared/contracts/job.js';
+import { nodePrefix } from '../../shared/contracts/job-words.js';
+import { onlyColors } from '../../shared/runtime/terminal-codes.js';
 import { paint } from './terminal.js';
 
 export interface Printing {
@@ -13,6 +15,13 @@ export interface Printing {
 }
 
 const FLUSH_CHARACTERS = 2 ** 16;
+
+function shown({ source, node, text }: LogLine, stream: NodeJS.WriteStream): string {
+  const painted = source === 'baton' ? paint('dim', text, stream) : text;
+  if (node === undefined) return painted;
+  // A script must not be able to draw another node's name over its own.
+  return paint('dim', nodePrefix(node), stream) + (stream.isTTY ? onlyColors(painted) : painted);
+}
 
 /** Prints a log, with one write for the lines that arrive together. */
 export async function printLog(
@@ -32,8 +41,7 @@ export async function printLog(
       if (stream.writableNeedDrain) await once(stream, 'drain');
       stream = wanted;
       if (pending === '') setImmediate(flush);
-      const text = line.source === 'baton' ? paint('dim', line.text, stream) : line.text;
-      pending += `${json ? JSON.stringify(line) : prefix + text}\n`;
+      pending += `${json ? JSON.stringify(line) : prefix + shown(line, stream)}\n`;
     }
   } finally {
     flush();

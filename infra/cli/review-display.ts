@@ -32,7 +32,7 @@ export async function printRequest({ spec, review }: ShownRequest): Promise<void
     print(`# ${revealedName(describeReview(review))}`);
   }
   const { stringify } = await import('yaml');
-  const given = Object.entries(spec).filter(
+  const given = Object.entries({ ...spec, nodes: spec.nodes > 1 && spec.nodes }).filter(
     ([, value]) => !/^(null|false|\[]|{})$/.test(JSON.stringify(value)),
   );
   print(revealed(stringify(Object.fromEntries(given), { blockQuote: 'literal' })).trimEnd());

@@ -10,6 +10,8 @@ export interface LogOptions {
   follow?: boolean | undefined;
   /** Start with the last so many lines. */
   tail?: number | undefined;
+  /** Only the lines of the node with this rank. `tail` then counts those. */
+  node?: number | undefined;
 }
 
 const RECONNECT_DELAY_MS = 200;
@@ -28,11 +30,11 @@ async function* wholeLinesOf(response: IncomingMessage): AsyncGenerator<string[]
 export async function* readLog(
   connection: Connection,
   path: string,
-  { follow = true, tail }: LogOptions,
+  { follow = true, tail, node }: LogOptions,
 ): AsyncGenerator<LogLine> {
   let after: number | undefined;
   for (;;) {
-    const query = { format: 'json', follow, after, tail: after === undefined ? tail : undefined };
+    const query = { format: 'json', follow, node, after, tail: after === undefined ? tail : undefined };
     const response = await connection.retrying(() => connection.open('GET', path, { query }), {
       patient: follow,
     });

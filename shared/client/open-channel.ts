@@ -10,6 +10,12 @@ import { bodyOf, textOf } from './exchange.js';
 /** A worker may be a stranger's, so nothing about its messages is certain. */
 export type UncheckedMessage = { kind?: ChannelMessage['kind'] } & Record<string, unknown>;
 
+export interface ChannelTarget {
+  jobId: string;
+  /** Default 0. */
+  node?: number | undefined;
+}
+
 /** The job's worker would not do it. */
 export class WorkerRefused extends UserError {
   override name = 'WorkerRefused';
@@ -26,13 +32,17 @@ export class WorkerRefused extends UserError {
 /** One try, since a second could run a command twice. Resolves once the worker has taken the request. */
 export async function openChannel(
   connection: Connection,
-  jobId: string,
+  { jobId, node }: ChannelTarget,
   request: ChannelRequest,
   onMessage: (message: UncheckedMessage) => void = () => {},
 ): Promise<{ channel: Channel; epoch: number }> {
   const path = `/jobs/${encodeURIComponent(jobId)}/channels`;
   // The channel notices silence before the socket does, and says it better.
-  const response = await connection.open('POST', path, { json: request, serverWaitMs: 2 * PING_MS });
+  const response = await connection.open('POST', path, {
+    query: { node },
+    json: request,
+    serverWaitMs: 2 * PING_MS,
+  });
   const sendPath = `${path}/${encodeURIComponent(String(response.headers[CHANNEL_HEADER]))}`;
   const epoch = Number(response.headers[EPOCH_HEADER]);
   const wire = {

@@ -8,7 +8,7 @@ import { codeOf, messageOf, UserError } from '../runtime/errors.js';
 import { jittered, pause } from '../runtime/waiting.js';
 import type { Connection } from './connection.js';
 import { ApiError, Unreachable } from './errors.js';
-import { openChannel, WorkerRefused } from './open-channel.js';
+import { type ChannelTarget, openChannel, WorkerRefused } from './open-channel.js';
 
 const LOOPBACK = '127.0.0.1';
 /** With those that wait. */
@@ -23,8 +23,7 @@ const START_UP_MS = 60_000;
 /** How long connections may take to deliver the last that the job sent. */
 const LINGER_MS = 5000;
 
-interface ForwardOptions {
-  jobId: string;
+interface ForwardOptions extends ChannelTarget {
   port: number;
   /** Why a connection waits, was refused or broke; and null when one has reached the job. */
   onProblem(problem: string | null): void;
@@ -57,7 +56,7 @@ export class PortForward {
   /** Throws if there is no way into the job now. */
   async check(): Promise<void> {
     try {
-      const { channel, epoch } = await openChannel(this.connection, this.options.jobId, { kind: 'check' });
+      const { channel, epoch } = await openChannel(this.connection, this.options, { kind: 'check' });
       channel.destroy();
       this.settledEpoch = epoch;
     } catch (error) {
@@ -100,13 +99,16 @@ export class PortForward {
   }
 
   private async reachJob(socket: Socket): Promise<Channel> {
-    const { jobId, port, onProblem } = this.options;
+    const { port, onProblem } = this.options;
     let startUpEnds: number | undefined;
     for (let delayMs = 25; ; delayMs = Math.min(2 * delayMs, LONGEST_RETRY_MS)) {
       this.closing.signal.throwIfAborted();
       if (socket.destroyed) throw new Error('the caller has gone');
       try {
-        const { channel, epoch } = await openChannel(this.connection, jobId, { kind: 'forward', port });
+        const { channel, epoch } = await openChannel(this.connection, this.options, {
+          kind: 'forward',
+          port,
+        });
         this.settledEpoch = epoch;
         if (this.carrying.pendingCount === 0) onProblem(null);
         return channel;

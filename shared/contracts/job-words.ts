@@ -19,8 +19,9 @@ export function silenceWarningOf({ state, warnings }: Job): string | undefined {
   return state === 'RUNNING' ? warnings.find((warning) => warning.startsWith(SILENCE_WARNING)) : undefined;
 }
 
-export function lookInsideHint({ job_id }: Job): string {
-  return `"baton stack ${job_id}" shows where it is, and "baton exec ${job_id}" opens a shell in it.`;
+export function lookInsideHint(job: Job): string {
+  const hint = `"baton stack ${job.job_id}" shows where it is, and "baton exec ${job.job_id}" opens a shell in it.`;
+  return currentWorkers(job).length > 1 ? `${hint} Both take --node.` : hint;
 }
 
 /** The API has one outcome for things that people tell apart. */
@@ -38,9 +39,26 @@ export function nodePrefix(node: number | undefined): string {
   return node === undefined ? '' : `[node ${node}] `;
 }
 
-/** The ranks of so many nodes. */
-export function nodeRange(nodes: number): string {
-  return nodes === 1 ? 'only node 0' : `nodes 0 ${nodes === 2 ? 'and' : 'to'} ${nodes - 1}`;
+/** By rank. An earlier server names only the one worker. */
+export function workersOf({ worker_id, members }: Attempt): string[] {
+  return members?.map((member) => member.worker_id) ?? [worker_id];
+}
+
+/** The workers that have the job, or had it last. None while it is queued. */
+export function currentWorkers({ worker_id, attempts }: Job): string[] {
+  const attempt = attempts.at(-1);
+  return worker_id && attempt ? workersOf(attempt) : [];
+}
+
+/** For a narrow column, such as "gpu-1 +3". */
+export function firstAndCount([first = '', ...others]: string[]): string {
+  return others.length > 0 ? `${first} +${others.length}` : first;
+}
+
+/** What a job asks for, if that is more than one node. */
+export function nodesAskedFor({ nodes, min_nodes }: Pick<Job, 'nodes' | 'min_nodes'>): string | null {
+  if (!(nodes > 1)) return null;
+  return min_nodes && min_nodes < nodes ? `${min_nodes} to ${nodes}` : String(nodes);
 }
 
 export function resultText({ result }: Job): string | undefined {

@@ -23,7 +23,8 @@ export type ListedCheckpoint = z.infer<typeof ListedCheckpoint>;
 
 export const Attempt = z.object({
   epoch: z.int(),
-  worker_id: z.string(),
+  worker_id: z.string().describe('The worker of rank 0'),
+  members: z.array(z.object({ rank: z.int(), worker_id: z.string() })).describe('Its workers, by rank'),
   guest: z.boolean().describe("Whether that worker is a guest's"),
   started_at: time.describe('When the job was given to the worker'),
   script_started_at: time.nullable(),
@@ -48,6 +49,8 @@ export const Job = z.object({
   state: z.enum(JOB_STATES),
   priority: z.int(),
   depends_on: z.array(z.string()),
+  nodes: z.int().describe('How many workers it asks for'),
+  min_nodes: z.int().nullable().describe('How few will do'),
   worker_id: z.string().nullable(),
   epoch: z.int().nullable(),
   error: z.string().nullable(),

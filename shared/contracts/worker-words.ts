@@ -17,6 +17,11 @@ export function describeGpus(gpus: Gpu[]): string | undefined {
   return gpus.length > 0 ? `${gpus.length} x ${models.join(', ')}` : undefined;
 }
 
+/** The worker's part in a job on several nodes. */
+export function partOf({ rank, nodes }: JobActivity): string | undefined {
+  return nodes > 1 ? `node ${rank} of ${nodes}` : undefined;
+}
+
 export function unsavedOf({ unsaved_seconds }: JobActivity): string {
   return unsaved_seconds > 0 ? `${inWholeSeconds(unsaved_seconds)} unsaved` : 'nothing unsaved';
 }
@@ -24,7 +29,10 @@ export function unsavedOf({ unsaved_seconds }: JobActivity): string {
 /** What handing these jobs off would cost. Whether a script saves when asked is known only afterwards. */
 export function describeStake(activity: JobActivity[]): string {
   const seconds = activity.reduce((sum, job) => sum + job.unsaved_seconds, 0);
-  if (seconds === 0) return 'No work would be lost.';
+  const together = activity.some(({ nodes }) => nodes > 1)
+    ? ' A job on several nodes stops on all of them.'
+    : '';
+  if (seconds === 0) return `No work would be lost.${together}`;
   const who = activity.length > 1 ? 'the scripts save' : 'the script saves';
-  return `${inWholeSeconds(seconds)} of work would be lost, unless ${who} in time.`;
+  return `${inWholeSeconds(seconds)} of work would be lost, unless ${who} in time.${together}`;
 }

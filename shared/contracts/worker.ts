@@ -61,6 +61,8 @@ export type LostWorker = z.infer<typeof LostWorker>;
 export const JobActivity = z.object({
   job_id: z.string(),
   worker_id: z.string(),
+  rank: z.int().describe("This worker's place in the attempt"),
+  nodes: z.int().describe('How many workers the attempt has. Each has an entry'),
   last_output_at: z.iso.datetime().nullable(),
   silent: z.boolean().describe('Whether it has been silent for so long that it has a warning'),
   unsaved_seconds: z.number().describe('The work that it would lose if it were stopped now, without a save'),

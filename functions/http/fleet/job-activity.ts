@@ -1,5 +1,5 @@
 import { unsavedTime } from '../../../shared/contracts/attempt-times.js';
-import { silenceWarningOf } from '../../../shared/contracts/job-words.js';
+import { currentWorkers, silenceWarningOf } from '../../../shared/contracts/job-words.js';
 import type { JobActivity } from '../../../shared/contracts/worker.js';
 import type { Deps } from '../../deps.js';
 import type { Caller } from '../../route.js';
@@ -16,15 +16,14 @@ export async function activityOn(workers: LiveWorker[], caller: Caller, deps: De
   );
   const now = running.at(-1)?.read_at ?? 0;
   return (await viewJobs(deps, running)).flatMap((job) =>
-    // A superseded script keeps its slot for a moment, while its job runs elsewhere.
-    job.worker_id && workerIds.has(job.worker_id)
-      ? {
-          job_id: job.job_id,
-          worker_id: job.worker_id,
-          last_output_at: job.last_output_at,
-          silent: silenceWarningOf(job) !== undefined,
-          unsaved_seconds: unsavedTime(job, now) / 1000,
-        }
-      : [],
+    currentWorkers(job)
+      .map((worker_id, rank, all) => ({
+        ...{ job_id: job.job_id, worker_id, rank, nodes: all.length },
+        last_output_at: job.last_output_at,
+        silent: silenceWarningOf(job) !== undefined,
+        unsaved_seconds: unsavedTime(job, now) / 1000,
+      }))
+      // A superseded script keeps its slot for a moment, while its job runs elsewhere.
+      .filter(({ worker_id }) => workerIds.has(worker_id)),
   );
 }

@@ -1,7 +1,6 @@
 import { z } from 'zod';
-import { nodePrefix, nodeRange } from '../../../shared/contracts/job-words.js';
+import { nodePrefix } from '../../../shared/contracts/job-words.js';
 import { Doorbell, outlastOutage } from '../../../shared/runtime/waiting.js';
-import { badRequest } from '../../api-error.js';
 import type { Deps } from '../../deps.js';
 import { route } from '../../route.js';
 import type { LiveJob } from '../../state/jobs/read-jobs.js';
@@ -10,6 +9,7 @@ import { validate } from '../requests/validate.js';
 import { type LineFormat, LogReader, logSoFar } from '../views/log-reader.js';
 import { startOfTail } from '../views/log-tail.js';
 import { findJob } from './find-job.js';
+import { noSuchNode } from './no-such-node.js';
 
 // Proxies close a stream that stays silent.
 const KEEP_OPEN_MS = 10_000;
@@ -95,8 +95,7 @@ export const getLogs = route({
       'Last-Event-ID',
     );
     const nodes = job.needs.nodes ?? 1;
-    if ((query.node ?? 0) >= nodes)
-      throw badRequest(`Job ${job.job_id} has no node ${query.node}. It has ${nodeRange(nodes)}.`);
+    if (query.node && query.node >= nodes) throw noSuchNode(`Job ${job.job_id}`, nodes, query.node);
     const node = nodes > 1 ? query.node : undefined;
     const after =
       resumedAfter ?? query.after ?? (await startOf(job, { tail: query.tail, node }, deps, signal));

@@ -59,6 +59,7 @@ function attemptView(attempt: AttemptState): Attempt {
   return {
     epoch: attempt.epoch,
     worker_id: attempt.worker_id,
+    members: (attempt.members ?? [attempt]).map(({ worker_id }, rank) => ({ rank, worker_id })),
     guest: attempt.guest !== undefined,
     started_at: iso(attempt.started_at),
     script_started_at: isoOrNull(attempt.script_started_at),
@@ -115,6 +116,8 @@ function jobView(job: LiveJob, wait: Wait, { result, warning }: ShownResult): Jo
     state: job.state,
     priority: job.priority,
     depends_on: job.depends_on?.split(',') ?? [],
+    nodes: job.needs.nodes ?? 1,
+    min_nodes: job.needs.min_nodes ?? null,
     worker_id: job.state === 'QUEUED' ? null : (attempt?.worker_id ?? null),
     epoch: job.epoch ?? null,
     error: job.error ?? null,

@@ -6,7 +6,7 @@ import { openChannel, readAll, type UncheckedMessage } from '../../../shared/cli
 import { messageOf } from '../../../shared/runtime/errors.js';
 import { MIB } from '../../../shared/runtime/units.js';
 import { addApiFlags, clientOf } from '../api-access.js';
-import { addExamples } from '../flags.js';
+import { addExamples, nodeOption } from '../flags.js';
 import { findJob, JOB_ARGUMENT } from '../job-lookup.js';
 import { attachTerminal, describeTerminal } from '../raw-terminal.js';
 import { note, printJson } from '../terminal.js';
@@ -14,6 +14,7 @@ import { note, printJson } from '../terminal.js';
 interface Flags {
   tty?: boolean;
   stdin: boolean;
+  node?: number;
   json?: boolean;
 }
 
@@ -43,7 +44,7 @@ async function exec(command: Command, typed: string, words: string[], flags: Fla
   // A signal needs no handler: when this process ends, so does the channel, and the worker kills the command.
   const { channel } = await openChannel(
     baton.connection,
-    job.id,
+    { jobId: job.id, node: flags.node },
     { kind: 'exec', command: words, terminal },
     (message) => {
       if (message.kind === 'exit') exit = message;
@@ -73,6 +74,7 @@ export function define(command: Command): void {
     .option('-n, --no-stdin', 'send it no input')
     // People who know docker and kubectl type -it.
     .addOption(new Option('-i').hideHelp())
+    .addOption(nodeOption())
     .option('--json', 'print its status and output as JSON, once it has ended');
   addApiFlags(command).action((typed: string, words: string[], flags: Flags) =>
     exec(command, typed, words, flags).catch((error) => {
@@ -85,6 +87,7 @@ export function define(command: Command): void {
     command,
     'baton exec k3f9',
     'baton exec k3f9 -- nvidia-smi',
+    'baton exec --node 1 k3f9 -- nvidia-smi',
     'baton exec -t k3f9 -- top',
     'tar c configs | baton exec k3f9 -- tar x',
   );

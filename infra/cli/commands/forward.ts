@@ -2,10 +2,15 @@ import type { Command } from 'commander';
 import { PortForward } from '../../../shared/client/port-forward.js';
 import { UserError } from '../../../shared/runtime/errors.js';
 import { addApiFlags, clientOf } from '../api-access.js';
-import { addExamples } from '../flags.js';
+import { addExamples, nodeOption } from '../flags.js';
 import { exitStatusOf } from '../job-display.js';
 import { findJob, JOB_ARGUMENT } from '../job-lookup.js';
 import { note, print } from '../terminal.js';
+
+interface Flags {
+  node?: number;
+  json?: boolean;
+}
 
 const HIGHEST_PORT = 65_535;
 
@@ -31,19 +36,26 @@ export function define(command: Command): void {
   command
     .argument('<job>', JOB_ARGUMENT)
     .argument('<port>', "the job's port; or LOCAL:PORT for another one here, where 0 means any")
+    .addOption(nodeOption())
     .option('--json', 'print the address as a line of JSON');
-  addApiFlags(command).action(async (typed: string, ports: string, { json }: { json?: boolean }) => {
+  addApiFlags(command).action(async (typed: string, ports: string, { node, json }: Flags) => {
     const { local, port } = portsOf(ports);
     const baton = clientOf(command);
     const job = await findJob(baton, typed);
-    const forward = new PortForward(baton.connection, { jobId: job.id, port, onProblem: problemNoter() });
+    const forward = new PortForward(baton.connection, {
+      jobId: job.id,
+      node,
+      port,
+      onProblem: problemNoter(),
+    });
     // A queued job may be between two workers, and is followed like any that moves.
     if ((await job.status()).state === 'QUEUED')
       note(`Job ${job.id} is QUEUED. New connections wait.`, 'yellow');
     else await forward.check();
     const { address, port: local_port } = await forward.listen(local);
+    const onNode = node === undefined ? '' : ` on node ${node}`;
     if (json) print(JSON.stringify({ job_id: job.id, port, address, local_port }));
-    else print(`Forwarding ${address}:${local_port} to port ${port} of job ${job.id}`);
+    else print(`Forwarding ${address}:${local_port} to port ${port}${onNode} of job ${job.id}`);
 
     const ended = await job.wait().finally(() => forward.close());
     note(`Job ${job.id} is ${ended.state}.`);

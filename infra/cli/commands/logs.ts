@@ -1,13 +1,14 @@
 import type { Command } from 'commander';
 import { wholeNumber } from '../../../shared/config/value-kinds.js';
 import { addApiFlags, clientOf } from '../api-access.js';
-import { addExamples, parsedAs } from '../flags.js';
+import { addExamples, nodeOption, parsedAs } from '../flags.js';
 import { findJob, JOB_ARGUMENT } from '../job-lookup.js';
 import { printLog } from '../log-printer.js';
 
 interface Flags {
   follow?: boolean;
   tail?: number;
+  node?: number;
   json?: boolean;
 }
 
@@ -16,10 +17,11 @@ export function define(command: Command): void {
     .argument('<job>', JOB_ARGUMENT)
     .option('-f, --follow', 'go on until the job ends')
     .option('-n, --tail <n>', 'start with the last so many lines', parsedAs('--tail', wholeNumber(0)))
-    .option('--json', 'print each line as JSON, with its number and source');
-  addApiFlags(command).action(async (typed: string, { follow = false, tail, json }: Flags) => {
+    .addOption(nodeOption('for a job on several nodes: only the lines of this one'))
+    .option('--json', 'print each line as JSON, with its number, source and node');
+  addApiFlags(command).action(async (typed: string, { follow = false, tail, node, json }: Flags) => {
     const job = await findJob(clientOf(command), typed);
-    await printLog(job.logs({ follow, tail }), { merged: true, json });
+    await printLog(job.logs({ follow, tail, node }), { merged: true, json });
   });
-  addExamples(command, 'baton logs k3f9 | grep loss', 'baton logs -f -n 20 k3f9');
+  addExamples(command, 'baton logs k3f9 | grep loss', 'baton logs -f -n 20 k3f9', 'baton logs --node 1 k3f9');
 }

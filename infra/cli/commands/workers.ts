@@ -2,7 +2,7 @@ import { Argument, type Command } from 'commander';
 import type { Baton } from '../../../shared/client/baton.js';
 import { WORKER_COMMANDS, type WorkerCommand } from '../../../shared/contracts/states.js';
 import type { JobActivity, LostWorker, Worker, WorkerList } from '../../../shared/contracts/worker.js';
-import { describeGpus, describeStake, shownState } from '../../../shared/contracts/worker-words.js';
+import { describeGpus, describeStake, partOf, shownState } from '../../../shared/contracts/worker-words.js';
 import { UserError } from '../../../shared/runtime/errors.js';
 import { addApiFlags, clientOf } from '../api-access.js';
 import { addExamples } from '../flags.js';
@@ -22,10 +22,12 @@ const FIRST_RELEASE = '0.1.0';
 
 const COLORS: Record<string, Color> = { idle: 'green', busy: 'cyan', unavailable: 'dim', lost: 'red' };
 
-function jobsOn({ jobs }: Worker, activity: JobActivity[]): string {
+function jobsOn({ worker_id, jobs }: Worker, activity: JobActivity[]): string {
   const described = jobs.map((id) => {
-    const job = activity.find(({ job_id }) => job_id === id);
-    return job?.silent && job.last_output_at ? `${id} (silent, last output ${ago(job.last_output_at)})` : id;
+    const job = activity.find((each) => each.job_id === id && each.worker_id === worker_id);
+    const silence = job?.silent && job.last_output_at && `silent, last output ${ago(job.last_output_at)}`;
+    const remarks = [job && partOf(job), silence].filter(Boolean);
+    return remarks.length > 0 ? `${id} (${remarks.join(', ')})` : id;
   });
   return described.join(' ');
 }
@@ -44,6 +46,7 @@ function rowOf(worker: Worker | LostWorker, activity: JobActivity[]): Cell[] {
     Object.entries(worker.labels)
       .map((pair) => pair.join('='))
       .join(','),
+    worker.address ?? null,
     worker.version ?? FIRST_RELEASE,
     ago(worker.last_heartbeat_at),
     [worker.guest && 'guest', ...details].filter(Boolean).join('; '),
@@ -61,7 +64,7 @@ async function list(baton: Baton, json?: boolean): Promise<void> {
   if (json) return printJson({ workers, lost, activity });
   if (workers.length + lost.length > 0)
     printTable(
-      ['ID', 'STATE', 'JOBS', 'GPUS', 'RAM', 'LABELS', 'VERSION', 'SEEN', 'DETAIL'],
+      ['ID', 'STATE', 'JOBS', 'GPUS', 'RAM', 'LABELS', 'ADDRESS', 'VERSION', 'SEEN', 'DETAIL'],
       [...workers, ...lost].map((worker) => rowOf(worker, activity)),
     );
   if (workers.length === 0) note('No worker is connected. Start one with: baton worker');

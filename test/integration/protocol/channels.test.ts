@@ -50,7 +50,7 @@ async function startJob(link: ControlLink, { requireApproval = false, owner = ri
 }
 
 async function open({ url, token }: Api, id: string, request = ECHO): Promise<Channel> {
-  const { channel } = await openChannel(new Connection({ url, token }), id, request);
+  const { channel } = await openChannel(new Connection({ url, token }), { jobId: id }, request);
   onTestFinished(() => channel.destroy());
   return channel;
 }

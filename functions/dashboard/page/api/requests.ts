@@ -37,8 +37,18 @@ export async function send(method: string, path: string, json?: object): Promise
   return response.text().catch(unreachable);
 }
 
-export async function readLog(jobId: string, after: number, limit: number): Promise<LogLine[]> {
-  const body = await send('GET', `jobs/${jobId}/logs?follow=false&format=json&after=${after}&limit=${limit}`);
+/** A job's log, or only one node's part of it. */
+export interface LogSource {
+  jobId: string;
+  node: number | undefined;
+}
+
+export function logPath({ jobId, node }: LogSource): string {
+  return `jobs/${jobId}/logs?follow=false${node === undefined ? '' : `&node=${node}`}`;
+}
+
+export async function readLog(source: LogSource, after: number, limit: number): Promise<LogLine[]> {
+  const body = await send('GET', `${logPath(source)}&format=json&after=${after}&limit=${limit}`);
   return body
     .split('\n')
     .slice(0, -1)

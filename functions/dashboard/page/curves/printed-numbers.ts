@@ -1,4 +1,4 @@
-import { plainText } from '../log/plain-text.js';
+import { plainText } from '../../../../shared/runtime/terminal-codes.js';
 
 /** What one line of a log says about training. */
 export interface Printed {

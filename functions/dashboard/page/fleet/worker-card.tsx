@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import type { Gpu, JobActivity, Worker } from '../../../../shared/contracts/worker.js';
-import { isUnavailable, shownState } from '../../../../shared/contracts/worker-words.js';
+import { isUnavailable, partOf, shownState } from '../../../../shared/contracts/worker-words.js';
 import { plural } from '../../../../shared/runtime/units.js';
 import { Badge } from '../parts/badge.js';
 import { Ago, Card, Fact } from '../parts/layout.js';
@@ -8,9 +8,11 @@ import { jobLink } from '../parts/navigation.js';
 import { WorkerCommands } from './worker-commands.js';
 
 function JobRow({ id, activity }: { id: string; activity: JobActivity | undefined }): JSX.Element {
+  const part = activity && partOf(activity);
   return (
     <li class="links">
       <a href={jobLink(id)}>{id}</a>
+      {part && <span>{part}</span>}
       {activity?.last_output_at && (
         <span class="muted">
           last output <Ago time={activity.last_output_at} />
@@ -76,6 +78,7 @@ export function WorkerCard({ worker, activity, canCommand }: Props): JSX.Element
           {worker.hostname} · {plural(worker.cpus, 'CPU')} · {Math.round(worker.ram_gb)} GiB RAM ·{' '}
           {Math.round(worker.disk_free_gb)} GiB disk free{worker.sandbox === 'none' && ' · no sandbox'}
         </Fact>
+        <Fact title="Address">{worker.address}</Fact>
         <Fact title="Labels">
           {Object.entries(worker.labels)
             .map((label) => label.join('='))

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import type { WorkerCommand } from '../../../../shared/contracts/states.js';
 import type { JobActivity, Worker } from '../../../../shared/contracts/worker.js';
-import { describeStake, unsavedOf } from '../../../../shared/contracts/worker-words.js';
+import { describeStake, partOf, unsavedOf } from '../../../../shared/contracts/worker-words.js';
 import { send } from '../api/requests.js';
 import { Action } from '../parts/action.js';
 
@@ -19,7 +19,7 @@ function Stake({ activity }: Pick<Props, 'activity'>): JSX.Element | null {
       <ul class="stakes">
         {activity.map((job) => (
           <li key={job.job_id}>
-            <code>{job.job_id}</code>: {unsavedOf(job)}
+            <code>{job.job_id}</code>: {[partOf(job), unsavedOf(job)].filter(Boolean).join(', ')}
           </li>
         ))}
       </ul>

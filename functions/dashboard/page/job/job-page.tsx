@@ -1,7 +1,12 @@
 import type { JSX } from 'preact';
 import { runTime, timeLost } from '../../../../shared/contracts/attempt-times.js';
 import type { Job, ListedCheckpoint } from '../../../../shared/contracts/job.js';
-import { lookInsideHint, silenceWarningOf } from '../../../../shared/contracts/job-words.js';
+import {
+  currentWorkers,
+  lookInsideHint,
+  nodesAskedFor,
+  silenceWarningOf,
+} from '../../../../shared/contracts/job-words.js';
 import type { Review } from '../../../../shared/contracts/review.js';
 import { hasEnded, type Role } from '../../../../shared/contracts/states.js';
 import { formatDuration } from '../../../../shared/runtime/units.js';
@@ -16,6 +21,7 @@ import { jobLink, jobsLink, useTitle } from '../parts/navigation.js';
 import { Request } from '../review/request.js';
 import { ReviewCard } from '../review/review-card.js';
 import { Checkpoints, canRetry, LeftoverNote } from './checkpoints.js';
+import { Members } from './members.js';
 import { QueueMessages } from './queue-messages.js';
 import { Timeline } from './timeline.js';
 
@@ -90,6 +96,7 @@ function Notes({ job }: { job: Job }): JSX.Element {
 
 function Summary({ job, now }: { job: Job; now: number }): JSX.Element {
   const { unsaved, recovery } = timeLost(job, now);
+  const workers = currentWorkers(job);
   const started = job.attempts.some(({ script_started_at }) => script_started_at);
   return (
     <dl class="card summary">
@@ -100,7 +107,10 @@ function Summary({ job, now }: { job: Job; now: number }): JSX.Element {
       <Fact title="Group">{job.group && <a href={jobsLink({ group: job.group })}>{job.group}</a>}</Fact>
       <Fact title="Priority">{job.priority}</Fact>
       <Fact title="Place in the queue">{job.queue_position?.toLocaleString('en')}</Fact>
-      <Fact title="Worker">{job.worker_id}</Fact>
+      <Fact title="Nodes">{nodesAskedFor(job)}</Fact>
+      <Fact title={workers.length > 1 ? 'Workers' : 'Worker'}>
+        {workers.length > 0 && <Members workers={workers} />}
+      </Fact>
       <Fact title="Ran for">{started && formatDuration(runTime(job, now))}</Fact>
       <Fact title="Last output">{job.last_output_at && <Ago time={job.last_output_at} />}</Fact>
       <Fact title="Last checkpoint">
@@ -161,7 +171,7 @@ export function JobPage({ id, role }: { id: string; role: Role }): JSX.Element |
       <Summary job={job} now={now} />
       {job.attempts.length > 0 && <Timeline job={job} checkpoints={checkpoints} now={now} />}
       <Curves jobId={id} lines={job.log_lines} />
-      {job.log_lines > 0 && <LogView jobId={id} lines={job.log_lines} />}
+      {job.log_lines > 0 && <LogView job={job} />}
       {job.result !== null && job.result !== undefined && (
         <Card title="Result">
           <pre class="padded result">{JSON.stringify(job.result, null, 2)}</pre>

@@ -11,12 +11,19 @@ const REPORTED = ['completed', 'failed', 'drained', 'released'];
 export function QueueMessages({ job, now }: { job: Job; now: number }): JSX.Element | null {
   const isKept = (time: string | null): boolean => time !== null && now - Date.parse(time) < MESSAGES_KEPT_MS;
   const rows = job.attempts.flatMap((attempt) => {
-    const { epoch, worker_id, started_at, ended_at, outcome } = attempt;
+    const { epoch, members, started_at, ended_at, outcome } = attempt;
     const wasReported = REPORTED.includes(outcome ?? '') || hasStalled(attempt);
     const link = (queue: string, text: string): JSX.Element => (
-      <a href={`admin/queues/queue/${encodeURIComponent(queue)}/${messageIdOf(job.job_id, epoch)}`}>{text}</a>
+      <a
+        key={queue}
+        href={`admin/queues/queue/${encodeURIComponent(queue)}/${messageIdOf(job.job_id, epoch)}`}
+      >
+        {text}
+      </a>
     );
-    const assignment = isKept(started_at) && link(workerQueueName(worker_id), `Assignment to ${worker_id}`);
+    const assignment =
+      isKept(started_at) &&
+      members.map(({ worker_id }) => link(workerQueueName(worker_id), `Assignment to ${worker_id}`));
     const result = isKept(ended_at) && wasReported && link('result', 'Result');
     if (!assignment && !result) return [];
     return (

@@ -1,11 +1,12 @@
 import type { JSX } from 'preact';
 import { hasFailed, type Phases, phasesOf } from '../../../../shared/contracts/attempt-times.js';
 import type { Attempt, Checkpoint, Job } from '../../../../shared/contracts/job.js';
-import { shownOutcome } from '../../../../shared/contracts/job-words.js';
+import { shownOutcome, workersOf } from '../../../../shared/contracts/job-words.js';
 import { hasEnded } from '../../../../shared/contracts/states.js';
 import { formatDuration } from '../../../../shared/runtime/units.js';
 import { Badge } from '../parts/badge.js';
 import { Card } from '../parts/layout.js';
+import { Members } from './members.js';
 
 interface Props {
   job: Job;
@@ -92,7 +93,10 @@ function AttemptRow({ attempt, start, end }: Phases): JSX.Element {
   return (
     <li>
       <span>
-        Attempt {attempt.epoch} on <strong>{attempt.worker_id}</strong>
+        Attempt {attempt.epoch} on{' '}
+        <strong>
+          <Members workers={workersOf(attempt)} />
+        </strong>
       </span>
       {outcome ? <Badge status={outcome} /> : <span class="badge active">In progress</span>}
       <span class="number">{formatDuration(end - start)}</span>
@@ -125,12 +129,12 @@ export function Timeline({ job, checkpoints, now }: Props): JSX.Element {
         role="img"
         aria-label="Attempts by worker over time. The list below has the same facts."
       >
-        {[...new Set(job.attempts.map(({ worker_id }) => worker_id))].map((worker) => (
+        {[...new Set(job.attempts.flatMap(workersOf))].map((worker) => (
           <div class="lane" key={worker}>
             <span class="clip">{worker}</span>
             <div class="track">
               {phases
-                .filter(({ attempt }) => attempt.worker_id === worker)
+                .filter(({ attempt }) => workersOf(attempt).includes(worker))
                 .map((each) => (
                   <Bar key={each.attempt.epoch} phases={each} checkpoints={checkpoints} at={at} />
                 ))}

@@ -1,7 +1,12 @@
 import type { JSX } from 'preact';
 import { runTime } from '../../../../shared/contracts/attempt-times.js';
 import type { Job } from '../../../../shared/contracts/job.js';
-import { headlineOf, silenceWarningOf } from '../../../../shared/contracts/job-words.js';
+import {
+  currentWorkers,
+  firstAndCount,
+  headlineOf,
+  silenceWarningOf,
+} from '../../../../shared/contracts/job-words.js';
 import { formatDuration } from '../../../../shared/runtime/units.js';
 import { serverNow } from '../api/requests.js';
 import { Badge } from '../parts/badge.js';
@@ -25,6 +30,7 @@ function State({ job }: { job: Job }): JSX.Element {
 function Row({ job, withOwners }: { job: Job; withOwners: boolean }): JSX.Element {
   const [remark, owner] = [headlineOf(job, serverNow()), job.submitted_by];
   const tone = silenceWarningOf(job) ? 'warn toned' : 'muted';
+  const workers = currentWorkers(job);
   const ran = runTime(job, serverNow());
   return (
     <tr>
@@ -37,7 +43,9 @@ function Row({ job, withOwners }: { job: Job; withOwners: boolean }): JSX.Elemen
       <State job={job} />
       {withOwners && <td class="clip wide-only">{owner && <a href={jobsLink({ owner })}>{owner}</a>}</td>}
       <td class="clip wide-only">{job.group && <a href={jobsLink({ group: job.group })}>{job.group}</a>}</td>
-      <td class="clip wide-only">{job.worker_id}</td>
+      <td class="clip wide-only" title={workers.join(', ')}>
+        {firstAndCount(workers)}
+      </td>
       <td class={`clip wide-only ${tone}`} title={remark}>
         {remark}
       </td>

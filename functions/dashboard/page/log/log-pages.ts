@@ -1,46 +1,81 @@
 import type { LogLine } from '../../../../shared/contracts/job.js';
 import { RETRY_MS } from '../api/polling.js';
-import { readLog } from '../api/requests.js';
+import { type LogSource, readLog } from '../api/requests.js';
+import { LogScan } from './log-scan.js';
 
 const PAGE_LINES = 250;
 const PAGES_KEPT = 20;
 
-function pageOf(line: number): number {
-  return Math.floor((line - 1) / PAGE_LINES);
+function pageOf(row: number): number {
+  return Math.floor((row - 1) / PAGE_LINES);
 }
 
-/** The few pages of a log that were in view lately. One request at a time, for what is in view by then. */
+/** Numbers are skipped where the middle of an overlong log was dropped. */
+function withGapsFilled(read: LogLine[], after: number, count: number): LogLine[] {
+  const byNumber = new Map(read.map((line) => [line.line, line]));
+  return Array.from({ length: count }, (_, index) => after + 1 + index).map(
+    (line) => byNumber.get(line) ?? { line, source: 'baton', text: '[baton] dropped' },
+  );
+}
+
+/**
+ * The few pages of a log that were in view lately. One request at a time, for what is in view by then. Rows are
+ * counted from 1. In the whole log a row is the line with that number; one node's rows are found by reading it once.
+ */
 export class LogPages {
   problem: string | undefined;
   private readonly pages = new Map<number, LogLine[]>();
   private wanted: number[] = [];
-  private lines = 0;
   private loading = false;
+  private rows = 0;
+  private readonly scan: LogScan | undefined;
+  /** For one node's rows: the line after which each page starts. */
+  private readonly pageStarts: number[] = [];
+  private scanned = { rows: 0, lines: 0 };
 
   constructor(
-    private readonly jobId: string,
+    private readonly source: LogSource,
     private readonly onChange: () => void,
-  ) {}
+  ) {
+    if (source.node === undefined) return;
+    let rows = 0;
+    this.scan = new LogScan(source, {
+      add: ({ line }) => {
+        if (rows++ % PAGE_LINES === 0) this.pageStarts.push(line - 1);
+      },
+      report: (lines) => {
+        this.scanned = { rows, lines };
+        onChange();
+      },
+    });
+  }
 
-  line(number: number): LogLine | undefined {
+  /** How many rows are known of a log with so many lines, and how many of those lines have been searched for them. */
+  extent(lines: number): { rows: number; lines: number } {
+    return this.scan ? this.scanned : { rows: lines, lines };
+  }
+
+  row(number: number): LogLine | undefined {
     return this.pages.get(pageOf(number))?.[(number - 1) % PAGE_LINES];
   }
 
   show(first: number, last: number, lines: number): void {
+    void this.scan?.readUpTo(lines);
     this.wanted = Array.from(
       { length: pageOf(last) - pageOf(first) + 1 },
       (_, index) => pageOf(first) + index,
     );
-    this.lines = lines;
+    this.rows = this.extent(lines).rows;
     if (!this.loading) void this.loadWanted();
   }
 
   close(): void {
+    void this.scan?.readUpTo(0);
     this.wanted = [];
   }
 
   private missingFrom(page: number): number {
-    return Math.min(PAGE_LINES, this.lines - page * PAGE_LINES) - (this.pages.get(page)?.length ?? 0);
+    return Math.min(PAGE_LINES, this.rows - page * PAGE_LINES) - (this.pages.get(page)?.length ?? 0);
   }
 
   private async loadWanted(): Promise<void> {
@@ -60,13 +95,11 @@ export class LogPages {
 
   private async load(page: number): Promise<void> {
     const known = this.pages.get(page) ?? [];
-    const [after, count] = [page * PAGE_LINES + known.length, this.missingFrom(page)];
-    const read = await readLog(this.jobId, after, count);
+    const after = known.at(-1)?.line ?? this.pageStarts[page] ?? page * PAGE_LINES;
+    const count = this.missingFrom(page);
+    const read = await readLog(this.source, after, count);
     if (read.length === 0) throw new Error('These lines cannot be read just now.');
-    const byNumber = new Map(read.map((line) => [line.line, line]));
-    // Numbers are skipped where the middle of an overlong log was dropped.
-    for (let line = after + 1; line <= after + count; line++)
-      known.push(byNumber.get(line) ?? { line, source: 'baton', text: '[baton] dropped' });
+    known.push(...(this.scan ? read : withGapsFilled(read, after, count)));
     this.pages.delete(page);
     this.pages.set(page, known);
     for (const oldest of [...this.pages.keys()].slice(0, -PAGES_KEPT)) this.pages.delete(oldest);

@@ -1,8 +1,12 @@
 import type { JSX } from 'preact';
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
+import type { Job } from '../../../../shared/contracts/job.js';
+import { plainText } from '../../../../shared/runtime/terminal-codes.js';
+import { logPath } from '../api/requests.js';
 import { Card } from '../parts/layout.js';
 import { LogPages } from './log-pages.js';
-import { plainText } from './plain-text.js';
+import { isLongRead } from './log-scan.js';
+import { NodeChoice } from './node-choice.js';
 
 const ROW_PX = 19;
 const ROWS_IN_VIEW = 22;
@@ -18,20 +22,26 @@ const KEY_ROWS: Record<string, number> = {
 };
 
 /** Only the rows in view exist, so a log of any length costs the same. */
-export function LogView({ jobId, lines }: { jobId: string; lines: number }): JSX.Element {
+export function LogView({ job }: { job: Job }): JSX.Element {
+  const { job_id: jobId, log_lines: lines } = job;
+  const [node, setNode] = useState<number | undefined>(undefined);
   const [, setLoads] = useState(0);
-  const pages = useMemo(() => new LogPages(jobId, () => setLoads((loads) => loads + 1)), [jobId]);
+  const pages = useMemo(
+    () => new LogPages({ jobId, node }, () => setLoads((loads) => loads + 1)),
+    [jobId, node],
+  );
   /** Rows above the view. Undefined while the view follows the end. */
   const [held, setHeld] = useState<number | undefined>(undefined);
   const scroller = useRef<HTMLDivElement>(null);
   const placedAt = useRef(0);
 
-  const rows = Math.min(lines, ROWS_IN_VIEW);
-  const mostAbove = lines - rows;
+  const { rows: allRows, lines: searched } = pages.extent(lines);
+  const rows = Math.min(allRows, ROWS_IN_VIEW);
+  const mostAbove = allRows - rows;
   const above = Math.min(held ?? mostAbove, mostAbove);
   const rangePx = Math.min(mostAbove * ROW_PX, TALLEST_PX);
   const first = Math.floor(above) + 1;
-  const last = Math.min(lines, Math.ceil(above) + rows);
+  const last = Math.min(allRows, Math.ceil(above) + rows);
   const moveTo = (row: number): void => setHeld(row >= mostAbove ? undefined : Math.max(0, row));
 
   useEffect(() => pages.show(first, last, lines), [pages, first, last, lines]);
@@ -57,32 +67,45 @@ export function LogView({ jobId, lines }: { jobId: string; lines: number }): JSX
     moveTo(Math.round(above) + step);
   }
 
+  function choose(chosen: number | undefined): void {
+    setNode(chosen);
+    setHeld(undefined);
+  }
+
+  const progress = isLongRead(lines - searched)
+    ? ` in the first ${Math.floor((100 * searched) / lines)}%`
+    : '';
   const tools = (
     <span class="buttons">
       <span class="muted">
-        {pages.problem ?? `${lines.toLocaleString('en')} line${lines === 1 ? '' : 's'}`}
+        {pages.problem ?? `${allRows.toLocaleString('en')} line${allRows === 1 ? '' : 's'}${progress}`}
       </span>
-      {mostAbove > 0 && (
-        <>
-          <input
-            class="line-number"
-            inputMode="numeric"
-            aria-label="Go to line"
-            placeholder="Go to line"
-            onInput={({ currentTarget: { value } }) =>
-              /\d/.test(value) && moveTo(Number(value.replace(/\D/g, '')) - 1)
-            }
-          />
-          <button
-            type="button"
-            aria-pressed={held === undefined}
-            onClick={() => setHeld(held === undefined ? above : undefined)}
-          >
-            Follow
-          </button>
-        </>
+      {job.nodes > 1 && <NodeChoice job={job} node={node} onChoose={choose} />}
+      {mostAbove > 0 && node === undefined && (
+        <input
+          class="line-number"
+          inputMode="numeric"
+          aria-label="Go to line"
+          placeholder="Go to line"
+          onInput={({ currentTarget: { value } }) =>
+            /\d/.test(value) && moveTo(Number(value.replace(/\D/g, '')) - 1)
+          }
+        />
       )}
-      <a class="button" href={`jobs/${jobId}/logs?follow=false`} download={`${jobId}.log`}>
+      {mostAbove > 0 && (
+        <button
+          type="button"
+          aria-pressed={held === undefined}
+          onClick={() => setHeld(held === undefined ? above : undefined)}
+        >
+          Follow
+        </button>
+      )}
+      <a
+        class="button"
+        href={logPath({ jobId, node })}
+        download={`${jobId}${node === undefined ? '' : `-node-${node}`}.log`}
+      >
         Download log
       </a>
     </span>
@@ -99,15 +122,22 @@ export function LogView({ jobId, lines }: { jobId: string; lines: number }): JSX
         tabIndex={0}
         onScroll={onScroll}
         onKeyDown={onKeyDown}
-        style={{ '--row': `${ROW_PX}px`, '--rows': rows, '--digits': String(lines).length }}
+        style={{
+          '--row': `${ROW_PX}px`,
+          '--rows': Math.min(lines, ROWS_IN_VIEW),
+          '--digits': String(lines).length,
+          '--node-digits': String(job.nodes - 1).length,
+        }}
       >
         <div class="log-height" style={{ '--range': `${rangePx}px` }}>
           <div class="log-window">
             <div style={{ marginTop: `${(first - 1 - above) * ROW_PX}px` }}>
               {Array.from({ length: last - first + 1 }, (_, index) => {
-                const line = pages.line(first + index);
+                const line = pages.row(first + index);
+                const number = node === undefined ? first + index : line?.line;
                 return (
-                  <div key={first + index} class={`log-line ${line?.source ?? ''}`} data-line={first + index}>
+                  <div key={first + index} class={`log-line ${line?.source ?? ''}`} data-line={number}>
+                    {line?.node !== undefined && <span class="log-node" data-node={line.node} />}
                     {line && plainText(line.text)}
                   </div>
                 );

@@ -1,5 +1,6 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
+import { nodesAskedFor } from '../../../../shared/contracts/job-words.js';
 import type { JobSpec } from '../../../../shared/contracts/submission.js';
 import { revealed, revealedName } from '../../../../shared/runtime/revealed.js';
 import { formatBytes, plural } from '../../../../shared/runtime/units.js';
@@ -52,7 +53,8 @@ function Spec({ spec }: { spec: JobSpec }): JSX.Element {
       <Fact title="Dataset">{spec.dataset && revealedName(spec.dataset.ref ?? 'uploaded')}</Fact>
       <Fact title="Base model">{spec.base_model?.ref && revealedName(spec.base_model.ref)}</Fact>
       <Fact title="Unpack">{spec.unpack && 'on'}</Fact>
-      <Fact title="Needs">{needsOf(spec)}</Fact>
+      <Fact title="Nodes">{nodesAskedFor(spec)}</Fact>
+      <Fact title={spec.nodes > 1 ? 'Needs per node' : 'Needs'}>{needsOf(spec)}</Fact>
       <Fact title="Stall time-out">{spec.stall_timeout_seconds && `${spec.stall_timeout_seconds} s`}</Fact>
       <Fact title="Checkpoints">
         {`${spec.output_dir}/ · ${spec.checkpoint_mode} mode · interval ${spec.checkpoint_interval_seconds} s · keeps ${spec.keep_checkpoints}`}

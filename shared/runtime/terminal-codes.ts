@@ -5,3 +5,9 @@ const TERMINAL_CODES = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)
 export function plainText(line: string): string {
   return line.replace(TERMINAL_CODES, '');
 }
+
+/** A line that cannot move the cursor, and whose colours end with it. So what stands before it stays readable. */
+export function onlyColors(line: string): string {
+  const kept = line.replace(TERMINAL_CODES, (code) => (/^.\[[\d;:]*m$/.test(code) ? code : ''));
+  return kept.includes('\x1b') ? `${kept}\x1b[0m` : kept;
+}
