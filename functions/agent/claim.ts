@@ -6,7 +6,6 @@ import { writeOutcome } from './results.js';
 
 export const claim: Handler<'claim'> = async ({ pass, assignment }, { caller, deps }) => {
   const { worker_id, incarnation } = readPass(pass, caller);
-  if (assignment.rank !== 0) return { status: 'fenced' };
   const reply = await claimAttempt(deps.redis, { ...assignment, worker_id, incarnation });
   if (reply.status !== 'done') return reply;
   const { claim, secrets } = reply;
@@ -22,7 +21,6 @@ export const claim: Handler<'claim'> = async ({ pass, assignment }, { caller, de
 
 export const decline: Handler<'decline'> = async ({ pass, assignment }, { caller, deps }) => {
   const assignee = readPass(pass, caller);
-  if (assignment.rank !== 0) return { status: 'fenced' };
   return writeOutcome(assignment, deps, () =>
     recordOutcome(deps.redis, {
       ...assignment,

@@ -30,9 +30,8 @@ export const heartbeat: Handler<'heartbeat'> = async (
     attempts: attempts.map((report) => withClaim(report, worker, caller)),
   });
   if (reply.status !== 'done') return reply;
-  const { mode, verdicts, needs_profile, wants_dispatch, hand_offs, interval_ms } = reply;
+  const { mode, verdicts, assignments, needs_profile, wants_dispatch, hand_offs, interval_ms } = reply;
   if (wants_dispatch) void deps.events.dispatch();
-  const assignments = reply.assignments.map((attempt) => ({ ...attempt, rank: 0 }));
   return {
     status: 'done',
     mode,

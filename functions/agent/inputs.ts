@@ -1,14 +1,14 @@
-import type { AttemptId } from '../../shared/contracts/attempt-report.js';
 import { leftoverOf } from '../../shared/contracts/leftovers.js';
 import type { Dependency } from '../../shared/protocol/calls.js';
 import { MessageRefused } from '../../shared/protocol/failures.js';
+import type { Assignment } from '../../shared/protocol/task.js';
 import type { Deps } from '../deps.js';
 import { pinCheckpoint } from '../state/jobs/pin-checkpoint.js';
 import { readJob } from '../state/jobs/read-jobs.js';
 import { PIN_MS } from '../state/records/checkpoint-pin.js';
 import { readSubmission } from '../state/records/job-records.js';
 import { readResult } from '../state/records/job-result.js';
-import { readOutputs } from '../state/transfers/read-outputs.js';
+import { readerOf, readOutputs } from '../state/transfers/read-outputs.js';
 import type { Handler } from './authority/context.js';
 import { whileLeased } from './authority/while-leased.js';
 
@@ -22,7 +22,7 @@ function requireDependency(dependsOn: string[], jobId: string): void {
 }
 
 async function describeAndPin(
-  { job_id: dependent, fence }: AttemptId,
+  task: Assignment,
   job_id: string,
   { redis, store }: Deps,
 ): Promise<Dependency | null> {
@@ -30,9 +30,10 @@ async function describeAndPin(
     const job = await readJob(redis, job_id);
     if (!job) return PURGED;
     const mark = job.needs.guest_data;
-    if (mark && ![mark, '*'].includes((await readJob(redis, dependent))?.needs.guest_data ?? '')) return null;
+    if (mark && ![mark, '*'].includes((await readJob(redis, task.job_id))?.needs.guest_data ?? ''))
+      return null;
     const [latest] = job.checkpoints;
-    const pin = latest && { job_id, checkpoint_id: latest.id, reader: fence, for_ms: PIN_MS };
+    const pin = latest && { job_id, checkpoint_id: latest.id, reader: readerOf(task), for_ms: PIN_MS };
     // It was retried, and has moved on to a later checkpoint.
     if (pin && (await pinCheckpoint(redis, pin)).status === 'gone') continue;
     const [{ spec }, result] = await Promise.all([readSubmission(store, job_id), readResult(store, job)]);
@@ -63,7 +64,12 @@ export const pin: Handler<'pin'> = ({ task, job_id, checkpoint_id, keep }, { dep
   whileLeased(task, deps, async ({ dependsOn }) => {
     requireDependency(dependsOn, job_id);
     // A pin lets the attempt read the checkpoint, so it gets none on an older one.
-    if (keep && !(await readOutputs(deps.redis, job_id, task.fence)).includes(checkpoint_id)) return {};
-    await pinCheckpoint(deps.redis, { job_id, checkpoint_id, reader: task.fence, for_ms: keep ? PIN_MS : 0 });
+    if (keep && !(await readOutputs(deps.redis, job_id, readerOf(task))).includes(checkpoint_id)) return {};
+    await pinCheckpoint(deps.redis, {
+      job_id,
+      checkpoint_id,
+      reader: readerOf(task),
+      for_ms: keep ? PIN_MS : 0,
+    });
     return {};
   });

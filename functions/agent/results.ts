@@ -80,7 +80,8 @@ async function checkUploads(
 }
 
 export const commit: Handler<'commit'> = async ({ task, checkpoint }, context) => {
-  const { job_id, fence } = task;
+  const { job_id, fence, rank } = task;
+  if (rank !== 0) throw new MessageRefused('only rank 0 commits a checkpoint');
   await checkUploads(task, { checkpointIds: [checkpoint.id] }, context);
   return writeAndRecord(context.deps, () =>
     commitCheckpoint(context.deps.redis, { job_id, fence, checkpoint }),
@@ -91,7 +92,12 @@ export const finish: Handler<'finish'> = async ({ task, ...report }, context) =>
   const { deps } = context;
   const { checkpoint, facts, outcome } = report;
   const attempt = { job_id: task.job_id, fence: task.fence };
+  const { rank } = task;
+  const isLeadersWord =
+    checkpoint || outcome.kind === 'completed' || (outcome.kind === 'released' && outcome.fall_back_to);
+  if (rank !== 0 && isLeadersWord)
+    throw new MessageRefused('only rank 0 completes a job, or says which checkpoint it goes on from');
   const resultKey = outcome.kind === 'completed' ? outcome.result_key : undefined;
   await checkUploads(task, { checkpointIds: [checkpoint?.id, facts.strays?.id], resultKey }, context);
-  return writeOutcome(attempt, deps, () => recordOutcome(deps.redis, { ...attempt, ...report }));
+  return writeOutcome(attempt, deps, () => recordOutcome(deps.redis, { ...attempt, rank, ...report }));
 };

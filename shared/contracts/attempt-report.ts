@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { KIB } from '../runtime/units.js';
 import { CHECKPOINT_ID, FENCE, JOB_ID } from './ids.js';
 import { isJson } from './job-state.js';
-import { MOST_NODES, Rank, Unreachable } from './members.js';
+import { type MemberState, MOST_NODES, Rank, Unreachable } from './members.js';
 import { ERROR_CODES, RESUME_VERDICTS } from './states.js';
 
 /** A larger result is put in the store. */
@@ -129,6 +129,7 @@ export interface Claim {
   running_at: number;
   log_base: number;
   slot: Slot;
+  members?: MemberState[];
   /** The store that holds the job's records, if it had a marker. */
   store_id?: string;
 }

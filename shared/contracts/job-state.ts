@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { CHECKPOINT_ID, FENCE, JOB_ID } from './ids.js';
-import { Member } from './members.js';
+import { MemberState, Rank } from './members.js';
 import { ATTEMPT_OUTCOMES, ERROR_CODES, JOB_STATES, RESUME_VERDICTS } from './states.js';
 import { Needs, StoredFile, type Submission } from './submission.js';
 
@@ -18,7 +18,9 @@ export const AttemptState = z.object({
   worker_id: z.string(),
   incarnation: z.string(),
   /** By rank, if it has more than one. `worker_id` and `incarnation` are then rank 0's. */
-  members: z.array(Member).optional(),
+  members: z.array(MemberState).optional(),
+  /** Which of several members was lost, stalled, could not start or rejected the job. */
+  rank_at_fault: Rank.optional(),
   /** The id of its worker's token, if that is a guest's. */
   guest: z.string().optional(),
   /** Which rebuild Redis was on when it was assigned. */
@@ -54,7 +56,7 @@ export const AttemptState = z.object({
   resume_warning: z.string().optional(),
   /** With those of the attempts before it. */
   strays: StoredStrays.optional(),
-  /** How many lines the log had when the worker claimed it. */
+  /** How many lines the log had when it was first claimed. */
   log_base: count.optional(),
   checkpoint_number: count.optional(),
   checkpoint_problem: z.string().optional(),
@@ -62,6 +64,8 @@ export const AttemptState = z.object({
   warnings: z.string().optional(),
   /** Its worker has recorded an outcome. */
   reported: z.boolean().optional(),
+  /** Which of several members did. */
+  reported_by: Rank.optional(),
   /** The kinds of write that were refused. */
   refused: z.record(z.string(), z.boolean()).optional(),
 });

@@ -20,6 +20,17 @@ export const Member = z.object({
 });
 export type Member = z.infer<typeof Member>;
 
+/** A member as the control plane keeps it. */
+export const MemberState = Member.extend({
+  /** Its slot as JSON text, until its own ticket holds that. */
+  unclaimed_slot: z.string().optional(),
+  /** If its worker asks for approval. */
+  review: z.enum(['waiting', 'approved', 'rejected']).optional(),
+  /** It was given up for dead. */
+  lost: z.boolean().optional(),
+});
+export type MemberState = z.infer<typeof MemberState>;
+
 /** The first of these members could not connect to the second. */
 export const Unreachable = z.object({ from: Rank, to: Rank });
 export type Unreachable = z.infer<typeof Unreachable>;

@@ -122,11 +122,11 @@ export class SimulatedWorker {
   }
 
   async finish(
-    { job_id, fence }: AttemptId,
+    { job_id, fence, rank }: AttemptId & { rank?: number },
     outcome: AttemptOutcome,
     checkpoint: UploadedCheckpoint | null = null,
   ) {
-    const reply = await recordOutcome(this.redis, { job_id, fence, outcome, checkpoint, facts: FACTS });
+    const reply = await recordOutcome(this.redis, { job_id, fence, rank, outcome, checkpoint, facts: FACTS });
     if (reply.status !== 'unknown') this.running.delete(fence);
     return reply;
   }

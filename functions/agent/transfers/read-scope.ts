@@ -4,14 +4,14 @@ import {
   objectsOf,
   readBareManifest,
 } from '../../../shared/checkpoint/manifest.js';
-import type { AttemptId } from '../../../shared/contracts/attempt-report.js';
 import { blobsNamedBy, type JobSpec } from '../../../shared/contracts/submission.js';
+import type { Assignment } from '../../../shared/protocol/task.js';
 import { PromiseCache } from '../../../shared/runtime/promise-cache.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { type Store, StoreRefused } from '../../../shared/storage/store.js';
 import { readJob } from '../../state/jobs/read-jobs.js';
 import { type Backends, readSubmission } from '../../state/records/job-records.js';
-import { readOutputs } from '../../state/transfers/read-outputs.js';
+import { readerOf, readOutputs } from '../../state/transfers/read-outputs.js';
 
 const CHECKPOINT_OBJECT =
   /^jobs\/([0-9a-z]+)\/checkpoints\/\d+-[0-9a-f]{12}-\d+\/(?:manifest\.json|pack-\d+\.(?:zip|json))$/;
@@ -45,24 +45,21 @@ async function checkpointHas(store: Store, jobId: string, id: string, key: strin
   }
 }
 
-async function isInput(
-  { job_id, fence }: AttemptId,
-  key: string,
-  { redis, store }: Backends,
-): Promise<boolean> {
+async function isInput(task: Assignment, key: string, { redis, store }: Backends): Promise<boolean> {
+  const { job_id } = task;
   if (key.startsWith(layout.uploadsOf(job_id))) return key === (await readJob(redis, job_id))?.dataset?.key;
   const [, owner] = CHECKPOINT_OBJECT.exec(key) ?? [];
   if (owner === job_id) return true;
   const { blobKeys, resume_from, depends_on } = await inputsOf(store, job_id);
   if (!owner) return blobKeys.includes(key);
-  const ids = depends_on.includes(owner) ? await readOutputs(redis, owner, fence) : [];
+  const ids = depends_on.includes(owner) ? await readOutputs(redis, owner, readerOf(task)) : [];
   if (resume_from?.job_id === owner) ids.push(resume_from.checkpoint_id);
   for (const id of ids) if (await checkpointHas(store, owner, id, key)) return true;
   return false;
 }
 
 /** The refusal is the same whether or not there is such an object. */
-export async function requireInput(attempt: AttemptId, key: string, backends: Backends): Promise<void> {
-  if (!(await isInput(attempt, key, backends)))
+export async function requireInput(task: Assignment, key: string, backends: Backends): Promise<void> {
+  if (!(await isInput(task, key, backends)))
     throw new StoreRefused(`${JSON.stringify(key)} is not among this attempt's inputs`);
 }

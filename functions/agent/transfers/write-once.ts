@@ -98,10 +98,10 @@ async function writeUnlessThere(
   deps: Deps,
   isAwaited: () => boolean,
 ): Promise<void> {
-  const { job_id, object, writer } = claim;
+  const { job_id, rank, object, writer } = claim;
   // If this is lost, the turn lapses.
   const endTurn = (exists: boolean, failure?: string): Promise<unknown> =>
-    endWrite(deps.redis, { job_id, object, writer, exists, failure }).catch(() => {});
+    endWrite(deps.redis, { job_id, rank, object, writer, exists, failure }).catch(() => {});
   let size: number | null;
   try {
     size = await deps.store.size(object);
@@ -117,10 +117,14 @@ async function writeUnlessThere(
 }
 
 /** A write that takes long goes on after the answer. Any control plane can then tell how it ended. */
-export async function writeOnce({ jobId, key }: Target, write: Write, deps: Deps): Promise<UploadState> {
+export async function writeOnce(
+  { jobId, rank, key }: Target,
+  write: Write,
+  deps: Deps,
+): Promise<UploadState> {
   const content =
     'sha256' in write.content ? BY_HASH + write.content.sha256 : BY_UPLOAD + write.content.uploadId;
-  const claim = { job_id: jobId, object: key, content, writer: randomToken(), for_ms: TURN_MS };
+  const claim = { job_id: jobId, rank, object: key, content, writer: randomToken(), for_ms: TURN_MS };
   const answered = new AbortController();
   try {
     if (!(await takeTurn(claim, deps))) return 'pending';

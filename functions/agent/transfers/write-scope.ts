@@ -1,8 +1,9 @@
 import { decodeManifest } from '../../../shared/checkpoint/manifest-format.js';
-import type { AttemptId } from '../../../shared/contracts/attempt-report.js';
 import { checkpointIdOf } from '../../../shared/contracts/ids.js';
+import { rankOfPack } from '../../../shared/contracts/members.js';
 import { BadFormat, decodeStoredJson } from '../../../shared/contracts/stored-format.js';
 import { RESULT_FORMAT, StoredResult } from '../../../shared/contracts/stored-result.js';
+import type { Assignment } from '../../../shared/protocol/task.js';
 import { formatBytes, MIB } from '../../../shared/runtime/units.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { StoreRefused } from '../../../shared/storage/store.js';
@@ -16,6 +17,8 @@ const MOST_RESULT_BYTES = MIB;
 /** An object that an attempt may write. */
 export interface Target {
   jobId: string;
+  /** Of the member that writes it. */
+  rank: number;
   key: string;
   /** The prefix under which its pieces wait. */
   parts: string;
@@ -38,17 +41,20 @@ async function checkManifest(content: AsyncIterable<Buffer>, jobId: string, id: 
     throw new BadFormat('the manifest is that of another checkpoint');
 }
 
-/** Throws StoreRefused unless the key is that of the attempt's result, or of a file of one of its checkpoints. */
-export function targetOf({ job_id: jobId, fence }: AttemptId, key: string): Target {
-  if (key === layout.result(jobId, fence)) {
+/**
+ * Throws StoreRefused unless the key is that of one of this member's packs in one of the attempt's checkpoints. Rank 0
+ * may also write their manifests, and the result.
+ */
+export function targetOf({ job_id: jobId, fence, rank }: Assignment, key: string): Target {
+  if (rank === 0 && key === layout.result(jobId, fence)) {
     const parts = layout.partsOf(jobId, fence, 'result.json');
-    return { jobId, key, parts, mostBytes: MOST_RESULT_BYTES, check: checkResult };
+    return { jobId, rank, key, parts, mostBytes: MOST_RESULT_BYTES, check: checkResult };
   }
   const [, number, file] = CHECKPOINT_FILE.exec(key) ?? [];
   const id = checkpointIdOf(fence, Number(number));
-  if (!file || key !== layout.checkpoint(jobId, id) + file)
+  if (!file || key !== layout.checkpoint(jobId, id) + file || rankOfPack(file) !== rank)
     throw new StoreRefused(`this attempt may not write ${JSON.stringify(key)}`);
-  const target = { jobId, key, parts: layout.partsOf(jobId, id, file) };
+  const target = { jobId, rank, key, parts: layout.partsOf(jobId, id, file) };
   if (file.endsWith('.zip')) return target;
   if (file !== 'manifest.json') return { ...target, mostBytes: MOST_INDEX_BYTES };
   return { ...target, mostBytes: MOST_MANIFEST_BYTES, check: (content) => checkManifest(content, jobId, id) };

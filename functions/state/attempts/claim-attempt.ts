@@ -1,5 +1,6 @@
-import type { AttemptId, Claim } from '../../../shared/contracts/attempt-report.js';
+import type { Claim } from '../../../shared/contracts/attempt-report.js';
 import type { JobSnapshot } from '../../../shared/contracts/job-state.js';
+import type { Assignment } from '../../../shared/protocol/task.js';
 import type { Redis } from '../../../shared/queues/redis.js';
 import { luaList, type Reply, scriptBeside } from '../script.js';
 import { decodeSnapshot, type RawSnapshot } from '../snapshot.js';
@@ -11,7 +12,7 @@ interface Claimed {
   secrets?: Record<string, string>;
 }
 
-type Request = AttemptId & { worker_id: string; incarnation: string };
+type Request = Assignment & { worker_id: string; incarnation: string };
 type NotClaimed = Reply<'in_review' | 'unknown' | 'fenced'>;
 
 const run = scriptBeside<

@@ -9,6 +9,8 @@ import { scriptBeside } from '../script.js';
 import { decodeWrite, type RawWrite, type WrittenJob } from './fenced-write.js';
 
 type Report = AttemptId & {
+  /** Of the member that reports. By default, 0. */
+  rank?: number;
   outcome: AttemptOutcome;
   facts: AttemptFacts;
   checkpoint?: CheckpointReport | undefined;

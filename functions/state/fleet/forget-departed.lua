@@ -1,6 +1,6 @@
--- Forgets workers that have long been silent.
+-- Forgets workers that have long been silent, and old failures to connect.
 -- results: done {worker_ids}
---@include workers
+--@include unreachable
 
 local SHOWN_AS_LOST_MS = 86400000
 local KEPT_MODE_SECONDS = 30 * 86400
@@ -24,4 +24,5 @@ for _, id in ipairs(ids) do
   call('EXPIRE', key('worker', id, 'kept-mode'), KEPT_MODE_SECONDS)
   call('ZREM', departed, id)
 end
+forgetOldPairs()
 return reply('done', { worker_ids = ids })

@@ -20,6 +20,10 @@ local function mayTakeOver()
   return isLater or worker.confined == worker.incarnation
 end
 
+local function loseToRestart(job, attempt, member)
+  loseAttempt(job, attempt, { member }, 'was restarted', false)
+end
+
 if worker.incarnation == args.incarnation then
   if args.sequence < tonumber(worker.sequence) then return reply('stale') end
 elseif worker.incarnation and not mayTakeOver() then
@@ -27,7 +31,7 @@ elseif worker.incarnation and not mayTakeOver() then
 else
   if worker.incarnation then
     if not reached('history') then return reply('stale') end
-    eachLeasedJob(id, function(job) loseAttempt(job, 'its worker was restarted', false) end)
+    eachLeasedJob(id, loseToRestart)
     call('DEL', slotsKey)
     ringWorker(id)
   end
@@ -53,17 +57,17 @@ if worker.profile then call('ZADD', key('workers', 'live'), 0, id) end
 call('ZREM', key('workers', 'departed'), id)
 call('ZADD', key('deadlines', 'heartbeat'), now + math.floor(changes.interval_ms * 1.25), id)
 
-local function renew(job, report)
-  local attempt = currentAttempt(job)
-  if attempt.reported then return 'finished' end
-  if report.claim and not attempt.log_base then
+local function renew(job, attempt, member, report)
+  if report.claim and (member.unclaimed_slot or not attempt.log_base) then
     -- Redis forgot the claim, and perhaps the approval before it.
-    attempt.log_base, attempt.running_at = report.claim.log_base, report.claim.running_at
+    member.unclaimed_slot = nil
+    attempt.log_base, attempt.running_at = attempt.log_base or report.claim.log_base, report.claim.running_at
     saveAttempt(job, attempt)
     if job.hold == 'active' then restoreLease(job, attempt, {}) end
   end
-  noteFacts(job, attempt, report.facts)
-  call('ZADD', key('deadlines', 'lease'), now + leaseLength(attempt, patienceFor(id)), job.job_id)
+  if member.rank == 0 then noteFacts(job, attempt, report.facts) end
+  seatMembers(job, attempt)
+  renewLease(job, attempt, member)
   if job.hold == 'closing' then return attempt.outcome end
   return job.state == 'PENDING_REVIEW' and 'in_review' or 'run'
 end
@@ -75,39 +79,37 @@ local function isGoneForGood(report)
   return reached('ready') and storeId and string.find(ledger.rebuilt_from or '', storeId, 1, true)
 end
 
+-- Returns the verdict, and with a lease also the rank.
 local function verdictOn(report)
   if not reached('reporting') then return 'unknown' end
   local job = loadJob(report.job_id)
   if not job then return isGoneForGood(report) and 'superseded' or 'unknown' end
-  -- A claim comes from a ticket. Without one, anybody could name the fence.
-  local known = not report.claim and findAttempt(job, report.fence)
-  if known and not isAttemptOf(known, args) then return 'superseded' end
-  if job.fence == report.fence and job.hold == 'reclaimable' then
-    -- Another job of its owner's may have started in its place.
-    if isWithinLimits(job) then reclaim(job) else endLease(job) end
-  end
-  if hasLease(job, report.fence) then return renew(job, report) end
 
   if not findAttempt(job, report.fence) then
-    if not report.claim then return 'superseded' end
+    -- A claim comes from a ticket. Without one, anybody could name the fence; but another member may yet bring one.
+    if not report.claim then return (needsOf(job.needs_id).nodes and not reached('history')) and 'unknown' or 'superseded' end
     local forgotten = forgottenAttempt(args, report)
-    if mayAdopt(job, report.claim) then
-      adopt(job, forgotten)
-      return renew(job, report)
-    end
-    disown(job, forgotten)
+    if mayAdopt(job, report.claim) then adopt(job, forgotten) else disown(job, forgotten) end
   end
   local attempt, position = findAttempt(job, report.fence)
-  if attempt.reported then return 'finished' end
-  countRefusal(job, attempt, position, 'heartbeat')
-  return 'superseded'
+  local member = memberRunBy(attempt, args)
+  if not member then return 'superseded' end
+  if job.fence == report.fence and job.hold == 'reclaimable' then
+    -- Another job of its owner's may have started in its place.
+    if not attempt.members and isWithinLimits(job, 1) then reclaim(job, attempt) else endLease(job) end
+  end
+  if hasLease(job, report.fence) and not attempt.reported then return renew(job, attempt, member, report), member.rank end
+  countRefusal(job, attempt, position, 'heartbeat', member.rank)
+  return (attempt.reported and not member.lost) and 'finished' or 'superseded'
 end
 
 local wasAvailable = call('ZSCORE', key('workers', 'available'), id)
 local verdicts, occupied, assignments, handOffs, freed = {}, {}, {}, {}, false
 for i, report in ipairs(args.attempts) do
-  verdicts[i] = verdictOn(report)
-  local asked = (verdicts[i] == 'run' or verdicts[i] == 'in_review') and decodeOrNil(call('HGET', key('preemptions'), report.fence))
+  local verdict, rank = verdictOn(report)
+  verdicts[i] = verdict
+  -- Rank 0 passes a hand-off on to the other members.
+  local asked = rank == 0 and (verdict == 'run' or verdict == 'in_review') and decodeOrNil(call('HGET', key('preemptions'), report.fence))
   if asked then table.insert(handOffs, { fence = report.fence, reason = asked.reason, within_ms = math.max(0, asked.by - now) }) end
   -- Even a superseded script occupies its slot and GPUs until it is gone.
   occupied[report.fence] = verdicts[i] ~= 'finished'
@@ -117,8 +119,13 @@ for fence, json in pairs(reached('reporting') and slotsOf(id) or {}) do
   if not occupied[fence] then
     local jobId = cjson.decode(json).job_id
     local job = loadJob(jobId)
-    if hasLease(job, fence) and not job.outcome then
-      table.insert(assignments, { job_id = jobId, fence = fence })
+    local attempt = hasLease(job, fence) and not job.outcome and currentAttempt(job)
+    local member = attempt and memberOn(attempt, id)
+    if member and member.incarnation == args.incarnation then
+      table.insert(assignments, { job_id = jobId, fence = fence, rank = member.rank })
+    elseif member then
+      -- After a loss of Redis's data, the slot was booked for a process that never reported.
+      if reached('history') then loseToRestart(job, attempt, member) end
     else
       call('HDEL', slotsKey, fence)
       freed = true

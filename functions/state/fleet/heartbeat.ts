@@ -2,6 +2,7 @@ import type { AttemptFacts, AttemptId, Claim } from '../../../shared/contracts/a
 import type { WorkerMode } from '../../../shared/contracts/states.js';
 import type { WorkerProfile } from '../../../shared/contracts/worker.js';
 import type { HandOff, Verdict } from '../../../shared/protocol/heartbeat.js';
+import type { Assignment } from '../../../shared/protocol/task.js';
 import type { Redis } from '../../../shared/queues/redis.js';
 import { luaList, type Reply, scriptBeside } from '../script.js';
 
@@ -35,7 +36,7 @@ interface HeartbeatNews {
   /** One for each attempt reported, in order. */
   verdicts: Verdict[];
   /** Attempts that are this worker's, and that it did not report. */
-  assignments: AttemptId[];
+  assignments: Assignment[];
   hand_offs: HandOff[];
   interval_ms: number;
 }

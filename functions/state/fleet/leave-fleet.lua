@@ -11,10 +11,11 @@ if not worker or worker.incarnation ~= args.incarnation then return reply('done'
 
 -- No heartbeat that is still on its way may bring the worker back.
 writeHash(key('worker', id), worker, { mode = 'draining', sequence = 2 ^ 40 })
-eachLeasedJob(id, function(job)
+eachLeasedJob(id, function(job, attempt, member)
+  dismissMembers(attempt)
   if settleRecordedOutcome(job) then return end
   if job.hold == 'closing' then return endLease(job) end
-  endAttempt(job, currentAttempt(job), 'drained', 'its worker left')
+  endAttempt(job, attempt, 'drained', nameOf(attempt, member) .. ' left')
   requeue(job, {})
 end)
 call('DEL', key('worker', id, 'slots'))

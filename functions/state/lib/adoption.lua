@@ -8,8 +8,7 @@ local function restoreLease(job, attempt, changes)
   updateJob(job, changes)
 end
 
-local function reclaim(job)
-  local attempt = currentAttempt(job)
+local function reclaim(job, attempt)
   attempt.outcome, attempt.reason, attempt.ended_at = nil, nil, nil
   saveAttempt(job, attempt)
   count('reclaimed_attempts')
@@ -24,10 +23,12 @@ local function mayAdopt(job, claim)
 end
 
 local function forgottenAttempt(process, report)
+  local claim = report.claim
+  local leader = claim.members and claim.members[1] or process
   return {
-    epoch = tonumber(string.match(report.fence, '^%d+')), fence = report.fence,
-    worker_id = process.worker_id, incarnation = process.incarnation, guest = process.guest and process.joined_with or nil,
-    started_at = report.claim.started_at, running_at = report.claim.running_at, log_base = report.claim.log_base,
+    epoch = tonumber(string.match(report.fence, '^%d+')), fence = report.fence, members = claim.members,
+    worker_id = leader.worker_id, incarnation = leader.incarnation, guest = process.guest and process.joined_with or nil,
+    started_at = claim.started_at, running_at = claim.running_at, log_base = claim.log_base,
   }
 end
 
@@ -35,7 +36,7 @@ local function adopt(job, attempt)
   if job.hold == 'active' then
     local superseded = currentAttempt(job)
     endAttempt(job, superseded, 'lost', 'a later attempt had taken over')
-    freeSlot(superseded.worker_id, superseded.fence)
+    dismissMembers(superseded)
     requeue(job, {})
   end
   addAttempt(job, attempt)
@@ -44,6 +45,7 @@ end
 
 -- Keeps a record of a forgotten attempt that came too late, so that it is fenced and its uploads are cleaned up.
 local function disown(job, attempt)
+  for _, member in ipairs(attempt.members or {}) do member.lost = true end
   attempt.outcome, attempt.ended_at = 'lost', now
   attempt.reason = 'Redis lost its data, and the job had moved on when the worker reported'
   local list = key('job', job.job_id, 'attempts')

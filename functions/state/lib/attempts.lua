@@ -1,5 +1,5 @@
 --@include jobs
---@include workers
+--@include members
 --@include metrics
 -- A lease is the right of the attempt with the job's `fence` to write to the job. The field `hold` stores its stage:
 --   active       the attempt runs the job
@@ -36,18 +36,20 @@ local function findAttempt(job, fence)
   end
 end
 
-local function isAttemptOf(attempt, process)
-  return attempt.worker_id == process.worker_id and attempt.incarnation == process.incarnation
-end
-
 local function hasLease(job, fence)
-  return job ~= nil and job.fence == fence and (job.hold == 'active' or job.hold == 'closing')
+  return job ~= nil and job.fence == fence and isLeased(job)
 end
 
--- Shows a refusal on the job. Each kind of write counts once, so that a repeat changes nothing.
-local function countRefusal(job, attempt, position, write)
+-- Shows a refusal on the job. Each kind of write counts once, so that a repeat changes nothing. Of several members
+-- only a lost one counts: the others cannot help a call that was on its way when the attempt ended.
+local function countRefusal(job, attempt, position, write, rank)
   attempt.refused = attempt.refused or {}
-  if attempt.reported or not attempt.log_base or attempt.refused[write] then return end
+  if attempt.members then
+    if not memberAt(attempt, rank).lost then return scheduleCleanUp(job.job_id, policy.sweep_ms) end
+  elseif attempt.reported then
+    return
+  end
+  if not attempt.log_base or attempt.refused[write] then return end
   attempt.refused[write] = true
   saveAttempt(job, attempt, position)
   count('fenced_writes')
@@ -57,21 +59,12 @@ end
 
 -- The answer to a call by an attempt without a lease. After 'unknown', the worker's next heartbeat finds out
 -- whether the attempt gets the job back.
-local function refuse(job, jobId, fence, write)
+local function refuse(job, jobId, fence, write, rank)
   if not job then return reply(wasPurged(jobId) and 'fenced' or 'unknown') end
   local attempt, position = findAttempt(job, fence)
   if not attempt or (job.fence == fence and job.hold == 'reclaimable') then return reply('unknown') end
-  if write then countRefusal(job, attempt, position, write) end
+  if write then countRefusal(job, attempt, position, write, rank) end
   return reply('fenced')
-end
-
--- The more a move would throw away, the longer the lease.
-local function leaseLength(attempt, least)
-  local stake = now - attempt.started_at
-  if attempt.last_checkpoint_at and attempt.script_started_at then
-    stake = now - attempt.last_checkpoint_at + attempt.script_started_at - attempt.started_at
-  end
-  return math.max(least, math.min(math.floor(stake / 10), policy.lease_ms))
 end
 
 local function runDeadline(job, attempt)
@@ -99,11 +92,11 @@ end
 local function backOff(job, outcome)
   local attempts = call('LRANGE', key('job', job.job_id, 'attempts'), -BACK_OFFS - 1, -2)
   local attempt = currentAttempt(job)
-  local tried = { attempt.worker_id }
+  local tried = { workerAtFault(attempt) }
   for i = #attempts, 1, -1 do
     local earlier = cjson.decode(attempts[i])
     if not earlier.retry_at then break end
-    table.insert(tried, earlier.worker_id)
+    table.insert(tried, workerAtFault(earlier))
   end
   if #tried > BACK_OFFS then
     local message = #tried .. ' attempts in a row could not start: ' .. outcome.reason
@@ -138,7 +131,7 @@ local function countLoss(job, attempt, mayReturn, cause)
     return requeue(job, changes)
   end
   changes.hold, changes.error_code = false, 'worker_lost'
-  changes.error = 'worker lost while running this job (' .. why .. '). The last was ' .. attempt.worker_id
+  changes.error = 'worker lost while running this job (' .. why .. '). The last was ' .. workerAtFault(attempt)
     .. (cause and ', where ' .. cause or '') .. '.'
   endJob(job, 'FAILED', changes)
 end
@@ -161,12 +154,12 @@ local function countStall(job, attempt)
   noteEvent(job, 'stalled')
   local why = excessOf(job, stallsOf(job))
   if why then
-    local message = 'stalled too often (' .. why .. '). Its last attempt, on ' .. attempt.worker_id .. ', ended because '
-      .. attempt.reason .. '. The log shows where it stood.'
+    local message = 'stalled too often (' .. why .. '). Its last attempt, on ' .. workerAtFault(attempt)
+      .. ', ended because ' .. attempt.reason .. '. The log shows where it stood.'
     return endJob(job, 'FAILED', { outcome = false, hold = false, error_code = 'timed_out', error = message })
   end
-  if call('ZCARD', key('workers', 'live')) < 2 then return requeue(job, { outcome = false }) end
-  requeue(job, { outcome = false, avoids = attempt.worker_id })
+  if call('ZCARD', key('workers', 'live')) <= #membersOf(attempt) then return requeue(job, { outcome = false }) end
+  requeue(job, { outcome = false, avoids = workerAtFault(attempt) })
   call('ZADD', key('deadlines', 'back-off'), now + WAIT_FOR_OTHER_WORKER_MS, job.job_id)
 end
 
@@ -203,43 +196,39 @@ local function endLease(job)
   scheduleCleanUp(job.job_id)
 end
 
--- Ends a job whose script may be running, and tells its worker.
+-- Ends a job whose script may be running, and tells its workers. No script starts before all of them have claimed.
 local function stopJob(job, state, outcome, changes)
   if job.hold == 'active' then
     local attempt = currentAttempt(job)
     endAttempt(job, attempt, outcome, changes.error)
-    if not attempt.log_base then
+    if not isClaimedByAll(attempt) then
       changes.hold = false
-      freeSlot(attempt.worker_id, attempt.fence)
+      dismissMembers(attempt)
     end
-    ringWorker(attempt.worker_id)
+    ringMembers(attempt)
   end
   endJob(job, state, changes)
 end
 
-local function rejectAttempt(job, reason)
-  local attempt = currentAttempt(job)
-  endAttempt(job, attempt, 'rejected', reason)
-  freeSlot(attempt.worker_id, attempt.fence)
-  ringWorker(attempt.worker_id)
-  requeue(job, { rejected_by = (job.rejected_by and job.rejected_by .. ',' or '') .. attempt.worker_id })
-end
-
--- Ends the lease of an attempt whose worker is gone, and requeues or fails its job.
-local function loseAttempt(job, reason, mayReturn)
-  local attempt = currentAttempt(job)
-  freeSlot(attempt.worker_id, attempt.fence)
+-- Ends the lease of an attempt because these members' workers are gone, and requeues or fails its job. `how` is what
+-- the first of them did. Several members never get the job back, as the others have been told to stop.
+local function loseAttempt(job, attempt, lost, how, mayReturn)
+  dismissMembers(attempt)
   if settleRecordedOutcome(job) then return end
   if job.hold == 'closing' then return endLease(job) end
-  attempt.last_seen_at = tonumber(call('HGET', key('worker', attempt.worker_id), 'seen_at') or now)
-  endAttempt(job, attempt, 'lost', reason)
-  countLoss(job, attempt, mayReturn)
+  for _, member in ipairs(lost) do member.lost = true end
+  attempt.rank_at_fault = attempt.members and lost[1].rank
+  attempt.last_seen_at = tonumber(call('HGET', key('worker', lost[1].worker_id), 'seen_at') or now)
+  endAttempt(job, attempt, 'lost', nameOf(attempt, lost[1]) .. ' ' .. how)
+  countLoss(job, attempt, mayReturn and not attempt.members)
 end
 
--- Calls `visit` for each job on which an attempt of this worker has a lease.
+-- Calls `visit` with each job on which this worker has a lease, its attempt, and the worker's member of that.
 local function eachLeasedJob(workerId, visit)
   for fence, slot in pairs(slotsOf(workerId)) do
     local job = loadJob(cjson.decode(slot).job_id)
-    if hasLease(job, fence) then visit(job) end
+    local attempt = hasLease(job, fence) and currentAttempt(job)
+    local member = attempt and memberOn(attempt, workerId)
+    if member then visit(job, attempt, member) end
   end
 end

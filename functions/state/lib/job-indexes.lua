@@ -19,6 +19,14 @@ local function queueOf(job)
   return job.needs_id .. ':' .. excluded
 end
 
+local function isLeased(job)
+  return job.hold == 'active' or job.hold == 'closing'
+end
+
+local function memberLeasesOf(job)
+  return key('job', job.job_id, 'leases')
+end
+
 -- Maps each sorted set that holds the job to its member and first score there.
 local function entriesOf(job)
   if not job.state then return {} end
@@ -35,9 +43,7 @@ local function entriesOf(job)
   if job.avoids then entries[key('deadlines', 'back-off')] = { id, now } end
   if job.state == 'PENDING_REVIEW' then entries[key('deadlines', 'review')] = { id, now + policy.approval_ms } end
   if job.state == 'RUNNING' and job.run_deadline then entries[key('deadlines', 'run')] = { id, job.run_deadline } end
-  if job.hold == 'active' or job.hold == 'closing' then
-    entries[key('deadlines', 'lease')] = { id, now + policy.min_lease_ms }
-  end
+  if isLeased(job) then entries[key('deadlines', 'lease')] = { id, now + policy.min_lease_ms } end
   return entries
 end
 
@@ -77,6 +83,7 @@ local function reindex(before, after)
   for index, entry in pairs(new) do
     if not old[index] then call('ZADD', index, entry[2], entry[1]) end
   end
+  if isLeased(before) ~= isLeased(after) then call('DEL', memberLeasesOf(after.job_id and after or before)) end
   local oldQueue, newQueue = queueOf(before), queueOf(after)
   if oldQueue ~= newQueue then
     if newQueue then call('ZADD', key('lines'), 0, newQueue) end

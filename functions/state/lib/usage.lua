@@ -1,7 +1,7 @@
 -- What each user's jobs use now, and have used. The hash `usage` has a field for each owner, and '' for jobs with none.
 -- An entry is these numbers, with spaces between. users/read-shares.ts reads it too.
 --   jobs, gpus   in use now
---   weight       the same in GPUs, with a job that has none counted as one
+--   weight       the same in GPUs, with a node that has none counted as one
 --   gpu_ms       GPU time in all
 --   recent_ms    weighted time, halving each day
 --   at           the time up to which those two are counted
@@ -13,10 +13,24 @@ local function takesSlot(state)
   return state == 'RUNNING' or state == 'PENDING_REVIEW'
 end
 
-local gpusByNeeds = {}
+local decodedNeeds = {}
+local function needsOf(needsId)
+  decodedNeeds[needsId] = decodedNeeds[needsId] or cjson.decode(call('HGET', key('needs'), needsId))
+  return decodedNeeds[needsId]
+end
+
+-- On each node.
 local function gpusNeededBy(needsId)
-  gpusByNeeds[needsId] = gpusByNeeds[needsId] or cjson.decode(call('HGET', key('needs'), needsId)).gpus
-  return gpusByNeeds[needsId]
+  return needsOf(needsId).gpus
+end
+
+local function nodesOf(attempt)
+  return attempt.members and #attempt.members or 1
+end
+
+-- How many nodes the job's latest attempt has.
+local function nodesInUse(jobId, needsId)
+  return needsOf(needsId).nodes and nodesOf(cjson.decode(call('LINDEX', key('job', jobId, 'attempts'), -1))) or 1
 end
 
 -- What is left today of one GPU's use from that time until now.
@@ -43,14 +57,15 @@ local function saveUsage(owner, usage)
   call('HSET', key('usage'), owner or '', string.format(USAGE_FORMAT, unpack(values)))
 end
 
-local function addSlot(usage, gpus, step)
-  usage.jobs, usage.gpus, usage.weight = usage.jobs + step, usage.gpus + gpus * step, usage.weight + math.max(1, gpus) * step
+local function addJob(usage, jobId, needsId, step)
+  local gpus, nodes = gpusNeededBy(needsId), nodesInUse(jobId, needsId) * step
+  usage.jobs, usage.gpus, usage.weight = usage.jobs + step, usage.gpus + gpus * nodes, usage.weight + math.max(1, gpus) * nodes
 end
 
--- A job takes a slot (1) or leaves it (-1).
+-- A job takes its slots (1) or leaves them (-1).
 local function countSlot(job, step)
   local usage = loadUsage(job.owner)
-  addSlot(usage, gpusNeededBy(job.needs_id), step)
+  addJob(usage, job.job_id, job.needs_id, step)
   saveUsage(job.owner, usage)
 end
 
@@ -60,9 +75,9 @@ local function chargeAttempts(job, step)
   local usage, gpus = loadUsage(job.owner), gpusNeededBy(job.needs_id)
   for _, json in ipairs(call('LRANGE', key('job', job.job_id, 'attempts'), 0, -1)) do
     local attempt = cjson.decode(json)
-    local endedAt = attempt.ended_at or now
-    usage.gpu_ms = usage.gpu_ms + step * gpus * math.max(0, endedAt - attempt.started_at)
-    usage.recent_ms = usage.recent_ms + step * math.max(1, gpus) * (recentSince(attempt.started_at) - recentSince(endedAt))
+    local endedAt, nodes = attempt.ended_at or now, nodesOf(attempt) * step
+    usage.gpu_ms = usage.gpu_ms + nodes * gpus * math.max(0, endedAt - attempt.started_at)
+    usage.recent_ms = usage.recent_ms + nodes * math.max(1, gpus) * (recentSince(attempt.started_at) - recentSince(endedAt))
   end
   saveUsage(job.owner, usage)
 end

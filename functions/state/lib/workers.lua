@@ -47,6 +47,10 @@ local function keptMode(workerId)
   return call('GET', key('worker', workerId, 'kept-mode'))
 end
 
+local function bookSlot(workerId, fence, slotJson)
+  if call('HSETNX', key('worker', workerId, 'slots'), fence, slotJson) == 1 then refreshAvailability(workerId) end
+end
+
 local function freeSlot(workerId, fence)
   if call('HDEL', key('worker', workerId, 'slots'), fence) == 1 then refreshAvailability(workerId) end
 end

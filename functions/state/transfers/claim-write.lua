@@ -1,15 +1,15 @@
 -- Decides what an object will hold before anyone writes it, and lets one writer at a time do so.
 -- The writer renews its turn by repeating the call.
--- args: job_id, object, content, writer, for_ms, replaces? (content that can no longer be written)
+-- args: job_id, rank, object, content, writer, for_ms, replaces? (content that can no longer be written)
 -- results: done | busy | taken {content} | failed {failure}
 
 -- A writer renews it, so it only has to outlast a request that was sent to the store and never answered.
 local CLAIM_MS = 3600000
--- For one job, and more than a sound worker needs. A writer costs a control plane's memory, and a claim Redis's.
+-- For one rank of one job, and more than a sound worker needs. A writer costs a control plane's memory, and a claim Redis's.
 local MOST_WRITERS, MOST_CLAIMS = 8, 4096
 
 local name = key('write', args.object)
-local writers, claims = key('job', args.job_id, 'writers'), key('job', args.job_id, 'write-claims')
+local writers, claims = key('job', args.job_id, 'writers', args.rank), key('job', args.job_id, 'write-claims', args.rank)
 local claim = readHash(name) or {}
 call('ZREMRANGEBYSCORE', writers, '-inf', now)
 call('ZREMRANGEBYSCORE', claims, '-inf', now)

@@ -1,3 +1,4 @@
+import type { Assignment } from '../../../shared/protocol/task.js';
 import type { Redis } from '../../../shared/queues/redis.js';
 import { luaList, type Reply, scriptBeside } from '../script.js';
 
@@ -5,7 +6,12 @@ const run = scriptBeside<{ job_id: string; reader: string }, Reply<'done', { che
   import.meta.url,
 );
 
-/** `reader` is the fence of an attempt that depends on the job. */
+/** `reader` is a member of an attempt that depends on the job: see `readerOf`. */
 export async function readOutputs(redis: Redis, jobId: string, reader: string): Promise<string[]> {
   return luaList((await run(redis, { job_id: jobId, reader })).checkpoint_ids);
+}
+
+/** Each member has its own pins, so that the first to finish a download releases nobody else's. */
+export function readerOf({ fence, rank }: Assignment): string {
+  return rank === 0 ? fence : `${fence}/${rank}`;
 }

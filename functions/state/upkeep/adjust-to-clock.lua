@@ -3,6 +3,7 @@
 -- args: step_ms (negative for back), within_ms (how long ago it may have happened), steps (as the caller saw it)
 -- results: done | adjusted (another control plane was first)
 --@include attempts
+--@include unreachable
 
 local BATCH_MS = 10000
 
@@ -15,12 +16,12 @@ for _, field in ipairs({ 'tick_at', 'api_tick_at', 'lead_until' }) do
 end
 writeHash(key('ledger'), ledger, changes)
 
-local function membersOf(index)
+local function allIn(index)
   return call('ZRANGE', index, 0, -1)
 end
 
 -- A time-out cannot start over, so it keeps the time that it had left.
-for _, id in ipairs(membersOf(key('deadlines', 'run'))) do
+for _, id in ipairs(allIn(key('deadlines', 'run'))) do
   local job = loadJob(id)
   local age = now - currentAttempt(job).running_at
   if age < 0 or age > args.within_ms then
@@ -30,18 +31,21 @@ for _, id in ipairs(membersOf(key('deadlines', 'run'))) do
 end
 if args.step_ms > 0 then return reply('done') end
 
-for _, id in ipairs(membersOf(key('deadlines', 'heartbeat'))) do
+for _, id in ipairs(allIn(key('deadlines', 'heartbeat'))) do
   local worker = loadWorker(id)
   writeHash(key('worker', id), worker, { seen_at = math.min(now, tonumber(worker.seen_at)), closed_at = false })
   call('ZADD', key('deadlines', 'heartbeat'), 'LT', now + math.floor(worker.interval_ms * 1.25), id)
 end
-for _, id in ipairs(membersOf(key('deadlines', 'lease'))) do
-  local attempt = currentAttempt(loadJob(id))
-  local length = leaseLength(attempt, patienceFor(attempt.worker_id))
-  call('ZADD', key('deadlines', 'lease'), 'LT', now + length, id)
+for _, id in ipairs(allIn(key('deadlines', 'lease'))) do
+  local job = loadJob(id)
+  local attempt = currentAttempt(job)
+  for _, member in ipairs(membersOf(attempt)) do shortenLease(job, attempt, member, fullLease(attempt, member)) end
+end
+for _, name in ipairs(allIn(UNREACHABLE_UNTIL)) do
+  call('ZADD', UNREACHABLE_UNTIL, 'LT', now + loadPair(name).apart_ms, name)
 end
 for index, length in pairs({ [key('deadlines', 'batch')] = BATCH_MS, [key('workers', 'departed')] = FORGET_AFTER_MS }) do
-  for _, id in ipairs(membersOf(index)) do call('ZADD', index, 'LT', now + length, id) end
+  for _, id in ipairs(allIn(index)) do call('ZADD', index, 'LT', now + length, id) end
 end
 
 -- These can be long, so one command makes all of each due. The sweep then renews the deadlines, and does the chores.

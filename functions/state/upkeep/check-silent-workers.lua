@@ -19,8 +19,8 @@ local function check(id, worker)
     writeHash(key('worker', id), worker, { closed_at = false })
   elseif not worker.closed_at then
     writeHash(key('worker', id), worker, { closed_at = now })
-    eachLeasedJob(id, function(job)
-      call('ZADD', key('deadlines', 'lease'), 'LT', now + leaseLength(currentAttempt(job), closedLease), job.job_id)
+    eachLeasedJob(id, function(job, attempt, member)
+      shortenLease(job, attempt, member, leaseLength(attempt, closedLease))
     end)
   end
 

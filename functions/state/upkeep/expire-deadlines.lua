@@ -1,7 +1,7 @@
 -- Acts on one batch of deadlines that have passed.
 -- args: kind: lease | review | run | upload | back-off
 -- results: done {checked, job_ids}, the latter being the jobs that changed
---@include attempts
+--@include reviews
 
 if not reached('history') then return reply('done', { checked = 0, job_ids = {} }) end
 noticeGap()
@@ -11,17 +11,20 @@ local expire = {}
 
 function expire.lease(job)
   local attempt = currentAttempt(job)
-  local worker = loadWorker(attempt.worker_id)
-  local length = leaseLength(attempt, patienceFor(attempt.worker_id))
-  if renewForWorker(deadlines, job.job_id, length, worker) then return false end
-  loseAttempt(job, worker and worker.closed_at and 'its worker disconnected' or 'its worker stopped answering', true)
+  local lapsed = lapsedMembers(job, attempt)
+  if #lapsed == 0 then return false end
+  local hasHungUp = call('HEXISTS', key('worker', lapsed[1].worker_id), 'closed_at') == 1
+  loseAttempt(job, attempt, lapsed, hasHungUp and 'disconnected' or 'stopped answering', true)
   return true
 end
 
 function expire.review(job)
   if renewAfterOutage(deadlines, job.job_id, policy.approval_ms, true) then return false end
+  local attempt = currentAttempt(job)
+  local waiting = membersWithReview(attempt, 'waiting')
   -- The reason's first words tell this from a refusal: see NOT_REVIEWED.
-  rejectAttempt(job, 'nobody reviewed it within ' .. policy.approval_ms / 1000 .. ' s')
+  local reason = 'nobody reviewed it' .. onNodes(attempt, waiting) .. ' within ' .. policy.approval_ms / 1000 .. ' s'
+  rejectAttempt(job, attempt, waiting, reason)
   return true
 end
 

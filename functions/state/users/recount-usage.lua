@@ -15,7 +15,7 @@ for _, owner in ipairs(call('HKEYS', key('usage'))) do countOf(owner) end
 for _, state in ipairs(SLOT_STATES) do
   for _, member in ipairs(call('ZRANGE', key('jobs', 'state', state), 0, -1)) do
     local owner, needsId = unpack(call('HMGET', key('job', jobIdIn(member)), 'owner', 'needs_id'))
-    addSlot(countOf(owner or ''), gpusNeededBy(needsId), 1)
+    addJob(countOf(owner or ''), jobIdIn(member), needsId, 1)
   end
 end
 
