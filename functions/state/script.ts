@@ -14,6 +14,7 @@ type Script<Args, Result> = (redis: Redis, args: Args, payload?: string | Buffer
 
 const INCLUDE = /^--@include (\S+)$/gm;
 const COMMENT_LINE = /^\s*--.*$/gm;
+const TOP_LEVEL_FUNCTION = /^(local function \w+\([\s\S]*?^end\n)/m;
 
 function expand(file: URL, included: Set<string>): string {
   return readFileSync(file, 'utf8').replace(INCLUDE, (_, name: string) => library(name, included));
@@ -25,9 +26,18 @@ function library(name: string, included: Set<string>): string {
   return expand(new URL(`lib/${name}.lua`, import.meta.url), included);
 }
 
+/** Lua allows a script 200 local names, and the libraries have nearly that many. A name is used only after it is defined. */
+function withoutUnusedFunctions(source: string): string {
+  return source.split(TOP_LEVEL_FUNCTION).reduceRight((later, part) => {
+    const [, name] = /^local function (\w+)/.exec(part) ?? [];
+    return name && !later.includes(name) ? later : part + later;
+  });
+}
+
 function compile(file: URL): { source: string; sha: string } {
   const included = new Set<string>();
-  const source = (library('base', included) + expand(file, included)).replace(COMMENT_LINE, '');
+  const whole = library('base', included) + expand(file, included);
+  const source = withoutUnusedFunctions(whole.replace(COMMENT_LINE, ''));
   return { source, sha: createHash('sha1').update(source).digest('hex') };
 }
 

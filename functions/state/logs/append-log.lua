@@ -14,7 +14,7 @@ local CHUNK_OVERHEAD_BYTES = 64
 if not reached('history') then return reply('rebuilding') end
 
 local job = loadJob(args.job_id)
-if not hasLease(job, args.fence) then return refuse(job, args.job_id, args.fence, 'log') end
+if not hasLease(job, args.fence) then return refuse(job, args.job_id, args.fence, 'log', args.rank) end
 
 local attempt = currentAttempt(job)
 if not attempt.log_base then return reply('unknown') end

@@ -42,6 +42,7 @@ const MESSAGES: Record<Call, (task: Task, pass: string) => object> = {
   }),
   claim: (task, pass) => ({ pass, assignment: assignmentOf(task) }),
   decline: (task, pass) => ({ pass, assignment: assignmentOf(task) }),
+  meet: (task) => ({ task, point: { address: '127.0.0.1', port: 1, key: 'secret' } }),
   request: (task) => ({ task }),
   dependency: (task) => ({ task, job_id: first.job_id }),
   pin: (task) => ({ task, job_id: first.job_id, checkpoint_id: `${first.fence}-1`, keep: true }),
