@@ -9,6 +9,7 @@ import { badRequest, quoted, tooLarge } from '../../api-error.js';
 import { blobOf, inputOf } from './input-source.js';
 import { parseJson } from './json-body.js';
 import type { SpecContext } from './spec-context.js';
+import { checkTorchrun } from './torchrun/check-torchrun.js';
 
 // Linux starts no process that has a longer argument or variable.
 const LONGEST_ARGUMENT_BYTES = 128 * KIB - 1;
@@ -179,6 +180,7 @@ export async function toJobSpec(request: ParsedJobRequest, context: SpecContext)
     ...nodesOf(request),
     stall_timeout_seconds: request.stall_timeout_seconds ?? null,
   };
+  checkTorchrun(spec);
   const abilities = abilitiesUsedBy(spec);
   if (abilities.length > 0) spec.needs.abilities = abilities;
   if (spec.allow_guests) spec.needs.allow_guests = true;

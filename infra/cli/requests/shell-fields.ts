@@ -1,11 +1,11 @@
 import { basename } from 'node:path';
 import type { JobRequest } from '../../../shared/contracts/job-request.js';
 import { UserError } from '../../../shared/runtime/errors.js';
+import { nodesOf, programOf } from '../../../shared/runtime/shell-syntax.js';
 import { needsShell, splitCommand } from './command-line.js';
 import type { Draft } from './draft.js';
 import { failingFast } from './shell/fail-fast.js';
 import { hiddenFromWorker, leftToTheShell, pastedNamesIn, withOwnReferences } from './shell/references.js';
-import { nodesOf, programOf } from './shell/syntax.js';
 import { passingArguments } from './shell/trainer.js';
 
 // All of this yields plain request fields, so that a worker of any release runs the lines in the same way.

@@ -1,5 +1,12 @@
 import type { SyntaxNode } from 'unbash';
-import { type Edit, edited, insertAt, type Located, nodesOf, programOf } from './syntax.js';
+import {
+  type Edit,
+  edited,
+  insertAt,
+  type Located,
+  nodesOf,
+  programOf,
+} from '../../../../shared/runtime/shell-syntax.js';
 
 // `[ -f x ] && ...` asks a question, and "no" is not a failure.
 const ASKS = /^(\[|test|e?grep|command|which|type|hash|pgrep|cmp|diff|true|false)$/;

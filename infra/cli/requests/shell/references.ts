@@ -1,6 +1,6 @@
 import type { ParameterExpansionPart } from 'unbash';
 import { singleQuoted } from '../../../../shared/runtime/shell-quoting.js';
-import { type Edit, edited, type Located, nodesOf } from './syntax.js';
+import { type Edit, edited, type Located, nodesOf } from '../../../../shared/runtime/shell-syntax.js';
 
 /** What a worker replaces in every word of a command. */
 const PASTED = /\$\{([A-Za-z_]\w*)\}/g;

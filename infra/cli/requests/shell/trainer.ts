@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import type { Command } from 'unbash';
-import { edited, insertAt, type Located, nodesOf } from './syntax.js';
+import { edited, insertAt, type Located, nodesOf } from '../../../../shared/runtime/shell-syntax.js';
 
 const STARTS_TRAINING = /^(python[\d.]*|torchrun|accelerate|deepspeed|mpirun|.+\.(py|sh))$/;
 const HOUSEKEEPING =
