@@ -2,6 +2,7 @@ import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Command } from 'commander';
 import type { JobHandle } from '../../../shared/client/job-handle.js';
+import { MOST_NODES } from '../../../shared/contracts/members.js';
 import { UserError } from '../../../shared/runtime/errors.js';
 import { shellWord } from '../../../shared/runtime/shell-quoting.js';
 import { plural } from '../../../shared/runtime/units.js';
@@ -78,7 +79,7 @@ export async function runOnServer(command: Command, plan: Plan, flags: RunFlags)
   return followAndSave(handles, plan, flags, flags.output !== undefined);
 }
 
-/** What a job asks of a worker by label or path, this machine's one worker offers. */
+/** What a job asks of a worker by label or path, this machine's workers offer. */
 function offerFor({ jobs }: Plan): { mounts: string[]; labels: Record<string, string> } {
   const requests = jobs.map(({ request }) => request);
   const paths = requests.flatMap((request) => [
@@ -89,6 +90,12 @@ function offerFor({ jobs }: Plan): { mounts: string[]; labels: Record<string, st
     mounts: [...new Set(paths.filter((path) => typeof path === 'string'))],
     labels: Object.assign({}, ...requests.map((request) => request.worker_labels)),
   };
+}
+
+/** One for each node of the largest job. A number that is wrong is for the API to name. */
+function workersFor({ jobs }: Plan): number {
+  const nodes = jobs.map(({ request }) => Number(request.nodes));
+  return Math.max(1, ...nodes.filter((count) => Number.isInteger(count) && count <= MOST_NODES));
 }
 
 export async function runLocally(plan: Plan, flags: RunFlags): Promise<number> {
@@ -103,10 +110,12 @@ export async function runLocally(plan: Plan, flags: RunFlags): Promise<number> {
     void cancelAll();
   });
   const { startLocal } = await import('../../local/local-mode.js');
-  const baton = await startLocal(offerFor(plan));
+  const workers = workersFor(plan);
+  const baton = await startLocal({ ...offerFor(plan), workers });
   try {
     handles = await send(baton, plan);
-    note('Running on this machine. Ctrl-C stops the job.');
+    const split = workers > 1 ? `, as ${workers} nodes that divide any GPUs between them` : '';
+    note(`Running on this machine${split}. Ctrl-C stops the job.`);
     const status = await followAndSave(handles, plan, flags, true);
     return interruptedWith ?? status;
   } finally {
