@@ -113,7 +113,7 @@ export async function dispatch(_message: unknown, deps: Deps): Promise<{ dispatc
     const queues = await readWaitingJobs(deps, workers, policy);
     const facts = await readTeamFacts(redis, queues, workers);
     const plan = planDispatch(queues, workers, policy, [], facts);
-    const rooms = mayPreempt ? await makeRoom(deps, queues, plan, preemptions, policy) : [];
+    const rooms = mayPreempt ? await makeRoom(deps, queues, plan, preemptions, policy, facts) : [];
     const { placements, reservations, cutShort } =
       rooms.length > 0 ? planDispatch(queues, workers, policy, rooms, facts) : plan;
 

@@ -1,6 +1,6 @@
 import type { Deps } from '../deps.js';
 import { takesJobs } from '../scheduling/fit.js';
-import type { Plan } from '../scheduling/plan.js';
+import type { Plan, TeamFacts } from '../scheduling/plan.js';
 import { type PreemptionPolicy, planRooms, type Room } from '../scheduling/preemption.js';
 import { preemptionReason } from '../scheduling/sharing-reason.js';
 import { guaranteedTurns } from '../scheduling/turns.js';
@@ -15,13 +15,14 @@ async function findRooms(
   queues: JobQueue[],
   { placements, reservations }: Plan<unknown>,
   policy: PreemptionPolicy,
+  facts: TeamFacts,
 ): Promise<Room[]> {
   const placed = new Set(placements.map(({ job }) => job.job_id));
   if (guaranteedTurns(queues, policy).every(({ job }) => placed.has(job.job_id))) return [];
   // Workers first: a slot whose job is then not found running has been left, and not just taken.
   const live = await readWorkers(redis, 'live');
   const workers = live.filter(takesJobs);
-  return planRooms(queues, { workers, running: await readRunning(redis), reservations }, policy);
+  return planRooms(queues, { workers, running: await readRunning(redis), reservations }, policy, facts);
 }
 
 /**
@@ -34,11 +35,19 @@ export async function makeRoom(
   plan: Plan<unknown>,
   earlier: Preemption[],
   policy: PreemptionPolicy,
+  facts: TeamFacts,
 ): Promise<Room[]> {
-  const rooms = await findRooms(deps, queues, plan, policy);
-  const preemptions = rooms.flatMap(({ job_id: for_job, worker_id, owner, victims }) => {
+  const rooms = await findRooms(deps, queues, plan, policy, facts);
+  const preemptions = rooms.flatMap(({ job_id: for_job, owner, victims }) => {
     const reason = preemptionReason(owner, policy.shares.get(owner) ?? NO_SHARE);
-    return victims.map(({ job_id, fence }) => ({ job_id, fence, worker_id, for_job, reason }));
+    // Rank 0 is told, and passes it on.
+    return victims.map(({ job_id, fence, worker_ids: [worker_id] }) => ({
+      job_id,
+      fence,
+      worker_id,
+      for_job,
+      reason,
+    }));
   });
   const summary = (all: Preemption[]): string =>
     String(all.map(({ fence, for_job }) => fence + for_job).sort());

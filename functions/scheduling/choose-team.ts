@@ -1,20 +1,21 @@
-// Which workers a job on several nodes starts on, or has reserved: all that it needs, or none.
+// Which workers a job starts on, or has reserved: all that it needs, or none.
+import type { LastMember } from '../state/fleet/read-last-members.js';
 import type { JobQueue } from '../state/fleet/read-queues.js';
-import { leastBy, SMALLEST_FIRST, suitableWorkers, workersWithRoom } from './choose-worker.js';
+import {
+  leastBy,
+  SMALLEST_FIRST,
+  sortedBy,
+  suitableWorkers,
+  workersWithRoom,
+  workerToStartOn,
+} from './choose-worker.js';
 import { type Candidate, fits, freeGpus } from './fit.js';
-import { fewestNodes } from './node-counts.js';
+import { fewestNodes, mostNodes } from './node-counts.js';
 import { type AreApart, teamsAmong } from './teams.js';
 
-function sortedBy<T>(all: T[], measures: ((each: T) => number)[]): T[] {
-  return all
-    .map((each) => ({ each, sizes: measures.map((measure) => measure(each)) }))
-    .sort((a, b) => a.sizes.map((size, index) => size - (b.sizes[index] ?? 0)).find(Boolean) ?? 0)
-    .map(({ each }) => each);
-}
-
 /** Those that had a rank keep it, if the team is large enough to have it. The others fill the gaps. */
-function byRank<T extends Candidate>(team: T[], last: string[]): T[] {
-  const kept = team.map((_, rank) => team.find(({ worker_id }) => worker_id === last[rank]));
+function byRank<T extends Candidate>(team: T[], last: LastMember[]): T[] {
+  const kept = team.map((_, rank) => team.find(({ worker_id }) => worker_id === last[rank]?.worker_id));
   const others = team.filter((worker) => !kept.includes(worker));
   return kept.map((worker) => worker ?? (others.shift() as T));
 }
@@ -28,9 +29,14 @@ export function teamToStartOn<T extends Candidate>(
   workers: T[],
   areApart: AreApart,
   most: number,
-  last: string[] = [],
+  last: LastMember[] = [],
 ): T[] | undefined {
-  const isNew = ({ worker_id }: Candidate): number => Number(!last.includes(worker_id));
+  if (mostNodes(queue.needs) === 1) {
+    const worker = workerToStartOn(queue, workers);
+    return worker && [worker];
+  }
+  const isNew = ({ worker_id }: Candidate): number =>
+    Number(!last.some((member) => member.worker_id === worker_id));
   const sorted = sortedBy(workersWithRoom(queue, workers), [isNew, ...SMALLEST_FIRST]);
   const best = leastBy(teamsAmong(sorted, { fewest: fewestNodes(queue.needs), most }, areApart), [
     (team) => -team.length,

@@ -12,6 +12,13 @@ export function leastBy<T>(all: T[], measures: ((each: T) => number)[]): T | und
   return tied[0];
 }
 
+export function sortedBy<T>(all: T[], measures: ((each: T) => number)[]): T[] {
+  return all
+    .map((each) => ({ each, sizes: measures.map((measure) => measure(each)) }))
+    .sort((a, b) => a.sizes.map((size, index) => size - (b.sizes[index] ?? 0)).find(Boolean) ?? 0)
+    .map(({ each }) => each);
+}
+
 // Small jobs go to small workers, which leaves GPUs, and whole nodes, to the jobs that need them.
 export const SMALLEST_FIRST: ((worker: Candidate) => number)[] = [
   (worker) => freeGpus(worker).length,

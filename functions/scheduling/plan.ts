@@ -1,11 +1,13 @@
 import type { Slot } from '../../shared/contracts/attempt-report.js';
+import type { LastMember } from '../state/fleet/read-last-members.js';
 import type { JobQueue } from '../state/fleet/read-queues.js';
 import { couldRun, teamToReserve, teamToStartOn } from './choose-team.js';
-import { suitableWorkers, workerToReserve, workerToStartOn } from './choose-worker.js';
+import { suitableWorkers, workerToReserve } from './choose-worker.js';
 import { type Candidate, fits, slotFor } from './fit.js';
 import { fewestGpus, mostNodes } from './node-counts.js';
 import type { AreApart } from './teams.js';
 import { countGuaranteed, ownerOf, type Sharing, type Turn, Turns, type Waiting } from './turns.js';
+import { without } from './victims.js';
 
 export interface Placement<Worker> {
   job: Waiting;
@@ -38,11 +40,14 @@ export interface TeamFacts {
   /** The workers that take jobs, but cannot right now. */
   full: Reservable[];
   areApart: AreApart;
-  /** By job: the workers of its last attempt, by rank. */
-  lastMembers: Map<string, string[]>;
+  /** By job: the members of its last attempt, by rank. */
+  lastMembers: Map<string, LastMember[]>;
 }
 
 export const NO_TEAM_FACTS: Readonly<TeamFacts> = { full: [], areApart: () => false, lastMembers: new Map() };
+
+// Members give up their slots one by one, each once its script is gone. One that takes longer is not waited for.
+const WAIT_FOR_LAST_MEMBERS_MS = 5000;
 
 class Planner<T extends Reservable> {
   private readonly plan: Plan<T> = { placements: [], reservations: [], cutShort: false };
@@ -75,22 +80,37 @@ class Planner<T extends Reservable> {
       }
       if (turn.isUnread) return { ...this.plan, cutShort: true };
 
-      const workers = this.workersToStartOn(turn);
-      if (workers) this.start(turn, workers);
-      else if (hasWaited && this.reserveFor(turn)) turns.keepWithinLimits(turn);
+      const comingFree = this.teamComingFree(turn);
+      const team = comingFree ? undefined : this.teamAmong(this.open, turn);
+      if (team) this.start(turn, team);
+      else if (comingFree) this.reserve(turn, comingFree);
+      else if (hasWaited) this.reserve(turn, this.workersToReserve(turn));
     }
     return this.plan;
   }
 
-  private workersToStartOn(turn: Turn): T[] | undefined {
+  /**
+   * The team that a job whose attempt has just ended will have, if some of it are still leaving that attempt. Otherwise
+   * an elastic job would go on with only the first to leave, and any job would pass over those that have its files.
+   */
+  private teamComingFree(turn: Turn): Candidate[] | undefined {
+    const { job } = turn;
+    const last = this.facts.lastMembers.get(job.job_id);
+    if (!last || job.waited_ms >= WAIT_FOR_LAST_MEMBERS_MS) return undefined;
+    const survivors = new Set(last.flatMap(({ worker_id, is_connected }) => (is_connected ? worker_id : [])));
+    const stillOn = this.open.filter(({ taken }) => taken.some(({ job_id }) => job_id === job.job_id));
+    const leaving = [...stillOn, ...this.full]
+      .filter(({ worker_id }) => survivors.has(worker_id))
+      .map((worker) => without(worker, [job]));
+    const team = this.teamAmong([...leaving, ...this.open.filter((each) => !stillOn.includes(each))], turn);
+    return team?.some((worker) => leaving.includes(worker)) ? team : undefined;
+  }
+
+  private teamAmong<Worker extends Candidate>(workers: Worker[], turn: Turn): Worker[] | undefined {
     const { queue, job, nodesWithinLimit, nodesWithinGuarantee } = turn;
-    if (mostNodes(queue.needs) === 1) {
-      const worker = workerToStartOn(queue, this.open);
-      return worker && [worker];
-    }
     const { areApart, lastMembers } = this.facts;
     const teamOf = (most: number) =>
-      teamToStartOn(queue, this.open, areApart, most, lastMembers.get(job.job_id));
+      teamToStartOn(queue, workers, areApart, most, lastMembers.get(job.job_id));
     const team = teamOf(nodesWithinLimit);
     const wouldBorrow = team && turn.isGuaranteed && team.length > nodesWithinGuarantee;
     return wouldBorrow && this.areOwedToOthers(team, turn) ? teamOf(nodesWithinGuarantee) : team;
@@ -100,7 +120,7 @@ class Planner<T extends Reservable> {
    * Whether another user's job within a guarantee waits for any of these workers. An elastic job that borrowed them
    * would be pre-empted, be within its own guarantee again, and take them back.
    */
-  private areOwedToOthers(workers: T[], turn: Turn): boolean {
+  private areOwedToOthers(workers: Candidate[], turn: Turn): boolean {
     const started = ({ name }: JobQueue) => this.plan.placements.filter(({ queue }) => queue === name).length;
     return this.queues.some(
       (queue) =>
@@ -127,14 +147,16 @@ class Planner<T extends Reservable> {
     return slot;
   }
 
-  /** Reserves all the workers that the job needs, or none. */
-  private reserveFor({ queue, job }: Turn): boolean {
+  /** All that the job needs, or none. */
+  private workersToReserve({ queue, job }: Turn): Candidate[] {
+    if (this.rooms.some(({ job_id }) => job_id === job.job_id)) return [];
+    if (mostNodes(queue.needs) === 1) return [workerToReserve(queue, this.open) ?? []].flat();
+    return teamToReserve(queue, job.job_id, [...this.open, ...this.full], this.facts.areApart) ?? [];
+  }
+
+  private reserve(turn: Turn, workers: Candidate[]): void {
+    const { queue, job } = turn;
     const { job_id } = job;
-    if (this.rooms.some((room) => room.job_id === job_id)) return false;
-    const workers =
-      mostNodes(queue.needs) === 1
-        ? [workerToReserve(queue, this.open) ?? []].flat()
-        : (teamToReserve(queue, job_id, [...this.open, ...this.full], this.facts.areApart) ?? []);
     for (const { worker_id } of workers) {
       const withRoom = this.open.find((each) => each.worker_id === worker_id && fits(queue.needs, each));
       if (!withRoom) this.close({ worker_id, job_id });
@@ -145,7 +167,7 @@ class Planner<T extends Reservable> {
         this.plan.reservations.push({ worker_id, job_id });
       }
     }
-    return workers.length > 0;
+    if (workers.length > 0) this.turns.keepWithinLimits(turn);
   }
 
   /** The worker takes no more jobs, and so empties. */

@@ -1,15 +1,16 @@
-import { HAND_OFF } from '../../shared/contracts/abilities.js';
 import type { JobQueue } from '../state/fleet/read-queues.js';
 import type { RunningJob } from '../state/jobs/read-running.js';
-import { leastBy, suitableWorkers, workerToStartOn } from './choose-worker.js';
+import { teamToStartOn } from './choose-team.js';
+import { type Clearing, cheapestClearing } from './clearing.js';
 import { type Candidate, slotFor } from './fit.js';
-import type { Reservation } from './plan.js';
-import { ownerOf, type Sharing, Turns } from './turns.js';
-import { type Borrowed, COSTS, chooseVictims, without } from './victims.js';
+import { NO_TEAM_FACTS, type Reservation, type TeamFacts } from './plan.js';
+import { ownerOf, type Sharing, type Turn, Turns } from './turns.js';
+import { type Borrowed, without } from './victims.js';
 
-/** Where a job within its owner's guarantee will start, and the jobs that must leave first. */
+/** A worker on which a job within its owner's guarantee will start. A job has one for each node. */
 export interface Room extends Reservation {
   owner: string;
+  /** The jobs that must leave first, from any of its nodes. Only a job's first room lists them. */
   victims: RunningJob[];
 }
 
@@ -43,61 +44,66 @@ function borrowedGpus(running: RunningJob[], { shares }: Sharing): Borrowed {
   return (owner) => (used.get(owner) ?? 0) - (shares.get(owner)?.limits.guaranteed_gpus ?? 0);
 }
 
-function cheapestRoom(
-  queue: JobQueue,
+function clearingFor(
+  { queue, job, nodesWithinGuarantee }: Turn,
   workers: Candidate[],
   running: RunningJob[],
   policy: PreemptionPolicy,
-): { worker: Candidate; victims: RunningJob[] } | undefined {
-  const free = workerToStartOn(queue, workers);
-  if (free) return { worker: free, victims: [] };
-  const borrowed = borrowedGpus(running, policy);
-  const byId = new Map(running.map((job) => [job.job_id, job]));
-  const mayBeAsked = (job: RunningJob): boolean =>
-    job.owner !== ownerOf(queue) && (job.is_asked || !isSpared(job, policy.preemptMs));
-  const rooms = suitableWorkers(queue, workers)
-    .filter(({ profile }) => profile.abilities.includes(HAND_OFF))
-    .flatMap((worker) => {
-      const candidates = worker.taken.flatMap(({ job_id }) => byId.get(job_id) ?? []).filter(mayBeAsked);
-      const victims = chooseVictims(queue.needs, worker, candidates, borrowed);
-      return victims ? { worker, victims } : [];
-    });
-  return leastBy(
-    rooms,
-    COSTS.map((cost) => (room) => cost(room.victims)),
-  );
+  { areApart, lastMembers }: TeamFacts,
+): Clearing | undefined {
+  const free = teamToStartOn(queue, workers, areApart, nodesWithinGuarantee, lastMembers.get(job.job_id));
+  if (free) return { workers: free, victims: [] };
+  const mayBeAsked = (each: RunningJob): boolean =>
+    each.owner !== ownerOf(queue) && (each.is_asked || !isSpared(each, policy.preemptMs));
+  const jobs = new Map(running.filter(mayBeAsked).map((each) => [each.job_id, each]));
+  return cheapestClearing(queue, workers, { jobs, borrowed: borrowedGpus(running, policy) }, areApart);
 }
 
 /**
  * Finds room for each job that is within its owner's guarantee. The result is every pre-emption that is wanted now, so
  * one that was asked for earlier and is not in it is called off.
  */
-export function planRooms(queues: JobQueue[], fleet: Fleet, policy: PreemptionPolicy): Room[] {
+export function planRooms(
+  queues: JobQueue[],
+  fleet: Fleet,
+  policy: PreemptionPolicy,
+  facts: TeamFacts = NO_TEAM_FACTS,
+): Room[] {
   const rooms: Room[] = [];
   let { running } = fleet;
-  const workerOf = new Map(running.map(({ job_id, worker_id }) => [job_id, worker_id]));
+  const workersOf = new Map(running.map(({ job_id, worker_ids }) => [job_id, worker_ids]));
   let workers = fleet.workers.map((worker) => ({
     ...worker,
-    taken: worker.taken.filter(({ job_id }) => workerOf.get(job_id) === worker.worker_id),
+    taken: worker.taken.filter(({ job_id }) => workersOf.get(job_id)?.includes(worker.worker_id)),
   }));
   const turns = new Turns(queues, policy, new Set(fleet.reservations.map(({ job_id }) => job_id)));
 
   for (let turn = turns.next(); turn?.isGuaranteed; turn = turns.next()) {
     if (turn.isUnread) continue;
     const { queue, job } = turn;
-    const room = cheapestRoom(queue, workers, running, policy);
-    if (!room) {
-      // What left that worker would go to this job, and not to one that comes after it.
-      const reserved = fleet.reservations.find(({ job_id }) => job_id === job.job_id);
-      workers = workers.filter(({ worker_id }) => worker_id !== reserved?.worker_id);
+    const clearing = clearingFor(turn, workers, running, policy, facts);
+    if (!clearing) {
+      // What left those workers would go to this job, and not to one that comes after it.
+      const reserved = fleet.reservations.flatMap((each) =>
+        each.job_id === job.job_id ? each.worker_id : [],
+      );
+      workers = workers.filter(({ worker_id }) => !reserved.includes(worker_id));
       continue;
     }
-    const { worker, victims } = room;
-    const emptied = without(worker, victims);
-    worker.taken = [...emptied.taken, slotFor(job.job_id, queue.needs, emptied)];
+    const { victims } = clearing;
+    if (victims.length > 0) for (const worker of workers) worker.taken = without(worker, victims).taken;
     running = running.filter((each) => !victims.includes(each));
-    rooms.push({ job_id: job.job_id, worker_id: worker.worker_id, owner: ownerOf(queue), victims });
-    turns.start(1);
+    for (const [index, worker] of clearing.workers.entries()) {
+      worker.taken.push(slotFor(job.job_id, queue.needs, worker));
+      const { worker_id } = worker;
+      rooms.push({
+        job_id: job.job_id,
+        worker_id,
+        owner: ownerOf(queue),
+        victims: index === 0 ? victims : [],
+      });
+    }
+    turns.start(clearing.workers.length);
   }
   return rooms;
 }

@@ -4,6 +4,7 @@ import { PREEMPTED } from '../../shared/contracts/user.js';
 import { plural } from '../../shared/runtime/units.js';
 import type { Share } from '../state/users/read-shares.js';
 import type { Preemption } from '../state/users/save-preemptions.js';
+import { fewestGpus, fewestNodes } from './node-counts.js';
 import { limitExceededBy, ownerOf } from './turns.js';
 
 const USERS_NAMED = 3;
@@ -18,16 +19,17 @@ export function explainLimit(needs: Needs, share: Share): string | undefined {
   const most = share.limits[limit] ?? 0;
   const setting = `${limit} of ${needs.owner} is ${most}`;
   if (limit === 'max_running') return `waiting at its owner's limit: ${setting}, with ${share.jobs} running`;
-  const gpus = plural(needs.gpus, 'GPU');
-  return needs.gpus > most
+  const nodes = fewestNodes(needs);
+  const gpus = plural(fewestGpus(needs), 'GPU') + (nodes > 1 ? ` over ${nodes} nodes` : '');
+  return fewestGpus(needs) > most
     ? `needs ${gpus}, but ${setting}`
     : `waiting at its owner's limit: ${setting}, with ${share.gpus} in use, and it needs ${gpus}`;
 }
 
 export function explainRoom(preemptions: Preemption[]): string | undefined {
-  const [first] = preemptions;
-  if (!first) return undefined;
-  return `waiting for ${plural(preemptions.length, 'borrowing job')} on ${first.worker_id} to save and make room`;
+  if (preemptions.length === 0) return undefined;
+  const workers = [...new Set(preemptions.map(({ worker_id }) => worker_id))].sort().join(', ');
+  return `waiting for ${plural(preemptions.length, 'borrowing job')} on ${workers} to save and make room`;
 }
 
 /** To follow the account of the workers. Empty if no other user's job is ahead. */

@@ -35,12 +35,27 @@ function areAllBorrowed(victims: RunningJob[], owner: string, borrowed: Borrowed
   return sizes.length === 0 || sizes.reduce((a, b) => a + b) - Math.min(...sizes) < borrowed(owner);
 }
 
-/** The cheapest of a worker's jobs whose leaving makes room for such a job, if there are any. */
+/** Without those that the others have made needless. */
+export function onlyNeeded(
+  victims: RunningJob[],
+  makeRoom: (victims: RunningJob[]) => boolean,
+): RunningJob[] {
+  return victims.reduce((kept, victim) => {
+    const others = kept.filter((each) => each !== victim);
+    return makeRoom(others) ? others : kept;
+  }, victims);
+}
+
+/**
+ * The cheapest of a worker's jobs whose leaving makes room for such a job, if there are any.
+ * `leaving` are those already chosen on the job's other nodes.
+ */
 export function chooseVictims(
   needs: Needs,
   worker: Candidate,
   candidates: RunningJob[],
   borrowed: Borrowed,
+  leaving: RunningJob[],
 ): RunningJob[] | undefined {
   const makeRoom = (victims: RunningJob[]): boolean => fits(needs, without(worker, victims));
   // In this order, the first choice that the search finds is a good one.
@@ -53,21 +68,19 @@ export function chooseVictims(
   function search(chosen: RunningJob[], rest: RunningJob[]): void {
     if (steps++ > MOST_STEPS || !isCheaper(chosen, best)) return;
     if (makeRoom(chosen)) {
-      best = chosen.reduce((kept, victim) => {
-        const others = kept.filter((each) => each !== victim);
-        return makeRoom(others) ? others : kept;
-      }, chosen);
+      best = onlyNeeded(chosen, makeRoom);
       return;
     }
     const [next, ...others] = rest;
     if (!next || !makeRoom([...chosen, ...rest])) return;
-    if (areAllBorrowed([...chosen, next], next.owner, borrowed)) search([...chosen, next], others);
+    if (areAllBorrowed([...leaving, ...chosen, next], next.owner, borrowed))
+      search([...chosen, next], others);
     search(chosen, others);
   }
 
   search(
     [],
-    sorted.filter((victim) => areAllBorrowed([victim], victim.owner, borrowed)),
+    sorted.filter((victim) => areAllBorrowed([...leaving, victim], victim.owner, borrowed)),
   );
   return best;
 }

@@ -1,6 +1,7 @@
 import { NOTICE_OUTCOMES } from '../../../shared/contracts/notice.js';
 import { ATTEMPT_OUTCOMES, WORKER_STATES } from '../../../shared/contracts/states.js';
 import { route } from '../../route.js';
+import { fewestNodes } from '../../scheduling/node-counts.js';
 import { type JobQueue, readQueues } from '../../state/fleet/read-queues.js';
 import { readWorkers } from '../../state/fleet/read-workers.js';
 import { countJobs } from '../../state/jobs/count-jobs.js';
@@ -44,7 +45,8 @@ function histogram({ counters, buckets }: Counters, name: string, help: string):
 function demandByGpus(queues: JobQueue[]): Map<number, number> {
   // An autoscaler needs a series that reads 0, not one that vanishes.
   const demand = new Map([0, 1, 2, 4, 8].map((gpus) => [gpus, 0]));
-  for (const { needs, length } of queues) demand.set(needs.gpus, (demand.get(needs.gpus) ?? 0) + length);
+  for (const { needs, length } of queues)
+    demand.set(needs.gpus, (demand.get(needs.gpus) ?? 0) + length * fewestNodes(needs));
   return demand;
 }
 
@@ -78,7 +80,7 @@ export const metrics = route({
       metric(
         'gauge',
         'queued_demand',
-        'Jobs that wait only for a worker, by the GPUs each needs.',
+        'Nodes that the jobs which wait only for workers need to start, by the GPUs of each.',
         labelled('gpus', demandByGpus(queues)),
       ),
       metric(

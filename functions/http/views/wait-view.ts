@@ -6,6 +6,7 @@ import { countGuaranteed, guaranteedTurns, ownerOf } from '../../scheduling/turn
 import { explainWait, type Standing } from '../../scheduling/waiting-reason.js';
 import { countAhead } from '../../state/fleet/count-ahead.js';
 import { readFurther, readQueues } from '../../state/fleet/read-queues.js';
+import { readUnreachable, type UnreachablePair } from '../../state/fleet/read-unreachable.js';
 import { type LiveWorker, readWorkers } from '../../state/fleet/read-workers.js';
 import type { LiveJob } from '../../state/jobs/read-jobs.js';
 import { NO_SHARE, readShares } from '../../state/users/read-shares.js';
@@ -25,13 +26,19 @@ function reasonIfNotReady(job: LiveJob): string | null {
   return `waiting for its dependency ${job.waits_for}${others} to ${job.depends_on_mode === 'ended' ? 'end' : 'complete'}`;
 }
 
-function reasonIfReady(job: LiveJob, workers: LiveWorker[], standing: Standing): string {
+function reasonIfReady(
+  job: LiveJob,
+  workers: LiveWorker[],
+  standing: Standing,
+  unreachable: UnreachablePair[],
+): string {
   const { retry_at = 0, worker_id, reason } = job.attempts.at(-1) ?? {};
   if (retry_at > job.read_at) return `waiting to be tried again, since ${worker_id} ${reason}`;
   return explainWait(
     { ...job, rejected_by: job.rejected_by?.split(',') ?? [], unreviewed_by: unreviewedBy(job) },
     workers,
     standing,
+    unreachable,
   );
 }
 
@@ -70,15 +77,16 @@ function waitIfNotReady(job: LiveJob): Wait {
 export async function viewWaits(deps: Deps, jobs: LiveJob[]): Promise<(job: LiveJob) => Wait> {
   const ready = jobs.filter(isReady);
   if (ready.length === 0) return waitIfNotReady;
-  const [workers, standingOf] = await Promise.all([
+  const [workers, standingOf, unreachable] = await Promise.all([
     readWorkers(deps.redis, 'live'),
     readStandings(deps, ready),
+    ready.some(({ needs }) => needs.nodes) ? readUnreachable(deps.redis) : [],
   ]);
   return (job) => {
     if (!isReady(job)) return waitIfNotReady(job);
     const standing = standingOf(job);
     return {
-      waiting_reason: reasonIfReady(job, workers, standing),
+      waiting_reason: reasonIfReady(job, workers, standing, unreachable),
       queue_position: standing.queue_position,
     };
   };

@@ -1,11 +1,14 @@
--- The workers of each job's last attempt, by rank.
+-- The members of each job's last attempt, by rank.
 -- args: job_ids
--- results: done {workers: [[worker_id] for each job]}
+-- results: done {members: [[{worker_id, is_connected}] for each job]}
+--@include workers
 
-local workers = {}
+local members = {}
 for i, id in ipairs(args.job_ids) do
   local attempt = decodeOrNil(call('LINDEX', key('job', id, 'attempts'), -1))
-  workers[i] = {}
-  for place, member in ipairs(attempt and (attempt.members or { attempt }) or {}) do workers[i][place] = member.worker_id end
+  members[i] = {}
+  for place, member in ipairs(attempt and (attempt.members or { attempt }) or {}) do
+    members[i][place] = { worker_id = member.worker_id, is_connected = isConnected(member.worker_id) }
+  end
 end
-return reply('done', { workers = workers })
+return reply('done', { members = members })

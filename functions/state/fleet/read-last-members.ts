@@ -1,11 +1,16 @@
 import type { Redis } from '../../../shared/queues/redis.js';
 import { luaList, scriptBeside } from '../script.js';
 
-const run = scriptBeside<{ job_ids: string[] }, { workers: string[][] }>(import.meta.url);
+export interface LastMember {
+  worker_id: string;
+  is_connected: boolean;
+}
 
-/** By job: the workers of its last attempt, by rank. */
-export async function readLastMembers(redis: Redis, jobIds: string[]): Promise<Map<string, string[]>> {
+const run = scriptBeside<{ job_ids: string[] }, { members: LastMember[][] }>(import.meta.url);
+
+/** By job: the members of its last attempt, by rank. */
+export async function readLastMembers(redis: Redis, jobIds: string[]): Promise<Map<string, LastMember[]>> {
   if (jobIds.length === 0) return new Map();
-  const { workers } = await run(redis, { job_ids: jobIds });
-  return new Map(jobIds.map((id, index) => [id, luaList(workers[index] ?? [])]));
+  const { members } = await run(redis, { job_ids: jobIds });
+  return new Map(jobIds.map((id, index) => [id, luaList(members[index] ?? [])]));
 }

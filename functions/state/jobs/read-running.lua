@@ -1,6 +1,6 @@
 -- One page of the jobs that have a slot and are not about to leave it, with what pre-empting each would cost.
 -- args: state: RUNNING | PENDING_REVIEW, preempted (how the reason of a pre-emption starts), after?
--- results: done {jobs: [{job_id, fence, worker_id, owner, gpus, ran_ms, unsaved_ms, has_saved, fruitless, is_asked}], after?}
+-- results: done {jobs: [{job_id, fence, worker_ids, owner, gpus, ran_ms, unsaved_ms, has_saved, fruitless, is_asked}], after?}
 --@include attempts
 
 local PAGE = 200
@@ -29,9 +29,11 @@ for _, member in ipairs(members) do
   local attempt = currentAttempt(job)
   local isAsked = call('HEXISTS', key('preemptions'), job.fence) == 1
   if not job.outcome and (isAsked or not attempt.script_exited) then
+    local workerIds = {}
+    for i, each in ipairs(attempt.members or { attempt }) do workerIds[i] = each.worker_id end
     table.insert(jobs, {
-      job_id = job.job_id, fence = job.fence, worker_id = attempt.worker_id, owner = job.owner or '',
-      gpus = gpusNeededBy(job.needs_id), ran_ms = now - attempt.started_at,
+      job_id = job.job_id, fence = job.fence, worker_ids = workerIds, owner = job.owner or '',
+      gpus = gpusNeededBy(job.needs_id) * #workerIds, ran_ms = now - attempt.started_at,
       unsaved_ms = math.max(0, now - (lastSaveOf(attempt) or attempt.script_started_at or now)),
       has_saved = lastSaveOf(attempt) ~= nil, fruitless = countFruitless(job), is_asked = isAsked,
     })

@@ -4,8 +4,10 @@ import type { Redis } from '../../../shared/queues/redis.js';
 import { luaList, scriptBeside } from '../script.js';
 
 export interface RunningJob extends AttemptId {
-  worker_id: string;
+  /** By rank. */
+  worker_ids: [string, ...string[]];
   owner: string;
+  /** On all its nodes. */
   gpus: number;
   /** Since it was given to the worker. */
   ran_ms: number;

@@ -1,5 +1,6 @@
 import { planDispatch } from '../../../functions/scheduling/plan.js';
 import { planRooms } from '../../../functions/scheduling/preemption.js';
+import { apartBy } from '../../../functions/scheduling/teams.js';
 import { gpusOf, profileWith } from '../../support/simulated-worker.js';
 
 const STEP_MS = 60_000;
@@ -18,20 +19,27 @@ export class Lab {
   readonly waiting = [];
   readonly running = [];
   readonly recentMs = {};
+  /** Pairs of workers' ids. */
+  unreachable = [];
   now = 0;
   private submitted = 0;
 
   constructor(
     profiles,
     readonly limits = {},
-    private readonly settings = {},
+    readonly settings = {},
   ) {
     this.workers = profiles.map((profile, n) => ({ worker_id: `w${n}`, profile, reserved_for: undefined }));
   }
 
-  submit(owner: string, gpus = 1, { priority = 0, ram_gb = 0 } = {}) {
+  submit(
+    owner: string,
+    gpus = 1,
+    { priority = 0, ram_gb = 0, nodes = 1, min_nodes = nodes, allow_guests = false } = {},
+  ) {
     const order = this.submitted++;
-    const needs = { owner, gpus, vram_gb: 0, ram_gb, disk_gb: 0, labels: {}, paths: [] };
+    const each = { gpus, vram_gb: 0, ram_gb, disk_gb: 0, labels: {}, paths: [] };
+    const needs = { owner, ...each, allow_guests, nodes, min_nodes };
     const job = { job_id: `${owner}${order}`, owner, gpus, needs, order, priority, epoch: 0 };
     this.waiting.push(Object.assign(job, { queuedAt: this.now, fruitless: 0 }));
     return job;
@@ -43,10 +51,14 @@ export class Lab {
   }
 
   on(worker) {
-    return this.running.filter((job) => job.worker_id === worker.worker_id);
+    return this.running.filter((job) => job.worker_ids.includes(worker.worker_id));
   }
 
-  /** Returns the jobs that it started, and the rooms that it wants. */
+  slotsOf(worker) {
+    return this.on(worker).map((job) => job.slots[job.worker_ids.indexOf(worker.worker_id)]);
+  }
+
+  /** Returns the jobs that it started, and the rooms and reservations that it wants. */
   dispatch() {
     const owners = new Set([...this.waiting, ...this.running].map((job) => job.owner));
     const shareOf = (owner) => ({
@@ -64,26 +76,39 @@ export class Lab {
     };
     const workers = this.workers.map((worker) => ({
       ...worker,
-      taken: this.on(worker).map((job) => job.slot),
+      taken: this.slotsOf(worker),
     }));
     const available = workers.filter(({ taken, profile }) => taken.length < profile.slots);
     const queues = this.queues();
 
-    const { reservations } = planDispatch(queues, available, policy);
-    const rooms = planRooms(queues, { workers, running: this.running, reservations }, policy);
-    const plan = planDispatch(queues, available, policy, rooms);
+    const facts = {
+      full: workers.filter((worker) => !available.includes(worker)),
+      areApart: apartBy(this.unreachable.map((workers) => ({ workers }))),
+      lastMembers: new Map(
+        this.waiting
+          .filter(({ needs, worker_ids }) => needs.nodes > 1 && worker_ids)
+          .map((job) => [job.job_id, job.worker_ids.map((worker_id) => ({ worker_id, is_connected: true }))]),
+      ),
+    };
+
+    const { reservations } = planDispatch(queues, available, policy, [], facts);
+    const rooms = planRooms(queues, { workers, running: this.running, reservations }, policy, facts);
+    const plan = planDispatch(queues, available, policy, rooms, facts);
     for (const job of this.running) job.is_asked = rooms.some(({ victims }) => victims.includes(job));
     for (const worker of this.workers)
-      worker.reserved_for = plan.reservations.find((each) => each.worker_id === worker.worker_id)?.job_id;
-    for (const {
-      job,
-      members: [{ worker, slot }],
-    } of plan.placements) {
+      worker.reserved_for = plan.reservations.findLast((each) => each.worker_id === worker.worker_id)?.job_id;
+    for (const { job, members } of plan.placements) {
       this.waiting.splice(this.waiting.indexOf(job), 1);
       const fresh = { ran_ms: 0, unsaved_ms: 0, has_saved: false, is_asked: false };
-      this.running.push(Object.assign(job, fresh, { worker_id: worker.worker_id, slot }));
+      const worker_ids = members.map(({ worker }) => worker.worker_id);
+      const taken = {
+        worker_ids,
+        slots: members.map(({ slot }) => slot),
+        gpus: job.needs.gpus * members.length,
+      };
+      this.running.push(Object.assign(job, fresh, taken));
     }
-    return { started: plan.placements.map(({ job }) => job), rooms };
+    return { started: plan.placements.map(({ job }) => job), rooms, reservations: plan.reservations };
   }
 
   end(job) {
@@ -115,4 +140,42 @@ export class Lab {
     }
     return [...byNeeds.values()];
   }
+}
+
+export const sum = (jobs, of) => jobs.reduce((total, job) => total + of(job), 0);
+export const subsetsOf = (all) =>
+  all.reduce((found, one) => found.flatMap((each) => [each, [...each, one]]), [[]]);
+export const guaranteeOf = (lab, owner) => lab.limits[owner]?.guaranteed_gpus ?? 0;
+
+/** Whether none of them could come back, at the size that it has, within a guarantee. */
+export function areBorrowers(lab, victims) {
+  return victims.every(({ owner, gpus }) => {
+    const left = lab.useOf(owner).gpus - sum(victims, (job) => (job.owner === owner ? job.gpus : 0));
+    return gpus === 0 || left + gpus > guaranteeOf(lab, owner);
+  });
+}
+
+/** Plays a history, in which a number ends a job or lets one that was asked leave. */
+export function play(lab, events, afterDispatch = (_outcome) => {}) {
+  for (const event of events) {
+    if (typeof event !== 'number') lab.submit(event.owner, event.gpus, event);
+    else if (lab.running.length > 0) {
+      const job = lab.running[event % lab.running.length];
+      if (job.is_asked) lab.handOff(job);
+      else lab.end(job);
+    }
+    afterDispatch(lab.dispatch());
+    lab.passTime();
+  }
+}
+
+/** Lets every job that is asked leave, one at a time. Returns how many did. */
+export function settle(lab) {
+  for (let left = 0; left < 100; left++) {
+    while (lab.dispatch().started.length > 0);
+    const asked = lab.running.find((job) => job.is_asked);
+    if (!asked) return left;
+    lab.handOff(asked);
+  }
+  throw new Error('Jobs pre-empt each other without end');
 }

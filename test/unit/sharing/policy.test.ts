@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { Lab, machine } from './lab.js';
+import { areBorrowers, guaranteeOf, Lab, machine, play, settle, subsetsOf, sum } from './lab.js';
 
 const USERS = ['a', 'b', 'c'];
 const user = fc.constantFrom(...USERS);
@@ -33,9 +33,6 @@ const history = fc.array(fc.oneof({ arbitrary: submission, weight: 3 }, fc.nat(9
 });
 
 // What follows is worked out again here, so that the policy is not its own judge.
-const sum = (jobs, of) => jobs.reduce((total, job) => total + of(job), 0);
-const subsetsOf = (jobs) => jobs.reduce((all, job) => all.flatMap((each) => [each, [...each, job]]), [[]]);
-const guaranteeOf = (lab, owner) => lab.limits[owner]?.guaranteed_gpus ?? 0;
 
 function hasRoom({ profile }, jobs) {
   return (
@@ -54,14 +51,6 @@ function mayRun(lab, job) {
 const isOwed = (lab, job) =>
   job.gpus > 0 && mayRun(lab, job) && lab.useOf(job.owner).gpus + job.gpus <= guaranteeOf(lab, job.owner);
 
-/** Whether none of them could come back within a guarantee. */
-function areBorrowers(lab, victims) {
-  return victims.every(({ owner, gpus }) => {
-    const left = lab.useOf(owner).gpus - sum(victims, (job) => (job.owner === owner ? job.gpus : 0));
-    return gpus === 0 || left + gpus > guaranteeOf(lab, owner);
-  });
-}
-
 /** Every set of borrowers whose leaving would make room for the job. */
 function waysToMakeRoom(lab, job) {
   return lab.workers
@@ -73,31 +62,6 @@ function waysToMakeRoom(lab, job) {
           hasRoom(worker, [job, ...lab.on(worker).filter((each) => !victims.includes(each))]),
       ),
     );
-}
-
-/** Plays a history, in which a number ends a job or lets one that was asked leave. */
-function play(lab, events, afterDispatch = (_outcome) => {}) {
-  for (const event of events) {
-    if (typeof event !== 'number') lab.submit(event.owner, event.gpus, event);
-    else if (lab.running.length > 0) {
-      const job = lab.running[event % lab.running.length];
-      if (job.is_asked) lab.handOff(job);
-      else lab.end(job);
-    }
-    afterDispatch(lab.dispatch());
-    lab.passTime();
-  }
-}
-
-/** Lets every job that is asked leave, one at a time. Returns how many did. */
-function settle(lab) {
-  for (let left = 0; left < 100; left++) {
-    while (lab.dispatch().started.length > 0);
-    const asked = lab.running.find((job) => job.is_asked);
-    if (!asked) return left;
-    lab.handOff(asked);
-  }
-  throw new Error('Jobs pre-empt each other without end');
 }
 
 describe('in any lab', () => {
@@ -117,7 +81,7 @@ describe('in any lab', () => {
           assert(lab.useOf(owner).jobs <= (set[owner]?.max_running ?? Infinity));
         }
         for (const worker of lab.workers) {
-          const gpus = lab.on(worker).flatMap(({ slot }) => slot.gpus);
+          const gpus = lab.slotsOf(worker).flatMap((slot) => slot.gpus);
           assert(hasRoom(worker, lab.on(worker)) && new Set(gpus).size === gpus.length);
           assert(worker.profile.abilities.length > 0 || !lab.on(worker).some((job) => job.is_asked));
         }
