@@ -4,6 +4,7 @@ import { messageOf } from '../../shared/runtime/errors.js';
 import { layout } from '../../shared/storage/layout.js';
 import { listSorted } from '../../shared/storage/objects.js';
 import type { Deps } from '../deps.js';
+import { listSegments } from '../state/logs/segments.js';
 import { readRevisions } from '../state/rebuild/read-revisions.js';
 import type { RestoredJob } from '../state/rebuild/restore-jobs.js';
 import {
@@ -12,7 +13,6 @@ import {
   readStateRecord,
   readSubmission,
 } from '../state/records/job-records.js';
-import { listSegments } from '../state/records/log-segments.js';
 import { concernsOneRecord } from './unreadable-record.js';
 
 /** A job's newest record. If Redis is not `behind` it, only the job's log needs a look. */

@@ -1,6 +1,6 @@
 import { parseCheckpointId } from '../../shared/contracts/ids.js';
 import type { JobSnapshot } from '../../shared/contracts/job-state.js';
-import type { Segment } from '../state/records/log-segments.js';
+import type { Segment } from '../state/logs/segments.js';
 
 /** Whether an attempt is known to be over for good. A fence that the job does not list proves nothing. */
 function isOver(job: JobSnapshot, fence: string): boolean {

@@ -1,8 +1,9 @@
 import type { AttemptId } from '../../../shared/contracts/attempt-report.js';
 import type { Fenced } from '../../../shared/protocol/task.js';
-import type { Backends } from '../records/job-records.js';
-import { readStoredTally, type Tally } from '../records/log-segments.js';
+import type { Redis } from '../../../shared/queues/redis.js';
+import type { Store } from '../../../shared/storage/store.js';
 import { type Reply, scriptBeside } from '../script.js';
+import { readStoredTally, type Tally } from './segments.js';
 
 type Chunk = AttemptId & { rank: number; first: number; lines: number };
 type Ack = Fenced<{ accepted: number; stored: number; tail_bytes: number }>;
@@ -13,7 +14,7 @@ const run = scriptBeside<
 >(import.meta.url);
 
 export async function appendLog(
-  { redis, store }: Backends,
+  { redis, store }: { redis: Redis; store: Store },
   chunk: Chunk,
   text: string | Buffer,
 ): Promise<Ack> {
