@@ -1,5 +1,5 @@
 import { pause } from '../../shared/runtime/waiting.js';
-import type { Checkpointer } from '../checkpoint/checkpointer.js';
+import type { Checkpoints } from '../checkpoint/checkpoints.js';
 import type { ScriptProcess } from '../process/script-process.js';
 import type { SaveRequests } from './resume/save-requests.js';
 
@@ -7,7 +7,7 @@ const CLOCK_POLL_MS = 100;
 
 export interface Running {
   script: ScriptProcess;
-  checkpointer: Checkpointer;
+  checkpointer: Checkpoints;
   saves: SaveRequests;
   /** Aborts when the script has exited. */
   exited: AbortSignal;

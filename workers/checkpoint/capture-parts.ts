@@ -1,27 +1,47 @@
 import { epochOf } from '../../shared/contracts/ids.js';
+import type { CaptureQueue } from './capture-queue.js';
 import { changesBetween, isContent } from './detect/changes.js';
 import type { CommitFile } from './detect/commit-file.js';
+import type { SeriesRules } from './detect/numbered-folders.js';
 import type { OutputFolder } from './detect/output-folder.js';
 import type { SaveDates } from './detect/save-dates.js';
 import type { SaveWatcher } from './detect/save-watcher.js';
 import { Selection } from './detect/selection.js';
 import type { SigtermWitness } from './detect/sigterm-witness.js';
-import type { Listing } from './files/listing.js';
+import type { Found, Listing } from './files/listing.js';
 import type { CheckpointerOptions } from './options.js';
+import type { Pacing, Stakes } from './pacing.js';
 import type { Capture } from './pack/upload.js';
 import type { Problems } from './problems.js';
-import type { UploadQueue } from './upload-queue.js';
 
 /** What the steps of taking one attempt's checkpoints share. */
 export interface CaptureParts {
   options: CheckpointerOptions;
   output: OutputFolder;
   watcher: SaveWatcher;
-  uploads: UploadQueue;
+  uploads: CaptureQueue;
+  pacing: Pacing;
   commitFile: CommitFile;
   problems: Problems;
   dates: SaveDates;
   witness: SigtermWitness;
+  /** Whether the next numbered folder should look like this one. */
+  isPattern: SeriesRules['isPattern'];
+}
+
+export function seriesRulesOf(
+  { watcher: { roles }, isPattern }: CaptureParts,
+  mayBeCutShort: boolean,
+): SeriesRules {
+  const mayBeOneSave = (path: string): boolean => mayBeCutShort && !roles.history.isRunFolder(path);
+  return { isBackground: roles.isBackground, mayBeOneSave, isPattern };
+}
+
+export function stakesAmong(written: Found[], { roles }: SaveWatcher): Stakes {
+  return {
+    hasSave: written.some((found) => isContent(found) && !roles.isBackground(found.path)),
+    mayHoldState: written.some((found) => roles.mayHoldState(found)),
+  };
 }
 
 export function newSelection(

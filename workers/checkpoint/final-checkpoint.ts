@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { epochOf } from '../../shared/contracts/ids.js';
-import { type CaptureParts, describeSave, newSelection } from './capture-parts.js';
+import { type CaptureParts, describeSave, newSelection, seriesRulesOf } from './capture-parts.js';
 import { isAutoSave } from './detect/auto-saves.js';
 import { changesBetween, holdsContent } from './detect/changes.js';
 import { changedAfter } from './detect/commit-file.js';
@@ -27,7 +27,7 @@ export type ScriptEnding =
   /** It failed, or its job was cancelled or timed out. What it left is stored, but not resumed from. */
   | 'crashed';
 
-interface Left {
+export interface Left {
   listing: Listing;
   doubt?: string | undefined;
 }
@@ -41,11 +41,7 @@ async function wholeSave(parts: CaptureParts, isClean: boolean): Promise<Left | 
   if (options.spec.checkpoint_mode === 'explicit') return undefined;
 
   const isInOrder = isClean && !witness.sawSaveUnderWay;
-  const mayBeOneSave = (path: string): boolean => !isInOrder && !roles.history.isRunFolder(path);
-  const folder = await findUnfinished(listing, uploads.captured, {
-    isBackground: roles.isBackground,
-    mayBeOneSave,
-  });
+  const folder = await findUnfinished(listing, uploads.captured, seriesRulesOf(parts, !isInOrder));
   const rest = folder ? folder.without : listing;
   const cut = beingSaved && rest?.has(beingSaved.found.path) ? describe(beingSaved) : undefined;
   const objection = cut ?? (rest && !isInOrder ? await witness.objection(uploads.captured, rest) : undefined);
@@ -54,7 +50,12 @@ async function wholeSave(parts: CaptureParts, isClean: boolean): Promise<Left | 
   return { listing: rest, doubt: isInOrder ? undefined : 'SIGTERM may have cut it short' };
 }
 
-function whatWasLeft(parts: CaptureParts, how: ScriptEnding): Promise<Left | undefined> | Left | undefined {
+/** Undefined if a script that is gone has left nothing whole. */
+export async function whatWasLeft(
+  parts: CaptureParts,
+  how: Exclude<ScriptEnding, 'killed'>,
+): Promise<Left | undefined> {
+  await parts.watcher.observe(null, parts.options.signal);
   const { listing, beingSaved } = parts.watcher;
   if (how === 'held')
     return beingSaved
@@ -65,20 +66,16 @@ function whatWasLeft(parts: CaptureParts, how: ScriptEnding): Promise<Left | und
   return { listing: new Map([...listing].filter(([path]) => !isAutoSave(path))) };
 }
 
-/** What to store of a script that is gone, if anything. `leftMs` is the time that there is for it. */
+/** What to store of that, if it adds anything. No upload may be under way. `leftMs` is the time that there is for it. */
 export async function finalCapture(
   parts: CaptureParts,
-  how: Exclude<ScriptEnding, 'killed'>,
+  how: ScriptEnding,
+  left: Left,
   leftMs: number,
 ): Promise<Capture | undefined> {
   const { options, watcher, uploads } = parts;
-  await watcher.observe(null, options.signal);
-  const left = await whatWasLeft(parts, how);
-  if (!left || (!holdsContent(left.listing) && how !== 'completed')) return undefined;
+  if (!holdsContent(left.listing) && how !== 'completed') return undefined;
   const resumable = how !== 'crashed';
-  if (resumable) await uploads.makeWayFor(left.listing, leftMs);
-  await uploads.untilIdle();
-
   const selection = newSelection(parts, left.listing, join(options.spoolDir, 'final'), options.signal);
   if (resumable && how !== 'completed') {
     const unsent = await uploads.unsentAmong(left.listing);

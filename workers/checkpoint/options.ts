@@ -11,6 +11,8 @@ export interface CheckpointerOptions {
   store: ObjectAccess;
   jobId: string;
   fence: string;
+  /** How many members the attempt has. One by default. */
+  nodes?: number;
   spec: Pick<JobSpec, 'checkpoint_mode' | 'checkpoint_interval_seconds' | 'checkpoint_exclude'> &
     Partial<Pick<JobSpec, 'auto_resume'>>;
   settings: Pick<Settings, 'maxCheckpointFiles'>;

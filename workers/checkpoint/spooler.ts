@@ -1,18 +1,20 @@
 import { join } from 'node:path';
 import { quoted } from '../../shared/runtime/file-names.js';
 import { MIB } from '../../shared/runtime/units.js';
+import { pause } from '../../shared/runtime/waiting.js';
 import { type CaptureParts, describeSave, newSelection } from './capture-parts.js';
+import { removeSpool } from './capture-queue.js';
 import { isAutoSave } from './detect/auto-saves.js';
 import { changesBetween, holdsContent } from './detect/changes.js';
 import { changedAfter } from './detect/commit-file.js';
 import { newestFiles } from './detect/file-roles.js';
 import { likelihoodOfSave, UNLIKELY } from './detect/save-names.js';
+import { CLOCK_TICK_MS } from './detect/save-rhythm.js';
 import type { WatchedScript } from './detect/save-watcher.js';
 import { hasShrunk } from './detect/shrunken-files.js';
 import type { Found, Listing } from './files/listing.js';
 import { OutputMoved } from './files/read-listed.js';
 import { spoolSources } from './pack/pack-sources.js';
-import { removeSpool } from './upload-queue.js';
 
 export interface RunningParts extends CaptureParts {
   script: WatchedScript;
@@ -58,8 +60,18 @@ export class Spooler {
     }
   }
 
-  /** Throws OutputMoved if the script has written past its request. */
-  async spoolCommitted(request: Found): Promise<Listing | undefined> {
+  /** Throws NotSettled if the script has written past its request. */
+  async spoolCommitted(request: Pick<Found, 'ctimeMs'>): Promise<Listing | undefined> {
+    await pause(Math.min(CLOCK_TICK_MS, request.ctimeMs + CLOCK_TICK_MS - Date.now()), this.parts.signal);
+    return this.spoolAsOf(request).catch((error) => {
+      if (!(error instanceof OutputMoved)) throw error;
+      throw new NotSettled(
+        `${quoted(error.path)} changed after BATON_COMMIT_FILE was created; wait until Baton has removed it`,
+      );
+    });
+  }
+
+  private async spoolAsOf(request: Pick<Found, 'ctimeMs'>): Promise<Listing | undefined> {
     const { watcher, script, signal } = this.parts;
     await watcher.observe(script, signal, true);
     const { listing, roles } = watcher;
@@ -134,7 +146,7 @@ export class Spooler {
       if (written.length + removed.length === 0) return undefined;
 
       const described = await describeSave(this.parts, selection, terms);
-      await uploads.replaceWaiting(selection, async (plan) => {
+      await uploads.add(selection, async (plan) => {
         const sources = await spoolSources(selection.open, plan, spool, signal);
         await watcher.observe(script, signal, true);
         await this.requireUnmoved(first, { ...terms, mayChange });

@@ -3,7 +3,7 @@ import { basename, dirname } from 'node:path';
 import type { JobSpec } from '../../../shared/contracts/submission.js';
 import { messageOf } from '../../../shared/runtime/errors.js';
 import { Doorbell } from '../../../shared/runtime/waiting.js';
-import type { Checkpointer } from '../../checkpoint/checkpointer.js';
+import type { Checkpoints } from '../../checkpoint/checkpoints.js';
 import type { DatedSave } from '../../checkpoint/detect/save-dates.js';
 import type { AttemptContext } from '../context/attempt-context.js';
 import type { Workspace } from '../workspace/node-runtime.js';
@@ -38,7 +38,7 @@ export class SaveRequests {
   }
 
   /** Never rejects. Once it has resolved, all that the script reported has been heard. */
-  async run(checkpointer: Checkpointer, exited: AbortSignal): Promise<void> {
+  async run(checkpointer: Checkpoints, exited: AbortSignal): Promise<void> {
     const watcher = this.watchRunFolder(checkpointer);
     for (let isLast = false; !isLast; await this.doorbell.wait(LOOK_EVERY_MS, exited)) {
       isLast = exited.aborted;
@@ -48,7 +48,7 @@ export class SaveRequests {
     watcher?.close();
   }
 
-  noteSave(save: DatedSave, checkpointer: Checkpointer): void {
+  noteSave(save: DatedSave, checkpointer: Checkpoints): void {
     const { savingSince } = this.saveFile;
     if (savingSince !== undefined) checkpointer.noteRequestedSave(savingSince);
     this.saveFile.noteSave(save);
@@ -87,7 +87,7 @@ export class SaveRequests {
   }
 
   /** Training is paused until its commit is answered, so that should not wait for a poll. */
-  private watchRunFolder(checkpointer: Checkpointer): FSWatcher | undefined {
+  private watchRunFolder(checkpointer: Checkpoints): FSWatcher | undefined {
     const { commitFile } = this.workspace;
     try {
       return watch(dirname(commitFile), (_, name) =>
@@ -108,7 +108,7 @@ export class SaveRequests {
     this.remarks?.warnIfUnused(false);
   }
 
-  private async askIfDue(checkpointer: Checkpointer): Promise<void> {
+  private async askIfDue(checkpointer: Checkpoints): Promise<void> {
     // A save that only waits behind an upload pauses training for nothing.
     if (this.isHandingOff || checkpointer.isUploading) return;
     const atMostMs = this.spec.checkpoint_interval_seconds * 1000;

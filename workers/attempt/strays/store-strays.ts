@@ -1,6 +1,5 @@
 import { mkdir, rename } from 'node:fs/promises';
 import { readManifest } from '../../../shared/checkpoint/manifest.js';
-import type { Entry } from '../../../shared/checkpoint/manifest-format.js';
 import type { AttemptId } from '../../../shared/contracts/attempt-report.js';
 import { checkpointIdOf } from '../../../shared/contracts/ids.js';
 import type { StoredStrays } from '../../../shared/contracts/job-state.js';
@@ -11,7 +10,7 @@ import { type Found, listFolder } from '../../checkpoint/files/listing.js';
 import { openListed } from '../../checkpoint/files/read-listed.js';
 import { planPacks } from '../../checkpoint/pack/pack-plan.js';
 import { sourcesInPlace } from '../../checkpoint/pack/pack-sources.js';
-import { storedFilesOf } from '../../checkpoint/pack/stored-state.js';
+import { asFound, storedFilesOf } from '../../checkpoint/pack/stored-state.js';
 import { type Persist, uploadCapture } from '../../checkpoint/pack/upload.js';
 import type { Stray } from './find-strays.js';
 
@@ -29,13 +28,6 @@ export interface StoreStraysOptions {
   maxBytes: number;
   signal: AbortSignal;
   persist: Persist;
-}
-
-/** An entry of a manifest, as if it had been listed on disk. */
-function asFound(entry: Entry): Found {
-  const { path, type, mode, mtime_us: mtimeUs } = entry;
-  const size = entry.type === 'file' ? entry.size : 0;
-  return { path, type, mode, size, mtimeUs, ctimeMs: 0, dev: 0n, ino: 0n, target: undefined };
 }
 
 /** Stores as many of the strays as the limit allows, in their order, and then of the earlier ones. No script may be running. */

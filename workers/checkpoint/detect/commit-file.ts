@@ -20,7 +20,7 @@ export class CommitFile {
 
 /** Something that changed after the request, which therefore no longer vouches for the output. */
 export async function changedAfter(
-  request: Found,
+  request: Pick<Found, 'ctimeMs'>,
   listing: Listing,
   mayChange: (path: string) => boolean,
 ): Promise<Found | undefined> {

@@ -14,6 +14,8 @@ export interface SeriesRules {
   isBackground: (path: string) => boolean;
   /** For a folder whose name does not say what it is. */
   mayBeOneSave: (path: string) => boolean;
+  /** False for a folder that the next need not resemble, such as one that more nodes wrote. */
+  isPattern: (path: string) => boolean;
 }
 
 /** The newest folder of a series, which lacks something that the one before it has. */
@@ -95,7 +97,7 @@ export async function findUnfinished(
   rules: SeriesRules,
 ): Promise<Unfinished | undefined> {
   for (const [newest, before] of await newestPairs([listing, captured])) {
-    if (!newest || !before || captured.has(newest.path)) continue;
+    if (!newest || !before || captured.has(newest.path) || !rules.isPattern(before.path)) continue;
     const name = baseNameOf(newest.path);
     const isNamedSo = NUMBERED_SAVE.test(name);
     if (!isNamedSo && (NUMBERED_RUN.test(name) || ![newest.path, before.path].every(rules.mayBeOneSave)))

@@ -1,4 +1,4 @@
-import type { FileFacts, Manifest, Pack } from '../../../shared/checkpoint/manifest-format.js';
+import type { Entry, FileFacts, Manifest, Pack } from '../../../shared/checkpoint/manifest-format.js';
 import { forEachSliced } from '../../../shared/runtime/loops.js';
 import { type Found, isUnchanged, type Listing } from '../files/listing.js';
 
@@ -15,6 +15,14 @@ export type StoredFiles = ReadonlyMap<string, StoredFile>;
 
 export function factsOf({ found: { path, mode, mtimeUs, size }, sha256 }: StoredFile): FileFacts {
   return { path, mode, mtime_us: mtimeUs, size, sha256 };
+}
+
+/** An entry of a manifest, as if it had been listed on disk. */
+export function asFound(
+  entry: Pick<Entry, 'path' | 'type' | 'mode' | 'mtime_us'> & { size?: number },
+): Found {
+  const { path, type, mode, mtime_us: mtimeUs, size = 0 } = entry;
+  return { path, type, mode, size, mtimeUs, ctimeMs: 0, dev: 0n, ino: 0n, target: undefined };
 }
 
 export function storedCopyOf(stored: StoredFiles, found: Found): StoredFile | undefined {

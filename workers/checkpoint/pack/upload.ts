@@ -54,7 +54,12 @@ export interface Upload {
   stored: StoredFiles;
 }
 
-async function putManifest(store: ObjectAccess, manifest: Manifest, signal: AbortSignal): Promise<number> {
+/** Returns its size. */
+export async function putManifest(
+  store: ObjectAccess,
+  manifest: Manifest,
+  signal: AbortSignal,
+): Promise<number> {
   const key = manifestKey(manifest.job_id, manifest.id);
   if (manifest.entries.length <= ENTRIES_IN_ONE_BUFFER) {
     const whole = Buffer.concat([...encodeManifest(manifest)]);
@@ -73,19 +78,41 @@ async function putManifest(store: ObjectAccess, manifest: Manifest, signal: Abor
   return bytes;
 }
 
+/** Stores a capture's packs, numbered from `firstPack`. Returns the files in them, and the bytes that were sent. */
+export async function uploadPacks(
+  { sources }: Capture,
+  { store, jobId, id, signal, persist }: Omit<UploadOptions, 'outputPath' | 'parent'>,
+  firstPack = 1,
+): Promise<{ stored: Map<string, StoredFile>; bytes: number }> {
+  const stored = new Map<string, StoredFile>();
+  let bytes = 0;
+  await inParallel(sources.entries(), PACKS_AT_ONCE, signal, async ([index, source], signal) => {
+    const target = { store, jobId, key: `${id}/pack-${firstPack + index}.zip`, signal };
+    const files = await persist(() => writePack(target, source), signal);
+    for (const file of files) stored.set(file.found.path, file);
+    const { pack } = files[0] as StoredFile;
+    bytes += pack.bytes + (indexOf(pack)?.bytes ?? 0);
+  });
+  return { stored, bytes };
+}
+
+export function storedFileOf(found: Found, added: StoredFiles, parent: StoredFiles): StoredFile {
+  const file = added.get(found.path) ?? storedCopyOf(parent, found);
+  if (!file) throw new Error(`the checkpoint that held ${quoted(found.path)} was not stored`);
+  return file;
+}
+
+export function warningsAbout(special: Found[]): string[] {
+  return special
+    .slice(0, 3)
+    .map(({ path }) => `${quoted(path)} is a socket, pipe or device, and was left out.`);
+}
+
 /** Stores a capture's packs and then its manifest. */
 export async function uploadCapture(capture: Capture, options: UploadOptions): Promise<Upload> {
   const { store, jobId, id, outputPath, parent, signal, persist } = options;
   const startedAt = performance.now();
-  const stored = new Map<string, StoredFile>();
-  let uploadedBytes = 0;
-  await inParallel(capture.sources.entries(), PACKS_AT_ONCE, signal, async ([index, source], signal) => {
-    const target = { store, jobId, key: `${id}/pack-${index + 1}.zip`, signal };
-    const files = await persist(() => writePack(target, source), signal);
-    for (const file of files) stored.set(file.found.path, file);
-    const { pack } = files[0] as StoredFile;
-    uploadedBytes += pack.bytes + (indexOf(pack)?.bytes ?? 0);
-  });
+  const { stored, bytes: packBytes } = await uploadPacks(capture, options);
 
   const uses = new Map<Pack, { position: number; members: number[] }>();
   const entries: Entry[] = [];
@@ -98,8 +125,7 @@ export async function uploadCapture(capture: Capture, options: UploadOptions): P
     if (type === 'folder') entries.push({ path, type, mode, mtime_us });
     if (type === 'symlink') entries.push({ path, type, mode, mtime_us, target: found.target as string });
     if (type !== 'file') return;
-    const file = stored.get(path) ?? storedCopyOf(parent, found);
-    if (!file) throw new Error(`the checkpoint that held ${quoted(path)} was not stored`);
+    const file = storedFileOf(found, stored, parent);
     stored.set(path, file);
     const { pack, member } = file;
     const use = uses.get(pack) ?? { position: uses.size, members: [] };
@@ -118,19 +144,15 @@ export async function uploadCapture(capture: Capture, options: UploadOptions): P
     packs,
     entries,
   };
-  uploadedBytes += await persist(() => putManifest(store, manifest, signal), signal);
-
-  const leftOut = special
-    .slice(0, 3)
-    .map(({ path }) => `${quoted(path)} is a socket, pipe or device, and was left out.`);
+  const manifestBytes = await persist(() => putManifest(store, manifest, signal), signal);
   const checkpoint: UploadedCheckpoint = {
     id,
     files,
     bytes,
-    uploaded_bytes: uploadedBytes,
+    uploaded_bytes: packBytes + manifestBytes,
     resumable: capture.resumable,
     doubt: capture.doubt,
-    warnings: [...capture.warnings, ...leftOut],
+    warnings: [...capture.warnings, ...warningsAbout(special)],
     new_save: capture.newSave,
     saved_at: capture.save?.at,
     duration_ms: Math.round(capture.spoolMs + performance.now() - startedAt),
