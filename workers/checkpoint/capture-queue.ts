@@ -40,6 +40,11 @@ export abstract class CaptureQueue<Current extends { capture: Capture } = { capt
     return !this.current;
   }
 
+  /** The next capture must be made even if nothing has changed here. */
+  get owesCapture(): boolean {
+    return false;
+  }
+
   /** The output as of the newest capture that has not failed. */
   get captured(): Listing {
     return (this.waiting ?? this.current?.capture)?.listing ?? this.committed;

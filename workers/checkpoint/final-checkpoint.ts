@@ -90,7 +90,8 @@ export async function finalCapture(
   const { written, removed } = await changesBetween(uploads.committed, selection.listing);
   // A save that was copied after SIGTERM might have been unfinished. An orderly exit shows that it was whole.
   const endsDoubt = how === 'terminated' && !left.doubt && uploads.doubt === epochOf(options.fence);
-  if (written.length + removed.length === 0 && how !== 'completed' && !endsDoubt) return undefined;
+  const addsNothing = written.length + removed.length === 0 && !endsDoubt && !uploads.owesCapture;
+  if (addsNothing && how !== 'completed') return undefined;
   const described = await describeSave(parts, selection, {
     isVouchedFor: how === 'completed',
     doubt: left.doubt,

@@ -143,7 +143,7 @@ export class Spooler {
       await selection.backUpDatabases(options.backUpDatabase);
       await selection.compareByContent(false);
       const { written, removed } = await changesBetween(uploads.captured, selection.listing);
-      if (written.length + removed.length === 0) return undefined;
+      if (written.length + removed.length === 0 && !uploads.owesCapture) return undefined;
 
       const described = await describeSave(this.parts, selection, terms);
       await uploads.add(selection, async (plan) => {

@@ -10,6 +10,17 @@ export const NUMBERED_SAVE =
 /** These fill up over hours. */
 const NUMBERED_RUN = /fold|version|seed|trial/i;
 
+/** The outermost folder on this path whose name says that it is one save. */
+export function numberedSaveOf(path: string): string | undefined {
+  const folders = path.split('/').slice(0, -1);
+  const at = folders.findIndex(isNumberedSave);
+  return at < 0 ? undefined : folders.slice(0, at + 1).join('/');
+}
+
+export function isNumberedSave(name: string): boolean {
+  return NUMBERED_SAVE.test(name);
+}
+
 export interface SeriesRules {
   isBackground: (path: string) => boolean;
   /** For a folder whose name does not say what it is. */
@@ -99,7 +110,7 @@ export async function findUnfinished(
   for (const [newest, before] of await newestPairs([listing, captured])) {
     if (!newest || !before || captured.has(newest.path) || !rules.isPattern(before.path)) continue;
     const name = baseNameOf(newest.path);
-    const isNamedSo = NUMBERED_SAVE.test(name);
+    const isNamedSo = isNumberedSave(name);
     if (!isNamedSo && (NUMBERED_RUN.test(name) || ![newest.path, before.path].every(rules.mayBeOneSave)))
       continue;
     const wasCaptured = captured.has(before.path);

@@ -1,0 +1,169 @@
+import { join } from 'node:path';
+import { baseNameOf } from '../../shared/runtime/file-names.js';
+import { outlastOutage } from '../../shared/runtime/waiting.js';
+import { stakesAmong } from '../checkpoint/capture-parts.js';
+import type { FinalOptions } from '../checkpoint/checkpoints.js';
+import { changesBetween, holdsContent } from '../checkpoint/detect/changes.js';
+import { isNumberedSave } from '../checkpoint/detect/numbered-folders.js';
+import { type Found, hasSameStamp, type Listing } from '../checkpoint/files/listing.js';
+import { finalCapture, type ScriptEnding, whatWasLeft } from '../checkpoint/final-checkpoint.js';
+import type { Persist } from '../checkpoint/pack/upload.js';
+import { isWorthALook, pollMsOf } from '../checkpoint/polling.js';
+import { NotSettled, type RunningParts, Spooler } from '../checkpoint/spooler.js';
+import type { Copied, CopyTerms, Outline, PartLook, PartService, StoredPart } from './part.js';
+import type { PartQueue } from './part-queue.js';
+import { SaveBeats } from './save-beats.js';
+
+/** Does with one member's output what rank 0 asks. */
+export class MemberPart implements PartService {
+  /** Set once its script has ended. */
+  final: (FinalOptions & { how: ScriptEnding }) | undefined;
+  private readonly spooler: Spooler;
+  private readonly beats = new SaveBeats();
+  /** The numbered saves that its folder has had since the last checkpoint. */
+  private readonly numberedSaves = new Set<string>();
+  private seen: Listing;
+  private copied: Listing = new Map();
+  private version = 0;
+  /** A commit that has been copied, and not answered. */
+  private held: Found | undefined;
+
+  constructor(
+    private readonly parts: RunningParts,
+    private readonly queue: PartQueue,
+    private readonly isDone: () => boolean,
+  ) {
+    this.spooler = new Spooler(parts);
+    this.seen = parts.watcher.listing;
+    this.noteNumberedSaves(this.seen.values());
+  }
+
+  async look(isUrgent: boolean): Promise<PartLook> {
+    const { watcher, commitFile, script, signal } = this.parts;
+    const request = await commitFile.find();
+    if (isUrgent || (await isWorthALook(this.parts, false))) await watcher.observe(script, signal);
+    await this.noteNews();
+    const { unsettled, listing, beingSaved } = watcher;
+    const { written, removed } = await changesBetween(this.queue.captured, listing);
+    const now = Date.now();
+    return {
+      ...stakesAmong(written, watcher),
+      hasCommit: request !== undefined && !(this.held && hasSameStamp(this.held, request)),
+      unsettled: unsettled && {
+        why: unsettled.why,
+        stuckMs: now - (unsettled.stuckSince ?? now),
+        isWriting: beingSaved !== undefined,
+      },
+      hasChanges: written.length + removed.length > 0,
+      isEmpty: !holdsContent(listing),
+      isDone: this.isDone(),
+      changedMsAgo: now - watcher.changedAt,
+      version: this.version,
+      beat: this.beats.beat,
+      pollMs: pollMsOf(watcher),
+    };
+  }
+
+  async outline(): Promise<Outline> {
+    const { listing, roles } = this.parts.watcher;
+    const { written, removed } = await changesBetween(this.queue.committed, listing);
+    return {
+      written: written.flatMap(({ path, type, mode, mtimeUs: mtime_us }) =>
+        type === 'other' || type === 'unreadable'
+          ? []
+          : { path, type, mode, mtime_us, isBackground: roles.isBackground(path) },
+      ),
+      removed: removed.map(({ path }) => path),
+      rotated: this.rotatedIn(listing),
+    };
+  }
+
+  async copy({ copy, terms }: { copy: number; terms: CopyTerms }): Promise<Copied> {
+    const { spooler, parts } = this;
+    if (terms === 'commit') await this.takeCommit();
+    const request = (terms === 'commit' && this.held) || { ctimeMs: Date.now() };
+    try {
+      await (terms === 'settled' ? spooler.spoolSettled(undefined) : spooler.spoolCommitted(request));
+    } catch (error) {
+      if (!(error instanceof NotSettled)) throw error;
+      return { problem: error.message };
+    }
+    this.copied = parts.watcher.listing;
+    await this.noteNews();
+    const { written } = await changesBetween(this.queue.captured, this.copied);
+    const { hasSave } = stakesAmong(written, parts.watcher);
+    return { addsSomething: this.queue.file(copy, this.rotatedIn), hasSave };
+  }
+
+  async takeCommit(): Promise<void> {
+    this.held = await this.parts.commitFile.find();
+  }
+
+  async confirm(): Promise<boolean> {
+    const { watcher, script, signal } = this.parts;
+    await watcher.observe(script, signal, true);
+    const { written, removed } = await changesBetween(this.copied, watcher.listing);
+    return [...written, ...removed].every(({ path }) => watcher.roles.isBackground(path));
+  }
+
+  keep({ copy, round }: { copy: number | undefined; round: number }): void {
+    this.queue.keep(copy, round);
+  }
+
+  drop(copy: number): void {
+    this.queue.drop(copy);
+  }
+
+  async answer(): Promise<void> {
+    if (this.held) await this.parts.commitFile.answer(this.held);
+    this.held = undefined;
+  }
+
+  async upload({ round, checkpointId }: { round: number; checkpointId: string }): Promise<StoredPart> {
+    const { problems } = this.parts;
+    const waitOutOutages: Persist = (write, signal) =>
+      outlastOutage(write, signal, ({ message }) => problems.set('upload', message));
+    const part = await this.queue.upload(round, checkpointId, this.final?.persist ?? waitOutOutages);
+    problems.set('upload', null);
+    return part;
+  }
+
+  settle({ isCommitted, doubt, hasSave = false }: Parameters<PartService['settle']>[0]): void {
+    const capture = this.queue.settle(isCommitted, doubt);
+    this.queue.savedAnything ||= hasSave;
+    for (const path of capture?.rotated ?? []) if (!this.seen.has(path)) this.numberedSaves.delete(path);
+    if (capture && hasSave)
+      this.parts.options.onSave?.(capture.save ?? { at: Date.now(), files: [] }, 'committed');
+  }
+
+  ending(): ScriptEnding | undefined {
+    return this.final?.how;
+  }
+
+  async copyLeft({ copy, how }: Parameters<PartService['copyLeft']>[0]): Promise<Copied> {
+    const left = await whatWasLeft(this.parts, how);
+    if (!left) return { problem: 'what its script left is not a whole save' };
+    const capture = await finalCapture(this.parts, how, left, this.final?.leftMs ?? 0);
+    const spool = join(this.parts.options.spoolDir, 'final');
+    return { addsSomething: this.queue.file(copy, this.rotatedIn, capture && { ...capture, spool }) };
+  }
+
+  private readonly rotatedIn = (listing: Listing): string[] =>
+    [...this.numberedSaves].filter((path) => !listing.has(path));
+
+  private async noteNews(): Promise<void> {
+    const { watcher } = this.parts;
+    const { listing } = watcher;
+    if (listing === this.seen) return;
+    const { written, removed } = await changesBetween(this.seen, listing);
+    this.seen = listing;
+    if (written.length + removed.length > 0) this.version++;
+    this.beats.note(written, watcher);
+    this.noteNumberedSaves(written);
+  }
+
+  private noteNumberedSaves(found: Iterable<Found>): void {
+    for (const { path, type } of found)
+      if (type === 'folder' && isNumberedSave(baseNameOf(path))) this.numberedSaves.add(path);
+  }
+}
