@@ -46,7 +46,8 @@ export async function filesByPack({ packs, entries }: Manifest): Promise<PackCon
   await forEachSliced(entries, (entry) => {
     if (entry.type === 'file') contents[entry.pack]?.files.push(entry);
   });
-  return contents;
+  // A pack may hold only the versions of other ranks.
+  return contents.filter(({ files }) => files.length > 0);
 }
 
 /** Fills `into` from `start` on, and gives the part that was filled. */

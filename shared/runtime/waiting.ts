@@ -47,6 +47,22 @@ export async function outlastOutage<T>(
   }
 }
 
+/** A value that comes later. The first that is given counts. */
+export class Deferred<Value> {
+  isResolved = false;
+  value: Value | undefined;
+  private settle: (value: Value) => void = () => {};
+  readonly promise = new Promise<Value>((resolve) => {
+    this.settle = resolve;
+  });
+
+  resolve(value: Value): void {
+    if (this.isResolved) return;
+    [this.isResolved, this.value] = [true, value];
+    this.settle(value);
+  }
+}
+
 /** Lets a loop sleep until there is news. A ring while the loop is busy ends its next wait at once. */
 export class Doorbell {
   private rung = false;

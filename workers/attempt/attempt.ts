@@ -14,6 +14,9 @@ import type { FinalReport } from './final-report.js';
 import type { AttemptHost } from './host/attempt-host.js';
 import { FencedCalls } from './host/fenced-calls.js';
 import { AttemptLog } from './log/attempt-log.js';
+import { Follower } from './members/follower.js';
+import { Lead } from './members/lead.js';
+import type { Membership } from './members/membership.js';
 import { reviewAdvice } from './review-advice.js';
 
 /** One attempt at one job, as its worker sees it: claimed, executed, and reported. */
@@ -25,6 +28,7 @@ export class Attempt {
   private readonly log: Logger;
   private claimed: Claimed | undefined;
   private execution: Execution | undefined;
+  private membership: Membership | undefined;
 
   constructor(
     private readonly host: AttemptHost,
@@ -71,6 +75,8 @@ export class Attempt {
       handOff && { reason: handOff.reason, scriptBy: performance.now() + handOff.within_ms },
     );
     if (verdict === 'superseded') this.abandon('it no longer holds the job');
+    if (verdict === 'finished' && this.membership?.awaitsRecord === false)
+      this.abandon('another of its members has ended it');
     if (verdict === 'cancelled') this.interruptions.stop('was cancelled');
     if (verdict === 'timed_out') this.interruptions.stop('timed out');
     if (verdict !== 'in_review') this.news.ring();
@@ -129,7 +135,11 @@ export class Attempt {
     const log = new AttemptLog(host, calls, Object.values(claimed.secrets ?? {}));
     log.say(`Attempt ${epochOf(this.id.fence)} on worker ${host.workerId}`);
     const uploads = AbortSignal.any([calls.signal, interruptions.outOfTime]);
-    const execution = new Execution({ host, claimed, calls, store, log, facts, interruptions, uploads });
+    const context = { host, claimed, calls, store, log, facts, interruptions, uploads };
+    const members = claimed.job.attempts.find(({ fence }) => fence === this.id.fence)?.members;
+    const membership = members && new (this.id.rank === 0 ? Lead : Follower)(context, members);
+    this.membership = membership;
+    const execution = new Execution(context, membership);
     this.execution = execution;
     let cleaning: Promise<void> | undefined;
     try {
@@ -138,14 +148,17 @@ export class Attempt {
       // A set-up step may still be running, and must be gone before the slot is given away.
       if (execution.occupiesSlot) await cleaning;
       await log.close(interruptions.outOfTime);
-      await this.record(calls, finalReport);
-      await execution.noteRecorded(finalReport);
-      this.log.info({ outcome: finalReport.outcome.kind }, 'attempt ended');
+      const record = (): Promise<void> => this.record(calls, finalReport);
+      const outcome = await (membership?.finish(finalReport.outcome, record) ??
+        record().then(() => finalReport.outcome.kind));
+      if (outcome === 'completed') await execution.noteCompleted();
+      this.log.info({ outcome }, 'attempt ended');
     } catch (error) {
       this.abandon(messageOf(error));
       await log.close(calls.signal).catch(() => {});
       throw error;
     } finally {
+      membership?.close();
       await (cleaning ?? execution.cleanUp());
     }
   }

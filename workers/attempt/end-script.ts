@@ -37,15 +37,19 @@ export async function forAtMost<T>(
   return work(AbortSignal.any([over.signal, ...others])).finally(() => over.abort());
 }
 
+/** The script is held still, so that no save can begin between the look at its output and the signal. */
+export function sendSigterm(script: ScriptProcess, checkpointer: Checkpoints): Promise<void> {
+  return script.whilePaused(async () => {
+    await checkpointer.noteSignal(script);
+    script.terminate();
+  });
+}
+
 /** `grace` is called once SIGTERM has been sent. */
 export async function terminateThenKill(running: Running, grace: () => MsLeft): Promise<void> {
   const { script, checkpointer, exited, say } = running;
   if (exited.aborted) return;
-  // Held still, so that no save can begin between the look and the signal.
-  await script.whilePaused(async () => {
-    await checkpointer.noteSignal(script);
-    script.terminate();
-  });
+  await sendSigterm(script, checkpointer);
   await untilTimeIsUp(grace(), exited);
   if (exited.aborted) return;
   say('The script did not exit in time after SIGTERM, so it is killed');

@@ -2,12 +2,14 @@ import type { AttemptFacts } from '../../shared/contracts/attempt-report.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { CannotStartYet } from '../failures.js';
+import type { NodePlace } from '../nodes/launcher-variables.js';
 import type { JobAccess } from '../process/job-access.js';
 import type { ScriptExit } from '../process/script-process.js';
 import { type AttemptContext, warn } from './context/attempt-context.js';
 import { type FinalReport, outcomeOfError, reportOfExit } from './final-report.js';
 import { withDependencies } from './job-dependencies.js';
 import { readSpec, requireSecrets } from './job-inputs.js';
+import type { Membership } from './members/membership.js';
 import { adoptedSave } from './resume/adopted-save.js';
 import { restoreOutput } from './resume/restore-output.js';
 import { ScriptWatchers } from './script-watchers.js';
@@ -27,9 +29,13 @@ export class Execution {
   /** Ends the set-up. Once the script runs, only being abandoned aborts it: a stop is then more gentle. */
   private readonly setUp = new AbortController();
 
-  constructor(private readonly context: AttemptContext) {
+  constructor(
+    private readonly context: AttemptContext,
+    private readonly membership: Membership | undefined,
+  ) {
     const { calls, interruptions, facts } = context;
     calls.signal.addEventListener('abort', () => this.setUp.abort(calls.signal.reason));
+    interruptions.endedByPeer.addEventListener('abort', () => this.setUp.abort());
     void interruptions.stopped.then(() => facts.script_started || this.setUp.abort());
     interruptions.handOff.onAsked(() => this.beginHandOff());
   }
@@ -46,15 +52,19 @@ export class Execution {
 
   /** With those that change by the clock. */
   get facts(): AttemptFacts {
-    return this.watchers?.hangs.addTo(this.context.facts) ?? this.context.facts;
+    return this.watchers?.addTo(this.context.facts) ?? this.context.facts;
   }
 
   /** Throws only if the attempt is abandoned. */
   async run(): Promise<FinalReport> {
-    const { outcome, checkpoint } = await this.execute().catch(async (error): Promise<FinalReport> => {
+    const own = await this.execute().catch(async (error): Promise<FinalReport> => {
       this.context.calls.signal.throwIfAborted();
       return { outcome: await outcomeOfError(this.context, error, this.setUp.signal), checkpoint: null };
     });
+    const outcome = (await this.membership?.conclude(own.outcome)) ?? own.outcome;
+    this.context.calls.signal.throwIfAborted();
+    const { checkpoint } = own;
+    if (outcome.kind === 'completed') this.workspace?.reuse?.leaveNothing();
     if (outcome.kind === 'completed' || !this.hasOnlyCopy) return { outcome, checkpoint };
     const where = `The output is not in the store. It stays on ${this.context.host.workerId}, in ${this.keptPath}`;
     warn(this.context, where);
@@ -63,9 +73,9 @@ export class Execution {
     return { outcome, checkpoint };
   }
 
-  async noteRecorded({ outcome }: FinalReport): Promise<void> {
-    if (outcome.kind === 'completed' && !this.watchers?.strays.hasUnstored)
-      await this.workspace?.onlyCopy.unmark();
+  /** Call it once Redis has that outcome. */
+  async noteCompleted(): Promise<void> {
+    if (!this.watchers?.strays.hasUnstored) await this.workspace?.onlyCopy.unmark();
   }
 
   /** Gives the job back, unless all that it needs from the store is here. */
@@ -108,10 +118,12 @@ export class Execution {
   private async execute(): Promise<FinalReport> {
     const { host, claimed, log } = this.context;
     const { signal } = this.setUp;
+    const { membership } = this;
+    const place = await membership?.meet(signal);
     while (!host.hasRoomFor(claimed.slot) && !signal.aborted) await pause(20, signal);
     this.occupiesSlot = true;
     const spec = await readSpec(this.context, signal);
-    const workspace = await this.prepareWorkspace(spec);
+    const workspace = await this.prepareWorkspace(spec, place);
     this.context.facts.python = workspace.python;
     const restored = await restoreOutput(this.context, spec, workspace, signal);
     this.hasFetched = true;
@@ -121,15 +133,16 @@ export class Execution {
       written: restored?.written,
       adoptedSave: await adoptedSave(spec, restored?.written ?? []),
     };
-    const watchers = new ScriptWatchers(this.context, spec, workspace, restored);
+    const watchers = new ScriptWatchers(this.context, spec, workspace, restored, membership);
     this.watchers = watchers;
     await watchers.beforeSetUp();
     await workspace.runSetupCommand(resume);
     await watchers.beforeScript();
+    await membership?.untilAllReady(restored?.checkpointId ?? null, signal);
     signal.throwIfAborted();
 
     log.startScriptOutput();
-    const script = await workspace.start(resume);
+    const script = watchers.takeScript(await workspace.start(resume));
     const exit = await superviseScript(this.context, script, watchers, signal, workspace.gpus.broken);
     this.exit = exit;
     this.exitedAt = performance.now();
@@ -137,7 +150,7 @@ export class Execution {
     return watchers.conclude(await reportOfExit(this.context, { exit, watchers, workspace, restored }));
   }
 
-  private prepareWorkspace(spec: JobSpec): Promise<Workspace> {
+  private prepareWorkspace(spec: JobSpec, place: NodePlace | undefined): Promise<Workspace> {
     const { host, claimed, calls, log } = this.context;
     const { signal } = this.setUp;
     const secrets = requireSecrets(spec, claimed.secrets);
@@ -147,6 +160,7 @@ export class Execution {
         fence: calls.task.fence,
         owner: claimed.job.owner,
         spec,
+        place,
         store: this.context.store,
         gpus: claimed.slot.gpus,
         secrets,
@@ -157,6 +171,7 @@ export class Execution {
         warn: (text) => warn(this.context, text),
         onOutput: (source, chunk) => {
           log.output(source, chunk);
+          if (source === 'stderr') this.membership?.errors.add(chunk);
           this.watchers?.hangs.silence.noteOutput();
         },
       });

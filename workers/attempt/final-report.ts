@@ -12,6 +12,7 @@ import { putJson } from '../../shared/storage/objects.js';
 import type { ScriptEnding } from '../checkpoint/final-checkpoint.js';
 import type { Restored } from '../checkpoint/restore/newest-intact.js';
 import { CannotStartYet, GpuFault, JobFailure, WorkerFault } from '../failures.js';
+import { MembersUnreachable } from '../nodes/crew.js';
 import { describeExit } from '../process/exit-report.js';
 import type { ScriptExit } from '../process/script-process.js';
 import { type AttemptContext, warn } from './context/attempt-context.js';
@@ -50,6 +51,13 @@ export async function reportOfExit(context: AttemptContext, run: Run): Promise<F
       log.say(messageOf(error));
       return null;
     });
+  if (interruptions.endedByPeer.aborted && (exit.signalledByBaton || exit.code === 0))
+    return {
+      outcome: { kind: 'stopped' },
+      checkpoint: await storeIfPossible(
+        exit.signalledByBaton || interruptions.isStopped ? 'crashed' : 'terminated',
+      ),
+    };
   const stall = exit.code === 0 ? undefined : hangs.stall;
   const wasCutShort =
     interruptions.isStopped ||
@@ -92,7 +100,11 @@ export async function outcomeOfError(
   setUp: AbortSignal,
 ): Promise<AttemptOutcome> {
   const { host, log, facts, interruptions } = context;
-  if (interruptions.isStopped) return { kind: 'stopped' };
+  if (error instanceof MembersUnreachable) {
+    log.say(`The script is not started: ${error.message}`);
+    return { kind: 'released', reason: error.message, unreachable: error.pairs };
+  }
+  if (interruptions.isStopped || interruptions.endedByPeer.aborted) return { kind: 'stopped' };
   const cause: unknown = setUp.reason ?? error;
   if (cause instanceof CannotStartYet)
     return { kind: 'released', reason: cause.message, error_code: cause.code };
@@ -162,6 +174,7 @@ async function completed(
   const { jobDir, outputDir } = workspace;
   const persist = waitingForStore(context);
   const checkpoint = await watchers.checkpointer.finish('completed', { leftMs, persist });
+  if (!watchers.isInCharge) return { outcome: { kind: 'completed' }, checkpoint };
   const value = await readResultValue({
     jobDir,
     outputDir,

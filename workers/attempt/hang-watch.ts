@@ -25,6 +25,7 @@ export class HangWatch {
     private readonly context: AttemptContext,
     spec: JobSpec,
     private readonly workspace: Workspace,
+    private readonly sayStacksOfOthers: () => Promise<void>,
   ) {
     const earlier = context.claimed.job.attempts.map((attempt) => attempt.longest_silence_ms ?? 0);
     this.silence = new Silence(Math.max(0, ...earlier), context.host.settings.silenceWarningMs);
@@ -53,6 +54,13 @@ export class HangWatch {
     }
   }
 
+  async sayStacks(): Promise<void> {
+    const stacks = await this.workspace.access
+      .stacks()
+      .catch((error) => `Its stacks cannot be read: ${messageOf(error)}`);
+    this.context.log.say(stacks.trimEnd());
+  }
+
   private get isBeingEnded(): boolean {
     const { isStopped, handOff } = this.context.interruptions;
     return isStopped || handOff.isFinal;
@@ -69,13 +77,12 @@ export class HangWatch {
     const silent = `printed and saved nothing for ${formatDuration(this.timeoutMs)}`;
     this.stall = `it stalled: its script ${silent} (stall_timeout_seconds)`;
     say(`The script has stalled: it has ${silent}. This is where it stands:`);
-    const [stacks] = await Promise.all([
-      unlessAborted(this.workspace.access.stacks(), exited).catch((error) =>
-        exited.aborted ? 'It has exited meanwhile' : `Its stacks cannot be read: ${messageOf(error)}`,
+    await Promise.all([
+      unlessAborted(Promise.all([this.sayStacks(), this.sayStacksOfOthers()]), exited).catch(() =>
+        say('It has exited meanwhile'),
       ),
       forAtMost(countdown(stopGraceMs), [exited], (signal) => checkpointer.captureWhatIsSaved(signal)),
     ]);
-    say(stacks.trimEnd());
     if (exited.aborted) return;
     say('The script is killed');
     await killOrAbandon(running, stopGraceMs);

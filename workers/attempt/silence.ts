@@ -13,7 +13,7 @@ const WRITTEN_BY_TRACKER = /(^|\/)(wandb|metrics\/system)\//;
 export class Silence {
   /** Only time in which the script was free to speak. */
   ms = 0;
-  private lastOutputAt: number | undefined;
+  lastOutputAt: number | undefined;
   private longestMs = 0;
   private hasBegun = false;
 

@@ -28,11 +28,11 @@ export async function superviseScript(
   if (gpuBroken.aborted) void onBrokenGpu();
   gpuBroken.addEventListener('abort', onBrokenGpu, { signal: exited.signal });
   void interruptions.stopped.then((why) => {
-    if (exited.signal.aborted) return;
+    if (exited.signal.aborted || !watchers.isInCharge) return;
     log.say(`The job ${why}: stopping the script`);
     return stopScript(running, host.settings.stopGraceMs);
   });
-  const handingOff = handOffWhenAsked(running, interruptions.handOff);
+  const handingOff = watchers.isInCharge && handOffWhenAsked(running, interruptions.handOff);
 
   const exit = await script.exited;
   exited.abort();

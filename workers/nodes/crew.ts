@@ -76,6 +76,10 @@ export class Crew {
     this.services.offer(name, service);
   }
 
+  stopOffering(): void {
+    this.services.stopOffering();
+  }
+
   /** For rank 0: that service of every member, by rank. A call to one that has not come, or is lost, throws. */
   servicesNamed<Service>(name: string): Remote<Service>[] {
     return this.options.members.map(({ rank }) =>
@@ -171,7 +175,9 @@ export class Crew {
     const patienceMs = (): number =>
       Math.max(minLeaseMs, Math.min((performance.now() - this.startedAt) / 10, leaseMs));
     const link = new PeerLink(socket, this.services.answer, patienceMs);
-    link.broken.addEventListener('abort', () => this.onLoss(rank, messageOf(link.broken.reason)));
+    link.broken.addEventListener('abort', () => {
+      if (!this.isClosed) this.onLoss(rank, messageOf(link.broken.reason));
+    });
     this.links.set(rank, link);
     if (this.isClosed) link.close();
   }

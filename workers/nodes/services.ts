@@ -1,4 +1,5 @@
 import { messageOf } from '../../shared/runtime/errors.js';
+import { Deferred } from '../../shared/runtime/waiting.js';
 
 /** A call's result as JSON. */
 export type Answer = { value?: unknown } | { error: string };
@@ -37,31 +38,32 @@ export async function allAnswers<Value>(calls: Promise<Value>[]): Promise<Value[
 
 /** One member's services. A call that comes before its service has been offered waits for that. */
 export class Services {
-  private readonly byName = new Map<string, { offered: Promise<object>; offer: (service: object) => void }>();
+  private readonly byName = new Map<string, Deferred<object>>();
+  private readonly stopped = new Deferred<undefined>();
 
   offer(name: string, service: object): void {
-    this.entry(name).offer(service);
+    this.entry(name).resolve(service);
+  }
+
+  /** The member will offer nothing more, so no call may wait for that. */
+  stopOffering(): void {
+    this.stopped.resolve(undefined);
   }
 
   readonly answer: Ask = async (name, method, argument) => {
     try {
-      const service = await this.entry(name).offered;
+      const entry = this.entry(name);
+      const service = entry.value ?? (await Promise.race([entry.promise, this.stopped.promise]));
+      if (!service) return { error: 'the script did not start' };
       return { value: await Reflect.get(service, method).call(service, argument ?? undefined) };
     } catch (error) {
       return { error: messageOf(error) };
     }
   };
 
-  private entry(name: string): { offered: Promise<object>; offer: (service: object) => void } {
-    let entry = this.byName.get(name);
-    if (!entry) {
-      let offer: (service: object) => void = () => {};
-      const offered = new Promise<object>((resolve) => {
-        offer = resolve;
-      });
-      entry = { offered, offer };
-      this.byName.set(name, entry);
-    }
+  private entry(name: string): Deferred<object> {
+    const entry = this.byName.get(name) ?? new Deferred();
+    this.byName.set(name, entry);
     return entry;
   }
 }

@@ -1,5 +1,5 @@
 /** Who wants the job gone. Each can call off only its own request. */
-export type HandOffCause = 'mode' | 'control plane' | 'unavailable' | 'gpu';
+export type HandOffCause = 'mode' | 'control plane' | 'unavailable' | 'gpu' | `node ${number}`;
 
 /** Times are on `performance.now()`. */
 export interface HandOffRequest {

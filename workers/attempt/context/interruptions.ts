@@ -8,6 +8,7 @@ export class Interruptions {
   isStopped = false;
   readonly handOff = new HandOff();
   private readonly timeUp = new AbortController();
+  private readonly peerEnded = new AbortController();
   private onStop: ((why: string) => void) | undefined;
 
   /** The job was cancelled or timed out, and the value says which. A drain is never a stop, but a hand-off. */
@@ -16,10 +17,16 @@ export class Interruptions {
   });
   /** The time for handing off is up, so nothing more is uploaded. */
   readonly outOfTime: AbortSignal = this.timeUp.signal;
+  /** Another member of the attempt has failed or is lost. */
+  readonly endedByPeer: AbortSignal = this.peerEnded.signal;
 
   stop(why: string): void {
     this.isStopped = true;
     this.onStop?.(why);
+  }
+
+  endForPeer(): void {
+    this.peerEnded.abort(new Error('another node has ended the attempt'));
   }
 
   runOutOfTime(): void {

@@ -64,6 +64,7 @@ export async function restoreOutput(
     exclude: spec.checkpoint_exclude,
     autoResume: spec.auto_resume,
     rank: context.calls.task.rank,
+    reuse: workspace.reuse,
     projectFiles: willRestore ? await describeProjectFiles(workspace.outputDir, signal) : new Map(),
     log: log.say,
     signal,

@@ -93,16 +93,19 @@ export class StrayKeeper {
     }
   }
 
-  private warnOf({ path, shown }: Stray): void {
+  warnOf({ path, shown }: Stray): void {
     if (this.hasWarned) return;
     this.hasWarned = true;
-    const { claimed, host } = this.context;
+    const { claimed, calls, host } = this.context;
     const orWiden = path.startsWith('job/') ? ', or run it with --output-dir .' : '.';
+    const fate =
+      calls.task.rank === 0
+        ? `Baton keeps such files when the script ends (baton download ${claimed.job.job_id} --strays), but they are lost if the worker is.`
+        : 'Baton keeps such files only from node 0, so this one will be lost.';
     warn(
       this.context,
-      `The script saved ${quoted(shown)} outside its output folder, where no checkpoint holds it. Baton keeps such ` +
-        `files when the script ends (baton download ${claimed.job.job_id} --strays), but they are lost if the worker ` +
-        `is. Have it save into $OUTPUT_DIR${orWiden}`,
+      `The script saved ${quoted(shown)} outside its output folder, where no checkpoint holds it. ${fate} ` +
+        `Have it save into $OUTPUT_DIR${orWiden}`,
     );
     host.beat();
   }

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { epochOf } from '../../../shared/contracts/ids.js';
+import { launcherVariables, type NodePlace } from '../../nodes/launcher-variables.js';
 import { expandEnv } from '../../process/expand-env.js';
 import type { Variables } from '../../process/worker-variables.js';
 import type { AttemptProcesses } from './attempt-processes.js';
@@ -28,6 +29,15 @@ export class JobVariables {
   /** More of Baton's, as preparing the attempt finds them out. */
   add(variables: Variables): void {
     Object.assign(this.ofBaton, variables);
+  }
+
+  addPlace(place: NodePlace): void {
+    const { spec, gpus } = this.job;
+    const { fixed, defaults } = launcherVariables(place, gpus.length);
+    const { BATON_NODES = '', BATON_NODE_RANK = '', BATON_NODE_ADDRESSES = '', MASTER_PORT = '' } = fixed;
+    this.add(spec.nodes > 1 ? fixed : { BATON_NODES, BATON_NODE_RANK, BATON_NODE_ADDRESSES, MASTER_PORT });
+    for (const [name, value] of Object.entries(spec.nodes > 1 ? defaults : {}))
+      this.defaults[name] = this.ofWorker[name] ?? value;
   }
 
   /** `env` and `secrets`. */

@@ -9,11 +9,13 @@ import type { Found } from '../../checkpoint/files/listing.js';
 import type { CachePin } from '../../disk/cache.js';
 import { freeBytes, RESERVED_DISK_BYTES } from '../../disk/free-space.js';
 import { OnlyCopy } from '../../disk/kept-output.js';
+import type { OutputReuse } from '../../disk/reusable-outputs.js';
 import { Environment } from '../../environments/environment.js';
 import { JobFailure, WorkerFault } from '../../failures.js';
 import type { GpuLoan } from '../../hardware/gpu-monitor.js';
 import type { Dependency } from '../../inputs/dependencies.js';
 import { type InputContext, InputFetcher } from '../../inputs/input-fetcher.js';
+import type { NodePlace } from '../../nodes/launcher-variables.js';
 import { checkVariableSizes, expand } from '../../process/command-line.js';
 import type { OutputListener, ScriptProcess } from '../../process/script-process.js';
 import type { Variables, WorkerVariables } from '../../process/worker-variables.js';
@@ -39,6 +41,8 @@ export interface WorkspaceJob {
   /** The user who submitted it, as the control plane says. */
   owner?: string | undefined;
   spec: JobSpec;
+  /** If the attempt has several members. */
+  place?: NodePlace | undefined;
   store: ObjectAccess;
   gpus: number[];
   secrets: Record<string, string>;
@@ -91,6 +95,7 @@ export class Workspace {
   readonly saveFile: string;
   readonly outputDirSeenByScript: string;
   readonly onlyCopy: OnlyCopy;
+  readonly reuse: OutputReuse | undefined;
   readonly gpus: JobGpus;
   readonly access = new AttemptAccess();
   private readonly folder: string;
@@ -107,6 +112,7 @@ export class Workspace {
     this.gpus = new JobGpus(host.lendGpus(job.gpus), job);
     this.jobDir = join(this.folder, 'job');
     this.outputDir = resolve(this.jobDir, job.spec.output_dir);
+    if (job.spec.nodes > 1) this.reuse = host.cache.outputs.begin(job.jobId, this.folder, this.outputDir);
     this.spoolDir = join(this.folder, 'spool');
     this.commitFile = join(this.folder, 'run/commit');
     this.saveFile = join(this.folder, 'run/save');
@@ -142,8 +148,8 @@ export class Workspace {
       await processes.open(await this.gpus.open(host.sandboxed));
       const { port, release } = await reservePort();
       this.releases.push(release);
+      variables.addPlace(job.place ?? { rank: 0, addresses: ['127.0.0.1'], masterPort: port });
       variables.add({
-        MASTER_PORT: String(port),
         OUTPUT_DIR: this.outputDirSeenByScript,
         BATON_COMMIT_FILE: processes.seen(this.commitFile),
         BATON_SAVE_FILE: processes.seen(this.saveFile),
@@ -223,6 +229,8 @@ export class Workspace {
     await this.opened?.processes.close();
     this.gpus.release();
     for (const release of this.releases.splice(0)) release();
+    if (this.onlyCopy.isMarked) this.reuse?.leaveNothing();
+    await this.reuse?.end();
     await this.onlyCopy.dispose();
   }
 
