@@ -28,6 +28,8 @@ export class CannotStartYet extends Error {
   constructor(
     message: string,
     readonly code?: ErrorCode,
+    /** The checkpoint that the next attempt is to resume from. */
+    readonly fallBackTo?: string,
   ) {
     super(message);
   }

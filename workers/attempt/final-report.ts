@@ -107,7 +107,12 @@ export async function outcomeOfError(
   if (interruptions.isStopped || interruptions.endedByPeer.aborted) return { kind: 'stopped' };
   const cause: unknown = setUp.reason ?? error;
   if (cause instanceof CannotStartYet)
-    return { kind: 'released', reason: cause.message, error_code: cause.code };
+    return {
+      kind: 'released',
+      reason: cause.message,
+      error_code: cause.code,
+      fall_back_to: cause.fallBackTo,
+    };
   if (setUp.aborted || interruptions.outOfTime.aborted) return drained(context);
   if (error instanceof GpuFault) return outcomeOfGpuFault(context, error);
 

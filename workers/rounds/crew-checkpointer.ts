@@ -71,6 +71,10 @@ export class CrewCheckpointer extends Checkpoints {
     if (part) part.final = { ...options, how };
     if (!rounds) return null;
     await membership.untilOthersReported();
-    return how === 'completed' || membership.crew.isWhole ? rounds.storeFinal(options.persist) : null;
+    return rounds.storeFinal(options.persist).catch((error) => {
+      // The job goes on from the checkpoint before, as after the loss of any worker.
+      if (how === 'completed' || membership.crew.isWhole) throw error;
+      return null;
+    });
   }
 }

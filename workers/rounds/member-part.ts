@@ -27,6 +27,7 @@ export class MemberPart implements PartService {
   private version = 0;
   /** A commit that has been copied, and not answered. */
   private held: Found | undefined;
+  private answering: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly parts: RunningParts,
@@ -40,7 +41,8 @@ export class MemberPart implements PartService {
 
   async look(isUrgent: boolean): Promise<PartLook> {
     const { watcher, commitFile, script, signal } = this.parts;
-    const request = await commitFile.find();
+    await this.answering;
+    const hasCommit = await this.isNewCommit(await commitFile.find());
     if (isUrgent || (await isWorthALook(this.parts, false))) await watcher.observe(script, signal);
     await this.noteNews();
     const { unsettled, listing, beingSaved } = watcher;
@@ -48,7 +50,7 @@ export class MemberPart implements PartService {
     const now = Date.now();
     return {
       ...stakesAmong(written, watcher),
-      hasCommit: request !== undefined && !(this.held && hasSameStamp(this.held, request)),
+      hasCommit,
       unsettled: unsettled && {
         why: unsettled.why,
         stuckMs: now - (unsettled.stuckSince ?? now),
@@ -114,9 +116,9 @@ export class MemberPart implements PartService {
     this.queue.drop(copy);
   }
 
-  async answer(): Promise<void> {
-    if (this.held) await this.parts.commitFile.answer(this.held);
-    this.held = undefined;
+  answer(): Promise<void> {
+    this.answering = this.removeCommitFile().catch(() => {});
+    return this.answering;
   }
 
   async upload({ round, checkpointId }: { round: number; checkpointId: string }): Promise<StoredPart> {
@@ -146,6 +148,19 @@ export class MemberPart implements PartService {
     const capture = await finalCapture(this.parts, how, left, this.final?.leftMs ?? 0);
     const spool = join(this.parts.options.spoolDir, 'final');
     return { addsSomething: this.queue.file(copy, this.rotatedIn, capture && { ...capture, spool }) };
+  }
+
+  /** A miscount would join different steps from then on, and creating the file may change its times twice. */
+  private async isNewCommit(request: Found | undefined): Promise<boolean> {
+    if (!request || !this.held) return request !== undefined;
+    return !hasSameStamp(this.held, request) && !(await this.confirm());
+  }
+
+  private async removeCommitFile(): Promise<void> {
+    const { commitFile } = this.parts;
+    const request = await commitFile.find();
+    if (this.held && request && !(await this.isNewCommit(request))) await commitFile.answer(request);
+    this.held = undefined;
   }
 
   private readonly rotatedIn = (listing: Listing): string[] =>

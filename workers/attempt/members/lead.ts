@@ -9,7 +9,14 @@ import type { AttemptContext } from '../context/attempt-context.js';
 import { reservePort } from '../workspace/ports.js';
 import { jointOutcome, type MemberReport } from './joint-outcome.js';
 import { MemberStatuses } from './member-statuses.js';
-import { type End, MEMBERS, type MemberService, Membership, SCRIPTS, type ScriptHandles } from './membership.js';
+import {
+  type End,
+  MEMBERS,
+  type MemberService,
+  Membership,
+  SCRIPTS,
+  type ScriptHandles,
+} from './membership.js';
 
 /** How long the member whose failure it was gets to exit by itself, after another has failed for lack of it. */
 const WAIT_FOR_CAUSE_MS = 1000;
@@ -55,11 +62,13 @@ export class Lead extends Membership {
       Promise.all(this.members.map((member) => member.untilReady())),
       signal,
     );
-    const other = restored.findIndex((id) => id !== restoredId);
-    if (other >= 0)
+    // Damage may lie in a pack that only some members need to read.
+    const oldest = this.context.claimed.job.checkpoints.findLast(({ id }) => restored.includes(id))?.id;
+    if (new Set(restored).size > 1)
       throw new CannotStartYet(
-        `${this.crew.nameOf(other)} restored ${restored[other]}, and ${this.crew.nameOf(0)} ${restoredId}`,
-        'checkpoint_damaged',
+        `${this.crew.nameOf(restored.indexOf(oldest ?? null))} found the newest checkpoint damaged, so all nodes go back to ${oldest}`,
+        undefined,
+        oldest,
       );
     for (const member of this.members) unheeded(member.start());
     await started;
