@@ -206,6 +206,13 @@ export const StateRecord = z.object({
 });
 export type StateRecord = z.infer<typeof StateRecord>;
 
+export type AttemptMember = Omit<MemberState, 'address'>;
+
+/** By rank. An attempt on one node has one. */
+export function membersOf({ members, worker_id, incarnation }: AttemptState): AttemptMember[] {
+  return members ?? [{ rank: 0, worker_id, incarnation }];
+}
+
 export function straysOf({ attempts }: Pick<JobSnapshot, 'attempts'>): StoredStrays | undefined {
   return attempts.findLast(({ strays }) => strays)?.strays;
 }

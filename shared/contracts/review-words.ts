@@ -13,19 +13,24 @@ export function timeLeft({ seconds_left }: Review): string {
   return `${formatDuration(Math.floor(seconds_left ?? 0) * 1000)} left`;
 }
 
+export function reviewedWorkers({ worker_id, worker_ids }: Review): string {
+  return worker_ids?.join(', ') ?? worker_id;
+}
+
 /** Where a review stands, in a sentence for the reviewer. */
 export function describeReview(review: Review): string {
-  const { status, worker_id, reason } = review;
+  const { status, reason } = review;
+  const workers = reviewedWorkers(review);
   switch (status) {
     case 'waiting':
-      return `It waits for review on ${worker_id}: ${timeLeft(review)}.`;
+      return `It waits for review on ${workers}: ${timeLeft(review)}.`;
     case 'approved':
-      return `It was approved to run on ${worker_id}.`;
+      return `It was approved to run on ${workers}${reason ? `, but ${reason}` : ''}.`;
     case 'rejected':
-      return `It was rejected, and is never given to ${worker_id} again.`;
+      return `It was rejected, and is never given to ${workers} again.`;
     case 'expired':
-      return `It did not run on ${worker_id}: ${reason}. Its sender can ask again with "baton retry".`;
+      return `It did not run on ${workers}: ${reason}. Its sender can ask again with "baton retry".`;
     case 'withdrawn':
-      return `It no longer waits for review on ${worker_id}: ${reason}.`;
+      return `It no longer waits for review on ${workers}: ${reason}.`;
   }
 }

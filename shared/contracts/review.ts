@@ -6,8 +6,17 @@ export const Review = z.object({
   name: z.string().nullable(),
   submitted_by: z.string().nullable(),
   worker_id: z.string(),
+  worker_ids: z
+    .array(z.string())
+    .optional()
+    .describe(
+      "If the job has several nodes: all of the caller's that this is about. `worker_id` is the first.",
+    ),
   status: z.enum(['waiting', 'approved', 'rejected', 'expired', 'withdrawn']),
-  reason: z.string().nullable().describe('Why it expired or was withdrawn'),
+  reason: z
+    .string()
+    .nullable()
+    .describe('Why it expired or was withdrawn, or has not started though approved'),
   seconds_left: z.number().nullable().describe('While it waits'),
 });
 export type Review = z.infer<typeof Review>;

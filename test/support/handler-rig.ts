@@ -120,6 +120,11 @@ export async function startHandlerRig(env: NodeJS.ProcessEnv = {}, redisArgs: st
     job: async (id: string) => (await call('GET /jobs/{id}', { id })).json as Job,
     /** Makes a deadline due now, if there is one. */
     expire: (kind: string, member: string) => redis.zadd(`baton:deadlines:${kind}`, 'XX', 0, member),
+    /** The same for the lease of one member, whether or not the job's attempt has several. */
+    async expireLease(jobId: string, rank: number) {
+      await redis.zadd(`baton:job:${jobId}:leases`, 'XX', 0, rank);
+      await redis.zadd('baton:deadlines:lease', 'XX', 0, jobId);
+    },
     async reset() {
       await redis.flushall();
       deps.store = await newStore();

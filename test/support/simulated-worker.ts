@@ -62,6 +62,8 @@ export class SimulatedWorker {
   readonly running = new Map<string, AttemptId & { claim: Claim }>();
   readonly incarnation = String(Date.now() * 1000);
   disconnect = () => {};
+  /** How often it has been asked for a heartbeat. */
+  wakeUps = 0;
   private sequence = 0;
 
   constructor(
@@ -73,7 +75,13 @@ export class SimulatedWorker {
 
   async join(wakeUps: Pick<WakeUps, 'onWorker'>): Promise<this> {
     const subscriptions: (() => void)[] = [];
-    await new Promise<void>((subscribed) => subscriptions.push(wakeUps.onWorker(this.id, subscribed)));
+    await new Promise<void>((subscribed) => {
+      const hear = () => {
+        this.wakeUps++;
+        subscribed();
+      };
+      subscriptions.push(wakeUps.onWorker(this.id, hear));
+    });
     this.disconnect = () => subscriptions.pop()?.();
     await this.beat();
     return this;

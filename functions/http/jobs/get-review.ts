@@ -14,8 +14,8 @@ export const getReview = route({
   responses: { 200: Review },
   async handle(input, deps) {
     const job = await findJob(input, deps);
-    const attempt = await ownAttempt(input.caller, job, deps);
-    if (!attempt) throw conflict('wrong_state', 'The job has not been given to a worker.');
-    return { status: 200, json: reviewView(job, attempt) };
+    const own = await ownAttempt(input.caller, job, deps);
+    if (!own) throw conflict('wrong_state', 'The job has not been given to a worker.');
+    return { status: 200, json: reviewView(job, own) };
   },
 });

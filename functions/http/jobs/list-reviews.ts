@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { membersOf } from '../../../shared/contracts/job-state.js';
 import { Review } from '../../../shared/contracts/review.js';
 import { WORKER_ROLES } from '../../../shared/contracts/states.js';
 import { route } from '../../route.js';
@@ -21,7 +22,9 @@ export const listReviews = route({
     const jobIds = new Set(workers.flatMap(({ taken }) => taken.map(({ job_id }) => job_id)));
     const reviews = (await readJobs(redis, [...jobIds])).flatMap((job) => {
       const attempt = job.state === 'PENDING_REVIEW' ? job.attempts.at(-1) : undefined;
-      return attempt && workerIds.has(attempt.worker_id) ? [reviewView(job, attempt)] : [];
+      const members = attempt ? membersOf(attempt).filter(({ worker_id }) => workerIds.has(worker_id)) : [];
+      const review = attempt && members.length > 0 ? reviewView(job, { attempt, members }) : undefined;
+      return review?.status === 'waiting' ? [review] : [];
     });
     reviews.sort((a, b) => (a.seconds_left ?? 0) - (b.seconds_left ?? 0));
     return { status: 200, json: { reviews } };

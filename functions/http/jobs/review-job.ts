@@ -17,15 +17,20 @@ function review(decision: 'approve' | 'reject', summary: string): Route {
     responses: { 202: Job },
     async handle(input, deps) {
       const job = await findJob(input, deps);
-      await requireOnOwnWorker(input.caller, job, deps);
+      const ranks = await requireOnOwnWorker(input.caller, job, deps);
       const { job_id, fence, state } = job;
       const reply =
         fence && state === 'PENDING_REVIEW'
-          ? await reviewJob(deps.redis, { job_id, fence, approve: decision === 'approve' })
+          ? await reviewJob(deps.redis, { job_id, fence, ranks, approve: decision === 'approve' })
           : ({ status: 'wrong_state', state } as const);
       if (reply.status === 'gone') throw jobNotFound(job_id);
       if (reply.status === 'wrong_state')
         throw conflict('wrong_state', `The job is not waiting for this review: it is ${reply.state}.`);
+      if (reply.status === 'not_asked')
+        throw conflict(
+          'wrong_state',
+          "The job waits for the review of other nodes, not of this token's workers.",
+        );
       const answer = await answerWithChanged(deps, job_id);
       if (input.caller.role !== 'guest') return answer;
       return { ...answer, json: guestsJobView(answer.json as Job, job.epoch) };

@@ -107,6 +107,14 @@ local function labelOf(job, label)
   return job[label]
 end
 
+-- Of several members, an event names only one that it is about.
+local function workerToName(attempt, kind)
+  for _, member in ipairs(attempt.members or {}) do
+    if member.rank == attempt.rank_at_fault or (kind == 'awaits_review' and member.review == 'waiting') then return member.worker_id end
+  end
+  return not attempt.members and attempt.worker_id or nil
+end
+
 local function addEvent(series, job, kind)
   local news = series.news or { since = now, counts = {}, events = {} }
   series.news, news.latest = news, now
@@ -116,7 +124,7 @@ local function addEvent(series, job, kind)
     local attempt = decodeOrNil(call('LINDEX', key('job', job.job_id, 'attempts'), -1)) or {}
     table.insert(news.events, {
       kind = kind, at = now, job_id = job.job_id, name = labelOf(job, 'name'), epoch = attempt.epoch,
-      worker_id = attempt.worker_id, error_code = job.error_code, exit_code = tonumber(job.exit_code),
+      worker_id = workerToName(attempt, kind), error_code = job.error_code, exit_code = tonumber(job.exit_code),
     })
   end
   saveSeries(series)

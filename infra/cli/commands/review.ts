@@ -3,7 +3,7 @@ import type { Command } from 'commander';
 import type { Baton } from '../../../shared/client/baton.js';
 import { bodyOf } from '../../../shared/client/exchange.js';
 import type { FilePreview, ProjectFile, ProjectListing } from '../../../shared/contracts/review.js';
-import { timeLeft } from '../../../shared/contracts/review-words.js';
+import { reviewedWorkers, timeLeft } from '../../../shared/contracts/review-words.js';
 import { UserError } from '../../../shared/runtime/errors.js';
 import { revealed, revealedName } from '../../../shared/runtime/revealed.js';
 import { formatBytes, plural } from '../../../shared/runtime/units.js';
@@ -29,7 +29,7 @@ async function showWaiting(baton: Baton, { json }: Flags): Promise<void> {
       review.job_id,
       review.name && revealedName(review.name),
       review.submitted_by,
-      review.worker_id,
+      reviewedWorkers(review),
       timeLeft(review),
     ]),
   );

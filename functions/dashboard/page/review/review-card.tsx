@@ -1,13 +1,14 @@
 import type { JSX } from 'preact';
 import type { Review } from '../../../../shared/contracts/review.js';
-import { timeLeft } from '../../../../shared/contracts/review-words.js';
+import { reviewedWorkers, timeLeft } from '../../../../shared/contracts/review-words.js';
 import { send } from '../api/requests.js';
 import { Action } from '../parts/action.js';
 import { Request } from './request.js';
 
 /** A job that waits for review: what it runs, and the buttons. */
 export function ReviewCard({ review }: { review: Review }): JSX.Element {
-  const { job_id: id, worker_id } = review;
+  const { job_id: id, worker_ids } = review;
+  const workers = reviewedWorkers(review);
   const decisions = (
     <span class="buttons">
       <span class="muted" role="timer">
@@ -17,13 +18,13 @@ export function ReviewCard({ review }: { review: Review }): JSX.Element {
         label="Reject"
         tone="danger"
         hint="Requeue it, never again to this worker"
-        done={`You rejected the job. It is never given to ${worker_id} again.`}
+        done={`You rejected the job. It is never given to ${workers} again.`}
         run={() => send('POST', `jobs/${id}/reject`)}
       />
       <Action
         label="Approve"
         tone="primary"
-        done={`You approved the job. It runs on ${worker_id}.`}
+        done={`You approved the job. It runs on ${workers}${worker_ids ? ' once all its nodes have their approval' : ''}.`}
         run={() => send('POST', `jobs/${id}/approve`)}
       />
     </span>

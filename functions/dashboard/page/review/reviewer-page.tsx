@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import type { Review } from '../../../../shared/contracts/review.js';
-import { describeReview } from '../../../../shared/contracts/review-words.js';
+import { describeReview, reviewedWorkers } from '../../../../shared/contracts/review-words.js';
 import type { Worker } from '../../../../shared/contracts/worker.js';
 import { revealedName } from '../../../../shared/runtime/revealed.js';
 import { usePolled } from '../api/polling.js';
@@ -37,7 +37,7 @@ export function ReviewerPage({ id }: { id: string }): JSX.Element | null {
         <h1>{title}</h1>
         {review.name && <code class="muted">{id}</code>}
         <span class="muted">
-          sent by {review.submitted_by ?? 'an admin'} to {worker_id}
+          sent by {review.submitted_by ?? 'an admin'} to {reviewedWorkers(review)}
         </span>
       </div>
       {status === 'waiting' ? (

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import type { Review } from '../../../../shared/contracts/review.js';
-import { timeLeft } from '../../../../shared/contracts/review-words.js';
+import { reviewedWorkers, timeLeft } from '../../../../shared/contracts/review-words.js';
 import { revealedName } from '../../../../shared/runtime/revealed.js';
 import { Card } from '../parts/layout.js';
 import { jobLink } from '../parts/navigation.js';
@@ -13,7 +13,7 @@ export function WaitingReviews({ reviews }: { reviews: Review[] }): JSX.Element 
           <li key={review.job_id}>
             <strong class="clip">{revealedName(review.name ?? review.job_id)}</strong>
             <span class="muted">
-              sent by {review.submitted_by ?? 'an admin'} to {review.worker_id}
+              sent by {review.submitted_by ?? 'an admin'} to {reviewedWorkers(review)}
             </span>
             <span class="buttons">
               <span class="badge warn">{timeLeft(review)}</span>
