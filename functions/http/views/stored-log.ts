@@ -6,7 +6,10 @@ import { LINE_BREAK, type LogPlace, wholePart } from './log-bytes.js';
 // The log of a long job has tens of thousands, and each reader has a list of its own.
 const SEGMENTS_REMEMBERED = 500;
 
-type Extent = Omit<Segment, 'key'>;
+interface Extent extends Omit<Segment, 'key'> {
+  /** Another segment, or the tail, goes on from its end. */
+  isContinued: boolean;
+}
 
 /** The bytes from a place on, or the number of the last line that is missing there. */
 type Found = { bytes: Buffer } | { missingUntil: number };
@@ -24,7 +27,7 @@ export class StoredLog {
 
   /** `stored` is how many lines the store was given. The caller tells `advance` how many of the bytes it has used. */
   async read(place: LogPlace, stored: number, maxBytes: number, signal: AbortSignal): Promise<Found> {
-    const segment = await this.segmentAt(place);
+    const segment = await this.segmentAt(place, stored);
     if (!segment || segment.first > place.after)
       return { missingUntil: Math.min(stored, segment?.first ?? stored) };
     try {
@@ -44,15 +47,23 @@ export class StoredLog {
     if (this.position) this.position.byte += length;
   }
 
-  private async segmentAt({ after }: LogPlace): Promise<Extent | undefined> {
-    const isAhead = ({ end }: Extent): boolean => end > after;
+  /**
+   * A segment that was still on its way when Redis lost its data is continued by none. The members of an attempt have
+   * sent its lines again in another order, so it is passed over.
+   */
+  private async segmentAt({ after }: LogPlace, stored: number): Promise<Extent | undefined> {
+    const isAhead = ({ end }: { end: number }): boolean => end > after;
     if (!this.ahead.some(isAhead)) {
-      const listed = (await listSegments(this.store, this.jobId))
-        .filter(isAhead)
-        .slice(0, SEGMENTS_REMEMBERED);
-      this.ahead = listed.map(({ first, end, size }) => ({ first, end, size }));
+      const listed = (await listSegments(this.store, this.jobId)).filter(
+        (segment) => isAhead(segment) && segment.end <= stored,
+      );
+      const starts = new Set([stored, ...listed.map(({ first }) => first)]);
+      this.ahead = listed
+        .slice(0, SEGMENTS_REMEMBERED)
+        .map(({ first, end, size }) => ({ first, end, size, isContinued: starts.has(end) }));
     }
-    return this.ahead.find(isAhead);
+    const ahead = this.ahead.filter(isAhead);
+    return ahead.find(({ first, isContinued }) => first <= after && isContinued) ?? ahead[0];
   }
 
   private async readFrom(

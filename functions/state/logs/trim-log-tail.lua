@@ -23,6 +23,9 @@ if not job then
   return reply('done')
 end
 if tonumber(job.log_stored or 0) ~= args.first or tonumber(job.log_lines or 0) < args['end'] then return reply('done') end
+-- If Redis lost its data since the caller read the tail, the members have filled it again in another order.
+local last = args.tally and call('XRANGE', key('job', id, 'log'), args['end'] .. '-0', args['end'] .. '-0')[1]
+if args.tally and not (last and last[2][8] == args.tally) then return reply('done') end
 
 dateOutput(job)
 local emptied = tonumber(job.log_lines) == args['end']
