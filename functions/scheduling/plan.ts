@@ -46,7 +46,7 @@ export interface TeamFacts {
 
 export const NO_TEAM_FACTS: Readonly<TeamFacts> = { full: [], areApart: () => false, lastMembers: new Map() };
 
-// Members give up their slots one by one, each once its script is gone. One that takes longer is not waited for.
+// The survivors of a lost attempt keep their slots until their scripts are gone. One that takes longer is passed over.
 const WAIT_FOR_LAST_MEMBERS_MS = 5000;
 
 class Planner<T extends Reservable> {
@@ -97,7 +97,7 @@ class Planner<T extends Reservable> {
     const { job } = turn;
     const last = this.facts.lastMembers.get(job.job_id);
     if (!last || job.waited_ms >= WAIT_FOR_LAST_MEMBERS_MS) return undefined;
-    const survivors = new Set(last.flatMap(({ worker_id, is_connected }) => (is_connected ? worker_id : [])));
+    const survivors = new Set(last.flatMap(({ worker_id, has_survived }) => (has_survived ? worker_id : [])));
     const stillOn = this.open.filter(({ taken }) => taken.some(({ job_id }) => job_id === job.job_id));
     const leaving = [...stillOn, ...this.full]
       .filter(({ worker_id }) => survivors.has(worker_id))

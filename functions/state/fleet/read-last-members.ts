@@ -3,7 +3,8 @@ import { luaList, scriptBeside } from '../script.js';
 
 export interface LastMember {
   worker_id: string;
-  is_connected: boolean;
+  /** Its worker was not lost, and is connected. */
+  has_survived: boolean;
 }
 
 const run = scriptBeside<{ job_ids: string[] }, { members: LastMember[][] }>(import.meta.url);

@@ -30,7 +30,7 @@ for _, member in ipairs(members) do
   local isAsked = call('HEXISTS', key('preemptions'), job.fence) == 1
   if not job.outcome and (isAsked or not attempt.script_exited) then
     local workerIds = {}
-    for i, each in ipairs(attempt.members or { attempt }) do workerIds[i] = each.worker_id end
+    for i, each in ipairs(membersOf(attempt)) do workerIds[i] = each.worker_id end
     table.insert(jobs, {
       job_id = job.job_id, fence = job.fence, worker_ids = workerIds, owner = job.owner or '',
       gpus = gpusNeededBy(job.needs_id) * #workerIds, ran_ms = now - attempt.started_at,

@@ -87,7 +87,7 @@ export class Lab {
       lastMembers: new Map(
         this.waiting
           .filter(({ needs, worker_ids }) => needs.nodes > 1 && worker_ids)
-          .map((job) => [job.job_id, job.worker_ids.map((worker_id) => ({ worker_id, is_connected: true }))]),
+          .map((job) => [job.job_id, job.worker_ids.map((worker_id) => ({ worker_id, has_survived: true }))]),
       ),
     };
 
