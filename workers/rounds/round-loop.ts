@@ -43,8 +43,9 @@ export class RoundLoop extends WatchLoop {
     private readonly crew: Crew,
   ) {
     super(parts);
-    const { restored, spec } = parts.options;
-    const writers = restored?.manifest.nodes === crew.size ? restored.manifest.writers : undefined;
+    const { restored, spec, jobId } = parts.options;
+    const last = restored?.manifest;
+    const writers = last?.job_id === jobId && last.nodes === crew.size ? last.writers : undefined;
     this.members = crew.servicesNamed<PartService>(PARTS);
     this.inStep = new InStep(crew.size, writers?.length ? writers : undefined);
     this.uploads = new UnionUploads(parts, crew, this.members, () => this.inStep.writers);
