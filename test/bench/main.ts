@@ -10,7 +10,7 @@ import { goodput } from './goodput.js';
 import { largeDataset } from './large-dataset.js';
 import { cliStart, idle, latency, throughput } from './overhead.js';
 import { peers } from './peers.js';
-import { droppedConnection, recovery } from './recovery.js';
+import { droppedConnection, nodeRecovery, recovery } from './recovery.js';
 import { redisRestart } from './redis-restart.js';
 import { fairDispatch, preemption } from './sharing.js';
 import { stalledFollowers } from './stalled-clients.js';
@@ -23,6 +23,7 @@ const BENCHMARKS = {
   throughput,
   peers,
   recovery,
+  'node-recovery': nodeRecovery,
   'dropped-connection': droppedConnection,
   'redis-restart': redisRestart,
   idle,

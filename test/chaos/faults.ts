@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
+import type { NodeCluster } from '../support/node-cluster.js';
 import { until } from '../support/until.js';
 import type { Random } from './random.js';
 import { LEASE_MS, type Node, type Rig } from './rig.js';
@@ -84,6 +85,22 @@ export const WORKER_FAULTS: Faults = {
     await lasts();
     node.link.cut();
     await node.link.heal();
+  },
+};
+
+/** For a rig whose workers are apart. */
+export const NETWORK_FAULTS: Faults = {
+  async 'cut a worker from the next'({ rig, node, lasts }) {
+    const next = rig.nodes[(rig.nodes.indexOf(node) + 1) % rig.nodes.length] as Node;
+    const mend = (rig.cluster as NodeCluster).cut(node.worker.id, next.worker.id);
+    await lasts();
+    mend();
+  },
+  async 'unplug a worker'({ rig, node, lasts }) {
+    const machine = (rig.cluster as NodeCluster).node(node.worker.id);
+    machine.unplug();
+    await lasts();
+    machine.plugIn();
   },
 };
 

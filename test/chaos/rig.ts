@@ -3,6 +3,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { Baton } from '../../shared/client/baton.js';
 import { randomToken } from '../../shared/contracts/ids.js';
 import { type Cluster, type ServeProcess, startCluster, type WorkerProcess } from '../support/cluster.js';
+import { NodeCluster, startNodeCluster } from '../support/node-cluster.js';
 import type { TcpProxy } from '../support/tcp-proxy.js';
 import { until } from '../support/until.js';
 import { scratchIn } from '../support/worker-machines.js';
@@ -42,8 +43,9 @@ export class Rig {
     this.client = new Baton({ url: cluster.url, token: cluster.token, firstContactSeconds: 300 });
   }
 
-  static async start(): Promise<Rig> {
-    const cluster = await startCluster({ store: 's3', serves: 0, workers: 0, env: SETTINGS });
+  static async start(isApart = false): Promise<Rig> {
+    const options = { serves: 0, workers: 0, env: SETTINGS };
+    const cluster = await (isApart ? startNodeCluster(options) : startCluster({ ...options, store: 's3' }));
     const startNode = async (sandbox: string, index: number): Promise<Node> => {
       const { link, env: through } = await cluster.startLinkProxy();
       const env = { ...through, BATON_SANDBOX: sandbox };
@@ -54,6 +56,10 @@ export class Rig {
       Promise.all(['none', 'auto', 'none'].map(startNode)),
     ]);
     return new Rig(cluster, serves, nodes);
+  }
+
+  get isApart(): boolean {
+    return this.cluster instanceof NodeCluster;
   }
 
   note(event: string): void {

@@ -19,7 +19,11 @@ interface Setting {
 }
 
 /** Throws if a promise of Baton's was broken. `faults` has a count for each schedule. */
-export type Scenario = (setting: Setting) => Promise<{ faults: number[]; jobs: Job[] }>;
+export interface Scenario {
+  (setting: Setting): Promise<{ faults: number[]; jobs: Job[] }>;
+  /** Its workers need networks of their own. */
+  isApart?: boolean;
+}
 
 async function keepEvidence(rig: Rig): Promise<string> {
   const folder = mkdtempSync(join(tmpdir(), 'baton-chaos-'));
@@ -29,12 +33,17 @@ async function keepEvidence(rig: Rig): Promise<string> {
   const state = Promise.all([rig.client.workers(), rig.client.jobs()]).catch(messageOf);
   const late = new Promise((resolve) => setTimeout(resolve, 15_000, 'no answer').unref());
   writeFileSync(join(folder, 'state.json'), JSON.stringify(await Promise.race([state, late]), null, 1));
+  const jobs = await Promise.race([rig.client.jobs().catch(() => []), late.then(() => [])]);
+  const logs = jobs.map(async ({ job_id }) =>
+    writeFileSync(join(folder, `${job_id}.log`), await rig.cluster.logs(job_id)),
+  );
+  await Promise.race([Promise.allSettled(logs), late]);
   return folder;
 }
 
 /** The seed fixes the jobs and the faults, but not how they interleave. */
 export async function runScenario(scenario: Scenario, seed: number, seconds: number) {
-  const [rig, over] = [await Rig.start(), new AbortController()];
+  const [rig, over] = [await Rig.start(scenario.isApart), new AbortController()];
   const timer = setTimeout(() => over.abort(), seconds * 1000);
   try {
     const { faults, jobs } = await scenario({

@@ -45,6 +45,12 @@ export class NodeCluster extends Cluster {
     };
   }
 
+  override async startLinkProxy() {
+    const { link } = await super.startLinkProxy();
+    await this.network.offerOnHead(link.port);
+    return { link, env: { BATON_JOIN_URL: `http://${HEAD_ADDRESS}:${link.port}` } };
+  }
+
   override async stop(): Promise<void> {
     await super.stop();
     await this.network.stop();

@@ -158,10 +158,10 @@ describe('a restore on the worker of an earlier attempt', () => {
   it("gets nothing of another job's, or of an attempt that leaves nothing", async () => {
     const worker = await openCache();
     const [other, completed] = [await saved({ state: 'step 1' }), await saved({ state: 'step 1' })];
-    await worker.begin(other, 'b0000000000000').end();
     const last = worker.begin(completed);
     last.leaveNothing();
     await last.end();
+    await worker.begin(other, 'b0000000000000').end();
     expect((await restore(other.id, worker)).fetched).toHaveLength(1);
     expect(existsSync(completed.path('state'))).toBe(true);
   });
