@@ -1,11 +1,12 @@
 import { dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { canMakeNetworks } from '../support/networks.js';
+import { canMakeNetworks, HEAD_ADDRESS } from '../support/networks.js';
 import { type NodeCluster, startNodeCluster } from '../support/node-cluster.js';
 import { PYTHON } from '../support/python.js';
 import { TestProcess } from '../support/test-process.js';
 import { until } from '../support/until.js';
+import { startWebProxy } from '../support/web-proxy.js';
 
 describe.skipIf(!canMakeNetworks())('workers on machines of their own', () => {
   let cluster: NodeCluster;
@@ -47,6 +48,19 @@ json.dump([os.listdir(each) for each in ${JSON.stringify(folders)}], open(os.env
     for (const id of ['w1', 'w2', 'w3']) expect(await offeredBy(id)).toBe(cluster.node(id).address);
     cluster.node('w3').changeAddress();
     await until(async () => (await offeredBy('w3')) === cluster.node('w3').address, 'the new address');
+  });
+
+  it('behind a proxy, which alone knows the head by name, it offers its address on the way to the proxy', async () => {
+    const [proxy, { link }] = await Promise.all([startWebProxy('user:secret', 0), cluster.startLinkProxy()]);
+    link.retarget(proxy.port);
+    const env = {
+      BATON_JOIN_URL: `http://head.invalid:${cluster.join?.port}`,
+      ...{ http_proxy: `http://user:secret@${HEAD_ADDRESS}:${link.port}`, no_proxy: 'localhost' },
+    };
+    const worker = await cluster.startWorker({ id: 'proxied', env });
+    expect(await offeredBy('proxied')).toBe(cluster.node('proxied').address);
+    await worker.kill();
+    await link.stop();
   });
 
   it('--address is offered as given, unless it belongs to another machine', async () => {
