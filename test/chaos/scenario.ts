@@ -55,7 +55,8 @@ export async function runScenario(scenario: Scenario, seed: number, seconds: num
     const attempts: Record<string, number> = {};
     for (const { outcome } of jobs.flatMap((job) => job.attempts))
       attempts[String(outcome)] = (attempts[String(outcome)] ?? 0) + 1;
-    return { faults: faults.reduce((sum, count) => sum + count), jobs: jobs.length, attempts };
+    const resumes = jobs.flatMap((job) => job.attempts).filter(({ resumed_from }) => resumed_from).length;
+    return { faults: faults.reduce((sum, count) => sum + count), jobs: jobs.length, attempts, resumes };
   } catch (cause) {
     over.abort();
     throw new Error(`Seed ${seed} failed; see ${await keepEvidence(rig)}. ${messageOf(cause)}`, { cause });

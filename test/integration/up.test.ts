@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { lockFile } from '../../shared/runtime/file-lock.js';
+import { onLinux } from '../support/abilities.js';
 import { Api } from '../support/api.js';
 import { baton, QUICK_SETTINGS, runBaton } from '../support/baton.js';
 import { Gate } from '../support/scripts.js';
@@ -132,15 +133,19 @@ describe('one data folder', () => {
   });
 });
 
-it('divides the GPUs among its workers', async () => {
+it('divides the GPUs among its workers, and passes its address on', async () => {
   const bin = tempFolder();
   const rows = [0, 1, 2].map((index) => `echo "${index}, GPU-${index}, Test GPU, 24564, 0, 0"`).join('; ');
   writeFileSync(join(bin, 'nvidia-smi'), `#!/bin/sh\ncase "$1" in --query-gpu*) ${rows};; esac\n`, {
     mode: 0o755,
   });
-  const child = baton(['up', '--data-dir', tempFolder(), '--port', '0', '--workers', '2'], {
-    env: { ...QUICK_SETTINGS, PATH: `${bin}:${process.env.PATH}`, CUDA_VISIBLE_DEVICES: undefined },
-  });
+  const address = onLinux() ? '127.0.0.7' : '127.0.0.1';
+  const child = baton(
+    ['up', '--data-dir', tempFolder(), '--port', '0', '--workers', '2', '--address', address],
+    {
+      env: { ...QUICK_SETTINGS, PATH: `${bin}:${process.env.PATH}`, CUDA_VISIBLE_DEVICES: undefined },
+    },
+  );
   const [, url = ''] = await child.untilOutput(/Baton is ready at (\S+) with 2 workers/);
   const workers = await new Api(url).workers();
   await child.kill();
@@ -150,6 +155,7 @@ it('divides the GPUs among its workers', async () => {
     'local-1': [0, 1],
     'local-2': [2],
   });
+  expect(workers.map((worker) => worker.address)).toEqual([address, address]);
 });
 
 describe('a mistake at start-up is named, with no stack trace', () => {
