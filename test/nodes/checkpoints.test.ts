@@ -117,8 +117,9 @@ if EPOCH == 1:
     save("state.json", RANK)
     save("same.json", "same")
     save(f"only/{RANK}.json", RANK)
+    os.symlink(os.path.abspath(f"only/{RANK}.json"), "link")
     forever()
-assert [load(name) for name in ("state.json", "same.json", "only/0.json", "only/1.json")] == [RANK, "same", 0, 1]
+assert [load(name) for name in ("state.json", "same.json", "only/0.json", "only/1.json", "link")] == [RANK, "same", 0, 1, RANK]
 if RANK == 1:
     save("same.json", "changed by 1 alone")
     os.remove("only/0.json")`),

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { PACKS_PER_RANK, rankOfPack } from '../../shared/contracts/members.js';
+import { movableTarget } from '../../shared/runtime/file-names.js';
 import { CaptureQueue, removeSpool, type Spool, type SpooledCapture } from '../checkpoint/capture-queue.js';
 import { changesBetween } from '../checkpoint/detect/changes.js';
 import type { Selection } from '../checkpoint/detect/selection.js';
@@ -129,6 +130,12 @@ export class PartQueue extends CaptureQueue<Uploading> {
     this.waiting = undefined;
   }
 
+  /** The manifest names only rank 0's output folder, so another's absolute links could not be mended later. */
+  private targetOf({ path, target = '' }: Found): string {
+    const { outputDir, visibleOutputDir = outputDir } = this.options;
+    return this.rank === 0 ? target : movableTarget(path, target, visibleOutputDir);
+  }
+
   private unchanged(): PartCapture {
     const { committed: listing, committedDoubt: doubt } = this;
     return {
@@ -150,7 +157,7 @@ export class PartQueue extends CaptureQueue<Uploading> {
     const itemsOf = (found: Found): Item[] => {
       const { path, type, mode, mtimeUs: mtime_us } = found;
       if (type === 'folder') return [{ path, type, mode, mtime_us }];
-      if (type === 'symlink') return [{ path, type, mode, mtime_us, target: found.target as string }];
+      if (type === 'symlink') return [{ path, type, mode, mtime_us, target: this.targetOf(found) }];
       if (type !== 'file') return [];
       const file = storedFileOf(found, added, this.stored);
       return [{ ...factsOf(file), type, pack: file.pack, member: file.member }];

@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
 
 /** What a script printed earlier says nothing of why it ends. */
-const RECENT_MS = 60_000;
+const RECENT_MS = 30_000;
 const LONGEST_LINE = 1000;
 
 /** The last line of a Python traceback, or a launcher's word of a crash. Launchers put the rank before it. */
@@ -10,23 +10,25 @@ const ERROR_LINE =
 /** A launcher only passes on that one of its ranks has failed. */
 const OF_LAUNCHER =
   /ChildFailedError|SignalException|CalledProcessError|ProcessRaisedException|ProcessExitedException/;
-/** What Gloo, NCCL, torch's store, JAX and plain sockets say when the other end has gone. */
+/** What Gloo, NCCL, torch's store and JAX say when another rank has gone. */
 const OF_LOST_PEER =
-  /Connection (closed|reset) by (remote )?peer|Broken ?pipe|ConnectionResetError|EOFError|Dist(Network|Store|Backend)Error|Rendezvous\w*Error|remote process exited|ncclRemoteError|Failed to recv|gloo\/transport|CoordinationService|coordination service/i;
+  /gloo\/transport\/|caused by a remote worker|connectFullMesh failed|DistNetworkError|Did the remote server shutdown|ncclRemoteError|remote process exited|closed by (remote )?peer|NCCL communicator was aborted|Watchdog caught collective|JAX distributed service detected/;
+/** A script's own sockets say this of another rank, but so does a download that breaks. */
+const OF_ANY_SOCKET = /ConnectionResetError|BrokenPipeError|EOFError|Connection reset by peer/;
 
 /** What the errors that a script printed say of its failure. */
 export interface Blame {
-  /** The first that is not about another node. */
+  /** The latest that is not about another node. */
   ownError?: string;
-  /** It printed only errors that another node's end would cause. */
-  followsPeer: boolean;
+  /** Set if it printed only errors that another node's end would cause. */
+  followsPeer?: 'surely' | 'perhaps';
 }
 
 /** When one rank fails, all do, and they may exit in any order. Their errors tell the cause from its consequences. */
 export class ErrorLines {
   private unfinished = '';
   private own: { line: string; at: number } | undefined;
-  private peerErrorAt = Number.NEGATIVE_INFINITY;
+  private ofPeer: { how: Blame['followsPeer']; at: number } | undefined;
 
   add(stderr: Buffer): void {
     const lines = (this.unfinished + stderr.toString()).split(/[\r\n]/);
@@ -35,22 +37,21 @@ export class ErrorLines {
   }
 
   get blame(): Blame {
-    const ownError = this.recentOwn?.line;
-    return { ownError, followsPeer: !ownError && performance.now() - this.peerErrorAt < RECENT_MS };
-  }
-
-  private get recentOwn(): { line: string } | undefined {
-    return this.own && performance.now() - this.own.at < RECENT_MS ? this.own : undefined;
+    const ownError = ifRecent(this.own)?.line;
+    return ownError ? { ownError } : { followsPeer: ifRecent(this.ofPeer)?.how };
   }
 
   private note(line: string): void {
-    if (OF_LOST_PEER.test(line)) {
-      this.peerErrorAt = performance.now();
-      return;
-    }
+    const at = performance.now();
     const [, error = '', crash = error] = ERROR_LINE.exec(line) ?? [];
+    const { followsPeer } = this.blame;
+    if (OF_LOST_PEER.test(line)) this.ofPeer = { how: 'surely', at };
+    else if (OF_ANY_SOCKET.test(crash)) this.ofPeer = { how: followsPeer ?? 'perhaps', at };
     // What follows the loss of a peer is the script's handling of that.
-    if (crash && !OF_LAUNCHER.test(crash) && !this.blame.followsPeer)
-      this.own = { line: crash, at: performance.now() };
+    else if (crash && !OF_LAUNCHER.test(crash) && followsPeer !== 'surely') this.own = { line: crash, at };
   }
+}
+
+function ifRecent<Seen extends { at: number }>(seen: Seen | undefined): Seen | undefined {
+  return seen && performance.now() - seen.at < RECENT_MS ? seen : undefined;
 }

@@ -13,8 +13,9 @@ function precedence({ outcome, followsPeer }: MemberReport): number {
   if (outcome.kind === 'released' && !outcome.fall_back_to)
     return outcome.error_code === 'worker_lost' ? 0 : 1;
   if (outcome.kind === 'drained') return 2;
-  if (outcome.kind === 'failed' || outcome.kind === 'released') return followsPeer ? 4 : 3;
-  return outcome.kind === 'stopped' ? 5 : 6;
+  if (outcome.kind === 'failed' || outcome.kind === 'released')
+    return followsPeer ? { perhaps: 4, surely: 5 }[followsPeer] : 3;
+  return outcome.kind === 'stopped' ? 6 : 7;
 }
 
 /** A launcher's summary may have pushed the error itself out of the end of stderr. */

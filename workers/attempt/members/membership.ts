@@ -107,7 +107,7 @@ export abstract class Membership {
     this.crew.offer(SCRIPTS, handles);
     const exited = script.exited.then(async (exit): Promise<ScriptExit> => {
       this.isDone = exit.code === 0 && !exit.signalledByBaton && !exit.signalledFromOutside;
-      this.ended.resolve({ isClean: this.isDone, followsPeer: this.errors.blame.followsPeer });
+      this.ended.resolve({ isClean: this.isDone, followsPeer: Boolean(this.errors.blame.followsPeer) });
       await this.allEnded.promise;
       return exit;
     });
