@@ -2,7 +2,6 @@ import { phasesOf, runTime, timeLost } from '../../shared/contracts/attempt-time
 import type { Checkpoint, Job } from '../../shared/contracts/job.js';
 import {
   currentWorkers,
-  firstAndCount,
   headlineOf,
   lookInsideHint,
   nodesAskedFor,
@@ -31,6 +30,11 @@ function checkpointAge({ checkpoint_age_seconds: seconds }: Job): string {
 /** Why it waits, after its place in the queue if it has one. */
 export function waitingLine({ queue_position: place, waiting_reason: reason }: Job): string | null {
   return place ? [`#${place} in the queue`, reason].filter(Boolean).join(', ') : reason;
+}
+
+/** For a narrow column, such as "gpu-1 +3". */
+function firstAndCount([first = '', ...others]: string[]): string {
+  return others.length > 0 ? `${first} +${others.length}` : first;
 }
 
 export function printJobTable(jobs: Job[]): void {

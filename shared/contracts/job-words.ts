@@ -50,11 +50,6 @@ export function currentWorkers({ worker_id, attempts }: Job): string[] {
   return worker_id && attempt ? workersOf(attempt) : [];
 }
 
-/** For a narrow column, such as "gpu-1 +3". */
-export function firstAndCount([first = '', ...others]: string[]): string {
-  return others.length > 0 ? `${first} +${others.length}` : first;
-}
-
 /** What a job asks for, if that is more than one node. */
 export function nodesAskedFor({ nodes, min_nodes }: Pick<Job, 'nodes' | 'min_nodes'>): string | null {
   if (!(nodes > 1)) return null;

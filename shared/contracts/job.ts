@@ -34,6 +34,10 @@ export const Attempt = z.object({
   ended_at: time.nullable(),
   outcome: z.enum(ATTEMPT_OUTCOMES).nullable(),
   reason: z.string().nullable().describe('Why it ended, in plain words'),
+  rank_at_fault: z
+    .int()
+    .nullable()
+    .describe('Of several members, the one that it ended because of, if known'),
   resumed_from: z.string().nullable(),
   resumed_saved_at: time.nullable().describe('When the save that it was given had been made'),
   resume: z.enum(RESUME_VERDICTS).nullable().describe('What the script did with that save'),

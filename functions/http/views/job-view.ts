@@ -69,6 +69,7 @@ function attemptView(attempt: AttemptState): Attempt {
     ended_at: isoOrNull(attempt.ended_at),
     outcome: attempt.outcome ?? null,
     reason: attempt.reason ?? null,
+    rank_at_fault: attempt.rank_at_fault ?? null,
     resumed_from: attempt.resumed_from ?? null,
     resumed_saved_at: isoOrNull(attempt.resumed_saved_at),
     resume: resumeOf(attempt),

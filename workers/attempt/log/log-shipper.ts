@@ -118,7 +118,7 @@ export class LogShipper {
     }
   }
 
-  /** Returns why, if the tail in Redis is full and cannot be moved to the store. */
+  /** Returns why, if the tail in Redis takes no more and moving it to the store does not help. */
   private async shipNext(): Promise<Exclude<Storing, 'stored'> | undefined> {
     const chunk = this.nextChunk();
     const first = this.accepted;
@@ -132,8 +132,9 @@ export class LogShipper {
     }
     const storeAbove = STORE_ABOVE_BYTES[this.calls.task.rank === 0 ? 'leader' : 'others'];
     const storing = tail_bytes >= storeAbove ? this.storeTail() : undefined;
-    const tailIsFull = chunk !== undefined && accepted === first;
-    const how = tailIsFull ? await storing : undefined;
+    if (!chunk || accepted !== first) return undefined;
+    // A tail with room takes no lines once another member has reported the attempt's outcome.
+    const how = (await storing) ?? 'away';
     return how === 'stored' ? undefined : how;
   }
 }

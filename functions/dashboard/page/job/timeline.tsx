@@ -34,10 +34,12 @@ function clock(time: number, withDay: boolean): string {
 
 function Bar({
   phases,
+  worker,
   checkpoints,
   at,
 }: {
   phases: Phases;
+  worker: string;
   checkpoints: Checkpoint[];
   at: Scale;
 }): JSX.Element {
@@ -50,6 +52,7 @@ function Bar({
         title={`Attempt ${attempt.epoch}. ${KEY[kind]}: ${formatDuration(to - from)}`}
       />
     );
+  const isAtFault = attempt.rank_at_fault === null || workersOf(attempt)[attempt.rank_at_fault] === worker;
   const kept = checkpoints.filter(({ epoch, resumable }) => resumable && epoch === attempt.epoch);
   // An attempt's last save is known even when it is no longer kept.
   const saves = [...kept.map(({ saved_at }) => saved_at), attempt.last_saved_at].flatMap((time) =>
@@ -69,7 +72,7 @@ function Bar({
           title={`Checkpoint at ${clock(time, false)}`}
         />
       ))}
-      {hasFailed(attempt) && (
+      {hasFailed(attempt) && isAtFault && (
         <i class="failure" style={{ left: `${at(end)}%` }} title={attempt.reason ?? undefined} />
       )}
     </>
@@ -131,12 +134,20 @@ export function Timeline({ job, checkpoints, now }: Props): JSX.Element {
       >
         {[...new Set(job.attempts.flatMap(workersOf))].map((worker) => (
           <div class="lane" key={worker}>
-            <span class="clip">{worker}</span>
+            <span class="clip" title={worker}>
+              {worker}
+            </span>
             <div class="track">
               {phases
                 .filter(({ attempt }) => workersOf(attempt).includes(worker))
                 .map((each) => (
-                  <Bar key={each.attempt.epoch} phases={each} checkpoints={checkpoints} at={at} />
+                  <Bar
+                    key={each.attempt.epoch}
+                    phases={each}
+                    worker={worker}
+                    checkpoints={checkpoints}
+                    at={at}
+                  />
                 ))}
             </div>
           </div>

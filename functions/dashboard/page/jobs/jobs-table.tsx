@@ -1,12 +1,7 @@
 import type { JSX } from 'preact';
 import { runTime } from '../../../../shared/contracts/attempt-times.js';
 import type { Job } from '../../../../shared/contracts/job.js';
-import {
-  currentWorkers,
-  firstAndCount,
-  headlineOf,
-  silenceWarningOf,
-} from '../../../../shared/contracts/job-words.js';
+import { currentWorkers, headlineOf, silenceWarningOf } from '../../../../shared/contracts/job-words.js';
 import { formatDuration } from '../../../../shared/runtime/units.js';
 import { serverNow } from '../api/requests.js';
 import { Badge } from '../parts/badge.js';
@@ -44,7 +39,7 @@ function Row({ job, withOwners }: { job: Job; withOwners: boolean }): JSX.Elemen
       {withOwners && <td class="clip wide-only">{owner && <a href={jobsLink({ owner })}>{owner}</a>}</td>}
       <td class="clip wide-only">{job.group && <a href={jobsLink({ group: job.group })}>{job.group}</a>}</td>
       <td class="clip wide-only" title={workers.join(', ')}>
-        {firstAndCount(workers)}
+        {workers.length > 1 ? `${workers.length} nodes` : workers[0]}
       </td>
       <td class={`clip wide-only ${tone}`} title={remark}>
         {remark}
