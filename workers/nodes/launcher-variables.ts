@@ -1,5 +1,7 @@
+import { isIPv6, SocketAddress } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import type { Variables } from '../process/worker-variables.js';
+import { isLoopback } from './addresses.js';
 
 /** This node's place among those of an attempt. */
 export interface NodePlace {
@@ -17,8 +19,11 @@ export interface LauncherVariables {
 }
 
 function interfaceWith(address: string): string | undefined {
+  const usualSpelling = new SocketAddress({ address, family: isIPv6(address) ? 'ipv6' : 'ipv4' }).address;
+  // The loopback interface lists only one of its many addresses.
+  const wanted = isLoopback(address) ? '127.0.0.1' : usualSpelling;
   const all = Object.entries(networkInterfaces());
-  return all.find(([, addresses]) => addresses?.some((each) => each.address === address))?.[0];
+  return all.find(([, addresses]) => addresses?.some((each) => each.address === wanted))?.[0];
 }
 
 /** RANK, LOCAL_RANK and WORLD_SIZE are left to the launcher. */
@@ -28,7 +33,8 @@ export function launcherVariables(
 ): LauncherVariables {
   const [master = ''] = addresses;
   const nodes = String(addresses.length);
-  const networkInterface = interfaceWith(addresses[rank] ?? '');
+  const own = addresses[rank] ?? master;
+  const networkInterface = interfaceWith(own);
   return {
     fixed: {
       BATON_NODES: nodes,
@@ -44,6 +50,8 @@ export function launcherVariables(
     },
     defaults: {
       PET_NPROC_PER_NODE: String(Math.max(1, gpus)),
+      // Without these, a c10d rendezvous and Gloo go by the host's name, which the other nodes may not know.
+      PET_LOCAL_ADDR: own,
       ...(networkInterface && {
         GLOO_SOCKET_IFNAME: networkInterface,
         NCCL_SOCKET_IFNAME: `=${networkInterface}`,

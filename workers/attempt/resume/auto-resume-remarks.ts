@@ -33,6 +33,18 @@ export class AutoResumeRemarks {
           ? `auto_resume: this training had already finished at ${event.where}, so its result is loaded`
           : `auto_resume: training goes on at ${event.where}, from ${save}`,
       );
+    } else if (event.event === 'resized') {
+      context.log.say(
+        `auto_resume: the number of processes has changed from ${event.before} to ${event.now}. The weights, the optimiser and ` +
+          'the step are kept, but the data is shared out anew, so some of it may be repeated or skipped, and the result ' +
+          'will differ from that of an undisturbed run',
+      );
+    } else if (event.event === 'apart') {
+      warn(
+        context,
+        `The training on node 0 takes in only ${event.joined} of the ${event.nodes} nodes. Any other trains apart from it, ` +
+          "and auto_resume does not save it. Start the script with torchrun, and give Lightning's Trainer num_nodes=int(os.environ['BATON_NODES']).",
+      );
     } else if (event.event === 'parked') {
       context.log.say('auto_resume: training has saved and paused');
     } else if (event.event === 'failed' && !this.hasFailed) {

@@ -20,6 +20,8 @@ const Event = z.discriminatedUnion('event', [
   z.object({ event: z.literal('ended'), call: text }),
   z.object({ event: z.literal('resumed'), by: text, where: text, finished: z.boolean() }),
   z.object({ event: z.literal('fresh'), passes_over: z.boolean() }),
+  z.object({ event: z.literal('resized'), before: z.int(), now: z.int() }),
+  z.object({ event: z.literal('apart'), joined: z.int(), nodes: z.int() }),
   z.object({ event: z.literal('failed'), doing: text, cause: text }),
 ]);
 export type AutoResumeEvent = z.infer<typeof Event>;

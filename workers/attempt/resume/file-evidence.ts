@@ -24,7 +24,7 @@ export class FileEvidence {
     if (!(await readsShowIn(scratchDir)))
       return { verdict: 'unknown', why: "this worker's disk does not record when a file is read" };
     for (const found of this.save.watched) this.files.push(await WatchedFile.open(outputDir, found));
-    if (!this.save.isWatchedWhole) this.doubt = 'it has too many files, and none that looks like weights';
+    if (!this.save.isWatchedWhole) this.doubt = 'it has too many files that the script might load';
     return undefined;
   }
 

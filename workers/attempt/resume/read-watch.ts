@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { descriptors, readAt } from '../../checkpoint/files/descriptors.js';
 import { type Found, look } from '../../checkpoint/files/listing.js';
 import { openListed } from '../../checkpoint/files/read-listed.js';
-import { timeOf } from '../../checkpoint/restore/restore-checkpoint.js';
+import { timeOf } from '../../checkpoint/restore/write-file.js';
 
 /** `unclear`: it was written to before it was read, so the read may have been of the new content. */
 export type ReadState = 'unread' | 'read' | 'unclear';

@@ -49,13 +49,17 @@ export class RestoredSave {
   readonly likelihood: number;
   /** The substance of the newest save, largest first. Empty if nothing looks like one. */
   readonly newest: Found[];
-  /** The files whose reads matter, newest first. */
+  /** The files whose reads matter. */
   readonly watched: Found[];
   /** Whether those are all that the script could resume from. */
   readonly isWatchedWhole: boolean;
   private readonly bulk: Set<Found>;
 
-  constructor(written: Found[]) {
+  /** With `isOneOfSeveralNodes`, the script here may load just its own shard, however small, and leave the rest to others. */
+  constructor(
+    written: Found[],
+    private readonly isOneOfSeveralNodes = false,
+  ) {
     const files = written
       .filter(({ path, size }) => size > 0 && !isAutoSave(path))
       .sort((a, b) => b.mtimeUs - a.mtimeUs);
@@ -71,9 +75,10 @@ export class RestoredSave {
       .slice(0, Math.min(MOST_WATCHED, gap < 0 ? bulk.length : gap))
       .sort((a, b) => b.size - a.size);
     // Without weights to go by, the script's state may be in any file.
-    const candidates = this.likelihood === WEIGHTS ? bulk : files;
+    const isInBulk = this.likelihood === WEIGHTS && !isOneOfSeveralNodes;
+    const candidates = isInBulk ? bulk : [...new Set([...(isOneOfSeveralNodes ? bulk : []), ...files])];
     this.watched = candidates.slice(0, MOST_WATCHED);
-    this.isWatchedWhole = this.likelihood === WEIGHTS || candidates.length <= MOST_WATCHED;
+    this.isWatchedWhole = isInBulk || candidates.length <= MOST_WATCHED;
   }
 
   /** Weights that are neither the last saved nor named like a checkpoint may be a download that every run reads. */
@@ -83,7 +88,7 @@ export class RestoredSave {
   }
 
   mayHoldState(file: Found): boolean {
-    return this.likelihood < WEIGHTS || this.isLoadedByReading(file);
+    return this.isOneOfSeveralNodes || this.likelihood < WEIGHTS || this.isLoadedByReading(file);
   }
 
   couldBeNewSave({ type, path }: Found): boolean {

@@ -30,7 +30,8 @@ export class ResumeJudge {
     private readonly workspace: Workspace,
     private readonly restored: Restored,
   ) {
-    this.save = new RestoredSave(restored.written);
+    const attempt = context.claimed.job.attempts.find(({ fence }) => fence === context.calls.task.fence);
+    this.save = new RestoredSave(restored.written, attempt?.members !== undefined);
   }
 
   /** Call it before anything of the job runs. */

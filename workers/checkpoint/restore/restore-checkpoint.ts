@@ -18,8 +18,6 @@ import { listFolder, look } from '../files/listing.js';
 import { reuseFiles } from './reuse-files.js';
 import { timeOf, writeFile } from './write-file.js';
 
-export { timeOf };
-
 const PACKS_AT_ONCE = 3;
 const FILES_AT_ONCE = 8;
 

@@ -149,7 +149,7 @@ class Fitting:
                 callback.append = True
 
     def write(self, folder: Path) -> None:
-        if not self.call.ranks.is_first:
+        if not self.call.ranks.is_leader:
             return
         self.model.save_weights(str(folder / WEIGHTS))
         states = [{name: vars(each)[name] for name in CALLBACK_STATE if name in vars(each)} for each in self.callbacks]

@@ -10,6 +10,7 @@ import inspect
 import os
 import pickle
 import sys
+from contextlib import AbstractContextManager
 from functools import wraps
 from pathlib import Path
 from types import ModuleType
@@ -43,7 +44,7 @@ def adapt(module: ModuleType) -> None:
         is_tuning = any(getattr(callback, "_early_exit", False) for callback in trainer.callbacks)
         call = Call.begin(lambda: identity_of(trainer)) if trainer.state.fn == "fit" and not is_tuning else None
         save = call and call.record.save
-        if call and save and (call.record.finished or step_of(checkpoint_path) <= call.record.step):
+        if call and save and (call.record.finished or call.ranks.highest(step_of(checkpoint_path)) <= call.record.step):
             fitting = fittings[id(trainer)] = Fitting(trainer, call, "baton")
             fitting.load(save, restore)
             return
@@ -104,6 +105,16 @@ def step_of(checkpoint_path: Any) -> int:
         return -1
 
 
+def keeping_own_path(strategy: Any, path: str) -> AbstractContextManager[None]:
+    """A strategy that shards its saves would use rank 0's path, which without a sandbox no other node has."""
+    broadcast = strategy.broadcast
+
+    def broadcast_all_else(obj: Any, src: int = 0) -> Any:
+        return obj if isinstance(obj, (str, Path)) and str(obj) == path else broadcast(obj, src)
+
+    return replaced(strategy, broadcast=broadcast_all_else)
+
+
 def generators_of(combined_loader: Any) -> list[Any]:
     """A loader that was given a generator shuffles with that."""
     loaders = combined_loader.flattened if combined_loader is not None else []
@@ -131,13 +142,15 @@ class Fitting:
             # ModelCheckpoint forgets them if its folder has a new name, and then takes a worse model for the best.
             for callback in self.trainer.checkpoint_callbacks:
                 state = connector._loaded_checkpoint["callbacks"].get(callback.state_key, {})
-                state.update(relocated(state))
-                if os.path.exists(state.get("best_model_path") or ""):
+                # Every rank has rank 0's `dirpath`, and must compare paths with the same result.
+                state.update(relocated(state, beside=callback.dirpath))
+                if os.path.exists(relocated(state.get("best_model_path") or "")):
                     state["dirpath"] = callback.dirpath
             restore_callbacks()
 
-        with replaced(connector, restore_callbacks=restore_best_scores_too):
-            restore(connector, str(save / CHECKPOINT), **trusting(restore))
+        path, strategy = str(save / CHECKPOINT), self.trainer.strategy
+        with replaced(connector, restore_callbacks=restore_best_scores_too), keeping_own_path(strategy, path):
+            restore(connector, path, **trusting(restore))
         own = save / f"rank-{self.call.ranks.rank}.state"
         self.saved = pickle.loads((own if own.exists() else save / "rank-0.state").read_bytes())
 
@@ -184,7 +197,8 @@ class Fitting:
             return
         progress, loader = self.epoch_loop.batch_progress, self.loop._combined_loader
         progress.load_state_dict(self.saved_progress)
-        keeps_its_place = len(saved["loader_states"]) == len(loader.flattened)
+        # A loader's state is a place in one rank's share of the data.
+        keeps_its_place = len(saved["loader_states"]) == len(loader.flattened) and not self.call.is_resized
         if keeps_its_place:
             loader._load_state_dicts(saved["loader_states"])
         random_state.restore(saved["random_before_iter"], self.generators)
@@ -234,6 +248,7 @@ class Fitting:
         checkpoint = trainer._checkpoint_connector.dump_checkpoint(False)
         plugin = strategy.checkpoint_io
         blocking = plugin.checkpoint_io if type(plugin).__name__ == "AsyncCheckpointIO" else plugin
-        with replaced(strategy, _checkpoint_io=blocking):
-            strategy.save_checkpoint(checkpoint, str(folder / CHECKPOINT))
+        path = str(folder / CHECKPOINT)
+        with replaced(strategy, _checkpoint_io=blocking), keeping_own_path(strategy, path):
+            strategy.save_checkpoint(checkpoint, path)
         (folder / f"rank-{self.call.ranks.rank}.state").write_bytes(pickle.dumps(saved))

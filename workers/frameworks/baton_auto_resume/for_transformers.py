@@ -15,6 +15,7 @@ from .identity import Identity, identify, parameter_shapes
 from .patching import replaced, require
 from .worker import SAVES_DIR, Unsupported, relocated, standing_aside_on_error
 
+OUTPUT_DIR = SAVES_DIR.parent
 STATE_FILE = "trainer_state.json"
 SETTINGS = (
     "learning_rate weight_decay lr_scheduler_type warmup_steps optim "
@@ -89,8 +90,8 @@ class Training:
             # The Trainer would fail where there is none, as on a first attempt.
             folder = trainer.args.output_dir
             passed = self.module.get_last_checkpoint(folder) if os.path.isdir(folder) else None
-        known = self.newest_known_save()
-        checkpoint = str(known) if known and not (passed and step_of(passed) > step_of(known)) else passed or None
+        known = self.rank_zeros(lambda: self.known_save_unless_older_than(passed))
+        checkpoint = str(OUTPUT_DIR / known) if known else passed or None
         if checkpoint:
             with standing_aside_on_error("restore the callbacks' state"):
                 self.restore_callbacks(checkpoint)
@@ -127,14 +128,25 @@ class Training:
         self.call.note_start("baton", f"step {trainer.state.global_step}")
         return self.module.TrainOutput(*self.call.record.notes["output"])
 
-    def newest_known_save(self) -> Path | None:
+    def rank_zeros(self, find: Callable[[], Any]) -> Any:
+        """Only rank 0's node is sure to have the state file of a save. None if `find` fails."""
+        found = None
+        with standing_aside_on_error("look at a save"):
+            found = find() if self.call.ranks.rank == 0 else None
+        return self.call.ranks.gather(found)[0]
+
+    def known_save_unless_older_than(self, passed: Any) -> str | None:
+        """Relative to the output folder."""
         record = self.call.record
         adopted = self.call.adopted_save
         saves = [checkpoint_in(record.save), Path(adopted) if adopted and state_in(adopted) else None]
         path, stamp = record.notes.get("own_save", ("", 0))
-        if stamp_of(SAVES_DIR.parent / path) == stamp:
-            saves.append(SAVES_DIR.parent / path)
-        return max(filter(None, saves), key=step_of, default=None)
+        if stamp_of(OUTPUT_DIR / path) == stamp:
+            saves.append(OUTPUT_DIR / path)
+        newest = max(filter(None, saves), key=step_of, default=None)
+        if not newest or (passed and step_of(passed) > step_of(newest)):
+            return None
+        return os.path.relpath(newest, OUTPUT_DIR)
 
     def restore_callbacks(self, checkpoint: Any) -> None:
         """Such as the patience of early stopping, which the Trainer by default forgets."""
@@ -159,22 +171,30 @@ class Training:
         if before_epoch_end or control.should_training_stop:
             return result
         if self.script_saved and self.call.is_saving:
-            self.call.together(self.note_own_save)
+            self.note_own_save()
         self.call.save_if_asked(state.global_step, self.write)
         return result
 
     def note_own_save(self) -> None:
         """The script's own saves are as good as ours, and often newer."""
-        args, record = self.trainer.args, self.call.record
+        # This also waits for every rank to have written its part.
+        own_save = self.rank_zeros(self.find_own_save)
+        if own_save:
+            self.call.record.notes["own_save"] = own_save
+            self.call.together(self.call.write_record)
+
+    def find_own_save(self) -> list[object] | None:
+        args = self.trainer.args
         save = Path(args.output_dir, f"checkpoint-{self.trainer.state.global_step}").resolve()
-        output = SAVES_DIR.parent.resolve()
+        output = OUTPUT_DIR.resolve()
         if output in save.parents and stamp_of(save) and not getattr(args, "save_only_model", False):
-            record.notes["own_save"] = [str(save.relative_to(output)), stamp_of(save)]
-            record.write()
+            return [str(save.relative_to(output)), stamp_of(save)]
+        return None
 
     def write(self, folder: Path) -> None:
         trainer = self.trainer
         # Whole, and with no rotation, no push, and no claim to be the best.
         as_ours = {"save_only_model": False, "save_total_limit": None, "push_to_hub": False, "save_strategy": "no"}
-        with replaced(trainer.args, output_dir=str(folder), **as_ours):
+        # One copy of the weights will do, since a restore gives it to every node.
+        with replaced(trainer.args, output_dir=str(folder), save_on_each_node=False, **as_ours):
             self.save_checkpoint(trainer.model_wrapped, None)

@@ -6,6 +6,8 @@ import sys
 from functools import lru_cache
 from typing import Any, TypeVar
 
+from .worker import NODE_RANK
+
 Value = TypeVar("Value")
 
 
@@ -21,24 +23,32 @@ class Ranks:
     def __init__(self) -> None:
         self.torch: Any = sys.modules.get("torch")
         dist: Any = self.torch and self.torch.distributed
-        self.many = bool(dist and dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1)
-        self.rank: int = dist.get_rank() if self.many else 0
-        self.group = cpu_group(dist, dist.group.WORLD) if self.many else None
+        self.size: int = dist.get_world_size() if dist and dist.is_available() and dist.is_initialized() else 1
+        self.rank: int = dist.get_rank() if self.size > 1 else 0
+        self.group = cpu_group(dist, dist.group.WORLD) if self.size > 1 else None
+        # The node of each rank. A c10d rendezvous numbers the nodes in an order of its own.
+        self.nodes = self.gather(NODE_RANK)
 
     @property
-    def is_first(self) -> bool:
-        return self.rank == 0
+    def is_first_on_node(self) -> bool:
+        return self.rank == self.nodes.index(NODE_RANK)
+
+    @property
+    def is_leader(self) -> bool:
+        """Only the worker of node 0 asks for saves and hears of them."""
+        return NODE_RANK == 0 and self.is_first_on_node
 
     def highest(self, number: int) -> int:
-        if not self.many:
+        if self.size == 1:
             return number
         dist = self.torch.distributed
         tensor = self.torch.tensor([number], device="cpu")
         dist.all_reduce(tensor, op=dist.ReduceOp.MAX, group=self.group)
         return int(tensor)
 
-    def first_ranks(self, value: Value) -> Value:
-        values = [value]
-        if self.many:
-            self.torch.distributed.broadcast_object_list(values, src=0, group=self.group)
-        return values[0]
+    def gather(self, value: Value) -> list[Value]:
+        """By rank. An absolute path means nothing on another node."""
+        values = [value] * self.size
+        if self.size > 1:
+            self.torch.distributed.all_gather_object(values, value, group=self.group)
+        return values

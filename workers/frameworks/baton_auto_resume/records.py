@@ -4,6 +4,7 @@
     _baton/.call-1/save-7/      the save that it names, in the framework's own format
 
 The Trainer pushes no name that starts with `_` to a hub, and a script's glob finds none that starts with `.`.
+On several nodes, node 0 writes the Record, and each node its part of the save. A restore gives every node all of it.
 """
 
 from __future__ import annotations
@@ -19,6 +20,8 @@ from .identity import Identity
 from .worker import JOB_ID, RUN_DIR, SAVES_DIR, Unsupported
 
 FORMAT = 1
+# Among the notes, which an older Baton passes over: how many processes made the save.
+PROCESSES = "processes"
 # When torchrun restarts its ranks, they make their calls again.
 CLAIMS_DIR = RUN_DIR / f"auto-resume.claims-{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
 
@@ -47,6 +50,9 @@ class Record:
         path = self.folder / f"save-{self.saves}"
         return path if path.is_dir() else None
 
+    def was_saved_by_other_than(self, processes: int) -> bool:
+        return bool(self.notes.get(PROCESSES, processes) != processes)
+
     def write(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         draft = self.folder / "call.json.new"
@@ -73,26 +79,28 @@ def claim(name: str) -> bool:
     return True
 
 
-def likeness(record: Record, identity: Identity, position: int) -> int:
+def likeness(record: Record, identity: Identity, position: int, processes: int) -> int:
     """0 unless the record can be trusted to be this call's. A script may skip calls, so position is not enough."""
     old = record.identity
     same_data, same_place = old.data == identity.data, old.place == identity.place
     same_settings, same_position = old.settings == identity.settings, record.position == position
     # A job that goes on from another's checkpoint is meant to change its settings.
-    if old.model != identity.model or not (same_settings or record.job_id != JOB_ID):
+    # A script may also derive its learning rate or its accumulation from the number of processes.
+    may_differ = record.job_id != JOB_ID or (same_position and record.was_saved_by_other_than(processes))
+    if old.model != identity.model or not (same_settings or may_differ):
         return 0
     # Taking another call's finished record would skip a whole training, so that needs more.
     trusted = same_data and same_place if record.finished else same_data + same_place + same_position >= 2
     return trusted * (8 * same_settings + 4 * same_data + 2 * same_place + same_position)
 
 
-def claim_record(identity: Identity) -> tuple[Record, bool]:
+def claim_record(identity: Identity, processes: int) -> tuple[Record, bool]:
     """This call's record, which may be a new one. With it, whether a save that seems meant for it is passed over."""
     position = next(number for number in count(1) if claim(f"position-{number}"))
     records = read_records()
-    for record in sorted(records, key=lambda record: -likeness(record, identity, position)):
-        if likeness(record, identity, position) and claim(record.name):
-            record.finished &= record.identity.settings == identity.settings
+    for record in sorted(records, key=lambda record: -likeness(record, identity, position, processes)):
+        if likeness(record, identity, position, processes) and claim(record.name):
+            record.finished &= record.job_id == JOB_ID or record.identity.settings == identity.settings
             record.job_id, record.identity = JOB_ID, identity
             return record, False
     passes_over = any(

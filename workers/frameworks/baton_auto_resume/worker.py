@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 JOB_ID = os.environ["JOB_ID"]
+NODES = int(os.environ.get("BATON_NODES", "1"))
+NODE_RANK = int(os.environ.get("BATON_NODE_RANK", "0"))
 SAVES_DIR = Path(os.environ["BATON_AUTO_RESUME_DIR"])
 COMMIT_FILE = Path(os.environ["BATON_COMMIT_FILE"])
 # A save that the script made in another job, which this one goes on from.
@@ -27,11 +29,16 @@ class Unsupported(Exception):
     """The framework, or this use of it, is not one that auto_resume knows."""
 
 
-def relocated(value: Any) -> Any:
-    """Makes the absolute paths that an earlier attempt stored, alone or in a dict, lead into this one's folder."""
+def relocated(value: Any, beside: object = "") -> Any:
+    """Makes the absolute paths that an earlier attempt stored, alone or in a dict, lead into this one's folder.
+
+    That is this node's, unless `beside` is a path in another's.
+    """
     if isinstance(value, dict):
-        return {relocated(key): relocated(each) for key, each in value.items()}
-    return ANY_JOB_DIR.sub(lambda _: str(RUN_DIR.parent / "job"), value) if isinstance(value, str) else value
+        return {relocated(key, beside): relocated(each, beside) for key, each in value.items()}
+    other = ANY_JOB_DIR.match(str(beside))
+    job_dir = other[0] if other else str(RUN_DIR.parent / "job")
+    return ANY_JOB_DIR.sub(lambda _: job_dir, value) if isinstance(value, str) else value
 
 
 def report(event: str, **facts: object) -> None:
@@ -49,15 +56,15 @@ def current_request() -> str:
 
 
 def commit() -> None:
-    """Returns once the worker has its own copy of the output."""
+    """Returns once the worker has its own copy of the output, and so has that of every other node."""
     COMMIT_FILE.touch()
     while COMMIT_FILE.exists():
         time.sleep(0.005)
 
 
-def report_failure(doing: str, error: Exception) -> None:
+def cause_of(error: Exception) -> str:
     cause = str(error) if isinstance(error, Unsupported) else f"{type(error).__name__}: {error}"
-    report("failed", doing=doing, cause=cause[:300])
+    return (f"on node {NODE_RANK}, {cause}" if NODE_RANK else cause)[:300]
 
 
 @contextmanager
@@ -66,4 +73,4 @@ def standing_aside_on_error(doing: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        report_failure(doing, error)
+        report("failed", doing=doing, cause=cause_of(error))
