@@ -1,16 +1,22 @@
+"""Takes the package and the devices of a node. With `saves` after those, it saves and resumes by itself."""
+
 import importlib
+import os
 import sys
 
 import torch
 from pace import STEPS, after_step
 
 pl = importlib.import_module(sys.argv[1])
+SAVES = "saves" in sys.argv
+# Lightning's own saves hold no random state.
+DROPOUT = 0 if SAVES else 0.2
 
 
 class Model(pl.LightningModule):
     def __init__(self):
         super().__init__()
-        self.net = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.Dropout(0.2), torch.nn.Linear(32, 1))
+        self.net = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.Dropout(DROPOUT), torch.nn.Linear(32, 1))
 
     def training_step(self, batch, index):
         return torch.nn.functional.mse_loss(self.net(batch[0]), batch[1])
@@ -29,7 +35,15 @@ class Model(pl.LightningModule):
 pl.seed_everything(1)
 data = torch.utils.data.TensorDataset(torch.randn(104, 8), torch.randn(104, 1))
 model = Model()
-trainer = pl.Trainer(max_steps=STEPS, accelerator="cpu", devices=int(sys.argv[2]), enable_progress_bar=False)
-trainer.fit(model, torch.utils.data.DataLoader(data, 8, shuffle=True), torch.utils.data.DataLoader(data, 52))
+trainer = pl.Trainer(
+    max_steps=STEPS,
+    accelerator="cpu",
+    devices=int(sys.argv[2]),
+    num_nodes=int(os.environ.get("BATON_NODES", 1)),
+    enable_progress_bar=False,
+    callbacks=[pl.callbacks.ModelCheckpoint("out", save_last=True, every_n_epochs=3)] if SAVES else [],
+)
+loaders = torch.utils.data.DataLoader(data, 8, shuffle=True), torch.utils.data.DataLoader(data, 52)
+trainer.fit(model, *loaders, ckpt_path="last" if SAVES else None)
 if trainer.is_global_zero:
     torch.save(model.state_dict(), "model.pt")

@@ -9,7 +9,7 @@ STEPS = int(os.environ["STEPS"])
 
 
 def after_step(step):
-    if os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) == "0":
+    if os.environ.get("LOCAL_RANK", "0") == "0":
         print("step", step, "at", time.time(), flush=True)
     if IS_SLOW:
         time.sleep(0.2)
