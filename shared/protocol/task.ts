@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { AttemptId } from '../contracts/attempt-report.js';
 
-/** Signed by the control plane, and opaque to the worker. */
-export const Signed = z.string().max(32_768);
+/** Signed by the control plane, and opaque to the worker. A ticket grows with its attempt's members. */
+export const Signed = z.string().max(65_536);
 
-/** One worker's part of an attempt. While a job runs on one machine, the rank is 0. */
+/** One worker's part of an attempt. On one node, the rank is 0. */
 export const Assignment = AttemptId.extend({ rank: z.int().min(0).max(9999) });
 export type Assignment = z.infer<typeof Assignment>;
 

@@ -8,7 +8,7 @@ if not reached('history') then return reply('rebuilding') end
 local job = loadJob(args.job_id)
 if not job then return replyMissing(args.job_id) end
 
-settleRecordedOutcome(job)
+if job.state == 'PENDING_REVIEW' then settleRecordedOutcome(job) end
 local attempt = findAttempt(job, args.fence)
 if job.state ~= 'PENDING_REVIEW' or job.fence ~= args.fence then
   local repeated = attempt and #membersWithReview(attempt, args.approve and 'approved' or 'rejected', args.ranks) > 0

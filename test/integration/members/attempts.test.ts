@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { issueTicket } from '../../../functions/agent/authority/tickets.js';
 import { assignJob } from '../../../functions/state/attempts/assign-job.js';
 import { leaveFleet } from '../../../functions/state/fleet/leave-fleet.js';
 import { readQueues } from '../../../functions/state/fleet/read-queues.js';
@@ -6,8 +7,12 @@ import { readUnreachable } from '../../../functions/state/fleet/read-unreachable
 import { appendLog } from '../../../functions/state/logs/append-log.js';
 import { failWithoutWorkers } from '../../../functions/state/upkeep/fail-without-workers.js';
 import { savePreemptions } from '../../../functions/state/users/save-preemptions.js';
+import { cleanJob } from '../../../functions/sweeps/clean-job.js';
 import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
-import { checkpointNumbered } from '../../support/simulated-worker.js';
+import { MOST_NODES, PACKS_PER_RANK } from '../../../shared/contracts/members.js';
+import { Signed } from '../../../shared/protocol/task.js';
+import { layout } from '../../../shared/storage/layout.js';
+import { checkpointNumbered, gpusOf } from '../../support/simulated-worker.js';
 import { Fleet, type Team } from './fleet.js';
 
 const fleet = new Fleet();
@@ -52,6 +57,29 @@ test('an attempt is assigned to all its members or to none, and only to a team t
   expect(await fleet.slotsTaken({ members })).toEqual([1, 0, 1, 0, 0]);
   expect((await members[0].beat()).assignments).toEqual([{ job_id, fence: '1-0123456789ab', rank: 1 }]);
   expect((await fleet.rig.job(job_id)).attempts).toMatchObject([{ worker_id: 'w2', guest: true }]);
+});
+
+test('the ticket of the largest attempt fits in a message', async () => {
+  const machine = { address: Array(8).fill('fd00').join(':'), gpus: gpusOf(...Array(16).fill(80)) };
+  for (let n = 0; n < MOST_NODES; n++) await fleet.start(String(n).padStart(63, 'w'), machine);
+  const team = await fleet.place(await fleet.rig.submit({ nodes: MOST_NODES, gpus: 16 }));
+  const { id: worker_id, incarnation, running } = team.members[0];
+  await team.members[0].claim(team.at(0));
+  const { claim } = running.get(team.at(0).fence);
+  const ticket = issueTicket({ ...team.at(0), worker_id, incarnation, claim }, { signingKey: 'key' });
+  expect(Signed.safeParse(ticket).success).toBe(true);
+});
+
+test("the sweep leaves a member's packs while their round is under way", async () => {
+  const team = await fleet.runOn(2);
+  const { deps } = fleet.rig;
+  const pack = `${layout.checkpoint(team.id, checkpointNumbered(team.at(1), 1).id)}pack-${PACKS_PER_RANK + 1}.zip`;
+  await deps.store.put(pack, Buffer.from('a pack'));
+  await cleanJob(deps, team.id);
+  expect(await deps.store.size(pack)).toBe(6);
+  await fleet.lapse(team, 0);
+  await cleanJob(deps, team.id);
+  expect(await deps.store.size(pack)).toBeNull();
 });
 
 test("only rank 0's facts count, and only it hears of a hand-off", async () => {

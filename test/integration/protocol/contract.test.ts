@@ -1,11 +1,14 @@
 import { Queue } from 'bullmq';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { manifestKey } from '../../../shared/checkpoint/manifest.js';
+import { randomToken } from '../../../shared/contracts/ids.js';
+import { PACKS_PER_RANK } from '../../../shared/contracts/members.js';
 import { MessageRefused, SignatureRefused } from '../../../shared/protocol/failures.js';
 import { QUEUE_PREFIX, workerQueueName } from '../../../shared/queues/names.js';
 import { MIB } from '../../../shared/runtime/units.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { listSorted, readObject } from '../../../shared/storage/objects.js';
-import { ObjectMissing } from '../../../shared/storage/store.js';
+import { ObjectMissing, StoreRefused } from '../../../shared/storage/store.js';
 import { FACTS, OFFER } from '../../support/protocol-worker.js';
 import { until } from '../../support/until.js';
 import { Rig } from './rig.js';
@@ -160,6 +163,92 @@ describe.each(Object.entries(rig.bindings))('the protocol %s', (_, bind) => {
       worker_id: worker.id,
       epoch: 1,
     });
+  });
+
+  /** Two workers, and what submits a job on both and gives its members by rank, once each has its assignment. */
+  async function startPair() {
+    const offer = { labels: { pair: randomToken() }, address: '127.0.0.1' };
+    const workers = [await startWorker(offer), await startWorker(offer)];
+    return async (request = {}) => {
+      const id = await rig.submitFor(workers[0], { worker_labels: offer.labels, nodes: 2, ...request });
+      const members = await Promise.all(
+        workers.map(async (worker) => ({
+          worker,
+          link: worker.link,
+          assignment: await worker.untilAssigned(id),
+        })),
+      );
+      return members.sort((a, b) => a.assignment.rank - b.assignment.rank);
+    };
+  }
+
+  it('gives each of two members its own rank, packs and pins, and rank 0 the last word', async () => {
+    const assign = await startPair();
+    const [maker, helper] = await assign();
+    const input = await maker.worker.take(maker.assignment.job_id);
+    const output = await rig.upload(input);
+    await maker.worker.finish(input, { checkpoint: output });
+    expect(await helper.worker.claim(helper.assignment)).toEqual({ status: 'fenced' });
+
+    const [leader, other] = await assign({ depends_on: [input.job_id] });
+    const { job_id, fence } = leader.assignment;
+    expect(other.assignment).toEqual({ job_id, fence, rank: 1 });
+    expect((await other.worker.beat()).assignments).toEqual([other.assignment]);
+    for (const call of ['claim', 'decline'] as const)
+      expect(await other.link[call]({ pass: other.worker.pass, assignment: leader.assignment })).toEqual({
+        status: 'fenced',
+      });
+    const members = [leader, other].map(({ worker }, rank) => ({
+      rank,
+      worker_id: worker.id,
+      address: '127.0.0.1',
+    }));
+    expect(await other.worker.claim(other.assignment)).toMatchObject({ job: { attempts: [{ members }] } });
+    const [first, task] = [await leader.worker.take(job_id), await other.worker.take(job_id)];
+
+    const point = { address: '127.0.0.1', port: 1, key: 'secret' };
+    expect(await other.link.meet({ task, point })).toEqual({ status: 'done' });
+    await leader.link.meet({ task: first, point });
+    expect(await other.link.meet({ task })).toEqual({ status: 'done', point });
+
+    await leader.link.dependency({ task: first, job_id: input.job_id });
+    await other.link.dependency({ task, job_id: input.job_id });
+    await leader.link.pin({ task: first, job_id: input.job_id, checkpoint_id: output.id, keep: false });
+    expect(await rig.redis.zcard(`baton:job:${input.job_id}:pins`)).toBe(1);
+
+    const checkpoint = await rig.upload(first);
+    const packOf = (rank) =>
+      `${layout.checkpoint(job_id, checkpoint.id)}pack-${rank * PACKS_PER_RANK + 1}.zip`;
+    const bytes = Buffer.from('a pack');
+    expect(await other.link.putObject({ task, key: packOf(1), bytes })).toMatchObject({ status: 'done' });
+    await expect(leader.link.putObject({ task: first, key: packOf(1), bytes })).rejects.toThrow(StoreRefused);
+    for (const key of [packOf(0), packOf(2), manifestKey(job_id, `${fence}-2`), layout.result(job_id, fence)])
+      await expect(other.link.putObject({ task, key, bytes }), key).rejects.toThrow(/may not write/);
+    await expect(other.link.commit({ task, checkpoint })).rejects.toThrow(MessageRefused);
+    for (const report of [
+      { outcome: { kind: 'completed' } },
+      { outcome: { kind: 'drained', reason: '' }, checkpoint },
+      { outcome: { kind: 'released', reason: '', fall_back_to: checkpoint.id } },
+    ] as const)
+      await expect(other.link.finish({ task, facts: FACTS, ...report })).rejects.toThrow(MessageRefused);
+
+    await leader.worker.finish(first, { checkpoint });
+    expect((await other.worker.beat()).verdicts).toEqual(['finished']);
+    await rig.admin.untilJob(job_id, 'COMPLETED');
+    expect(await other.link.meet({ task })).toEqual({ status: 'fenced' });
+  });
+
+  it("ends an attempt that one of two members declines, and adopts the next on rank 1's ticket", async () => {
+    const [leader, other] = await (await startPair())();
+    const { job_id } = leader.assignment;
+    await other.link.decline({ pass: other.worker.pass, assignment: other.assignment });
+    for (const { worker } of [leader, other]) await worker.take(job_id, 2);
+    await rig.loseRedis();
+    for (const { worker } of [other, leader]) expect((await worker.beat()).verdicts).toEqual(['run']);
+    expect((await rig.admin.job(job_id)).attempts).toMatchObject([
+      { outcome: 'drained', reason: `node 1 (${other.worker.id}) handed it off` },
+      { outcome: null, members: [{ worker_id: leader.worker.id }, { worker_id: other.worker.id }] },
+    ]);
   });
 
   it('gives the id to the later process, and takes a closed connection for a lost worker', async () => {
