@@ -8,9 +8,10 @@ import { lockedStart } from './environment.js';
 import { fleet } from './fleet.js';
 import { goodput } from './goodput.js';
 import { largeDataset } from './large-dataset.js';
+import { frozenNode, nodeRecovery } from './node-recovery.js';
 import { cliStart, idle, latency, throughput } from './overhead.js';
 import { peers } from './peers.js';
-import { droppedConnection, nodeRecovery, recovery } from './recovery.js';
+import { droppedConnection, recovery } from './recovery.js';
 import { redisRestart } from './redis-restart.js';
 import { fairDispatch, preemption } from './sharing.js';
 import { stalledFollowers } from './stalled-clients.js';
@@ -24,6 +25,7 @@ const BENCHMARKS = {
   peers,
   recovery,
   'node-recovery': nodeRecovery,
+  'frozen-node': frozenNode,
   'dropped-connection': droppedConnection,
   'redis-restart': redisRestart,
   idle,

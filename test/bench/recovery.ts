@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from '../support/cluster.js';
 import { startProxy } from '../support/tcp-proxy.js';
-import { until } from '../support/until.js';
-import { median, onCluster, repeat, report, rounded, spread, stamps, wallClock } from './figures.js';
+import { median, onCluster, repeat, report, spread, stamps, wallClock } from './figures.js';
 
 /** Saves 16 MiB at start and on SIGTERM. */
 const SCRIPT = `
@@ -20,7 +19,7 @@ save()
 time.sleep(3600)
 `;
 
-async function untilFreshCheckpoint(cluster: Cluster, id: string, epoch: number, round: number) {
+export async function untilFreshCheckpoint(cluster: Cluster, id: string, epoch: number, round: number) {
   const job = await cluster.untilJob(id, ({ checkpoint }) => checkpoint?.epoch === epoch);
   // Faults come at different moments between two heartbeats.
   await sleep((round * 370) % 1000);
@@ -51,51 +50,6 @@ export function recovery() {
     ] as const) {
       const seconds = await measure(fault);
       report(measureName, spread(seconds, 's'), `${target} s`, median(seconds) <= target);
-    }
-  });
-}
-
-/** The nodes share 16 MiB between them. Each saves anew at every start, so every checkpoint is fresh. */
-const SHARDED_SCRIPT = `
-import os, time
-print("started", time.time())
-rank, nodes = os.environ.get("BATON_NODE_RANK", "0"), int(os.environ.get("BATON_NODES", "1"))
-with open(f"{os.environ['OUTPUT_DIR']}/shard-{rank}", "wb") as file:
-    file.write(os.urandom((16 << 20) // nodes))
-time.sleep(3600)
-`;
-
-/** Seconds from killing the worker of this rank until the last script of the next attempt has started. */
-async function killAndTime(cluster: Cluster, nodes: number, rank: number, round: number): Promise<number> {
-  const id = await cluster.submit({ training_script: SHARDED_SCRIPT, nodes });
-  await untilFreshCheckpoint(cluster, id, 1, round);
-  const worker = cluster.worker((await cluster.job(id)).attempts[0].members[rank].worker_id);
-  const killedAt = wallClock();
-  void worker.kill();
-  const starts = await until(async () => {
-    const lines = [...(await cluster.logs(id)).matchAll(/started ([\d.]+)$/gm)];
-    return lines.length >= 2 * nodes && lines.map(([, seconds]) => Number(seconds) * 1000);
-  }, 'the scripts to start again');
-  await cluster.ok('DELETE', `/jobs/${id}`);
-  await worker.restart();
-  await until(async () => (await cluster.workers()).every(({ state }) => state === 'idle'), 'idle workers');
-  return (Math.max(...starts) - killedAt) / 1000;
-}
-
-export function nodeRecovery() {
-  return onCluster({ workers: 3 }, async (cluster) => {
-    // In turns, so that a drift in the machine's speed touches all three alike.
-    const rounds = await repeat(7, async (round) => ({
-      alone: await killAndTime(cluster, 1, 0, round),
-      ranks: [await killAndTime(cluster, 2, 0, round), await killAndTime(cluster, 2, 1, round)],
-    }));
-    const alone = rounds.map((round) => round.alone);
-    report('One node killed, until the script runs elsewhere', spread(alone, 's'));
-    for (const rank of [0, 1]) {
-      const seconds = rounds.map(({ ranks }) => ranks[rank]);
-      const ratio = median(seconds) / median(alone);
-      const measure = `Rank ${rank} of two nodes killed, until both scripts run again`;
-      report(measure, `${spread(seconds, 's')}; ${rounded(ratio)}x`, '1.5x', ratio <= 1.5);
     }
   });
 }

@@ -1,0 +1,37 @@
+import { expect, test } from 'vitest';
+import { ADMIN_TOKEN, withNewToken } from '../support/access.js';
+import { fakeGpus } from '../support/fake-gpus.js';
+import { ranksJob } from '../support/ranks.js';
+import { outcomesOf, ownCluster } from './support.js';
+
+const SAVES_ON_SIGTERM = `
+step = load(f"shard-{RANK}.json", 0)
+if EPOCH > 1:
+    save("result.json", [step, load(f"shard-{1 - RANK}.json")])
+    sys.exit()
+stop = []
+signal.signal(signal.SIGTERM, lambda *_: stop.append(1))
+while not barrier(bool(stop)):
+    step += 1
+    print("step", step)
+    time.sleep(0.05)
+save(f"shard-{RANK}.json", step)`;
+
+test('a borrower on two nodes saves on both for a job that needs one of them, and repeats no step', async () => {
+  const cluster = await ownCluster({ workers: 0, env: { BATON_ADMIN_TOKEN: ADMIN_TOKEN } });
+  const [owner, borrower] = await Promise.all([
+    withNewToken(cluster, 'speech'),
+    withNewToken(cluster, 'vision'),
+    cluster.ok('PUT', '/users/speech', { guaranteed_gpus: 1 }),
+    ...[1, 2].map((serial) => cluster.startWorker({ env: fakeGpus([{ serial }]).env })),
+  ]);
+  const id = await borrower.submit(ranksJob(SAVES_ON_SIGTERM, { gpus: 1 }));
+  await borrower.untilLog(id, 'step 3');
+  await owner.untilJob(await owner.submit({ training_script: 'pass', gpus: 1 }), 'COMPLETED');
+
+  const job = await borrower.untilJob(id, 'COMPLETED');
+  expect(outcomesOf(job)).toEqual(['drained', 'completed']);
+  expect(job.attempts[0]?.reason).toContain('pre-empted by a job of speech');
+  const steps = [...(await borrower.logs(id)).matchAll(/step (\d+)/g)].map(([, step]) => Number(step));
+  expect(job.result).toEqual([Math.max(...steps), Math.max(...steps)]);
+});
