@@ -3,7 +3,8 @@ import { z } from 'zod';
 import { KIB } from '../runtime/units.js';
 import { CHECKPOINT_ID, FENCE, JOB_ID } from './ids.js';
 import { isJson } from './job-state.js';
-import { type MemberState, MOST_NODES, Rank, Unreachable } from './members.js';
+import { type MemberState, Rank, Unreachable } from './members.js';
+import { MOST_NODES } from './node-limit.js';
 import { ERROR_CODES, RESUME_VERDICTS } from './states.js';
 
 /** A larger result is put in the store. */

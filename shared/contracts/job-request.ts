@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { MOST_NODES } from './members.js';
+import { MOST_NODES } from './node-limit.js';
 import { MOST_UNSENT_PATHS } from './unsent-paths.js';
 
 // Requests are typed by hand, so "2" is as good as 2 and "yes" as true.

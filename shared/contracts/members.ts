@@ -1,8 +1,6 @@
 // A job on several nodes. Its attempts have members, which share one fence. Rank 0 leads them.
 import { z } from 'zod';
-
-/** Every ticket names all of an attempt's members, and travels with each heartbeat. */
-export const MOST_NODES = 64;
+import { MOST_NODES } from './node-limit.js';
 
 export const Rank = z
   .int()

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Command } from 'commander';
 import type { JobHandle } from '../../../shared/client/job-handle.js';
-import { MOST_NODES } from '../../../shared/contracts/members.js';
+import { MOST_NODES } from '../../../shared/contracts/node-limit.js';
 import { UserError } from '../../../shared/runtime/errors.js';
 import { shellWord } from '../../../shared/runtime/shell-quoting.js';
 import { plural } from '../../../shared/runtime/units.js';

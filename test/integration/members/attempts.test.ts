@@ -9,7 +9,8 @@ import { failWithoutWorkers } from '../../../functions/state/upkeep/fail-without
 import { savePreemptions } from '../../../functions/state/users/save-preemptions.js';
 import { cleanJob } from '../../../functions/sweeps/clean-job.js';
 import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
-import { MOST_NODES, PACKS_PER_RANK } from '../../../shared/contracts/members.js';
+import { PACKS_PER_RANK } from '../../../shared/contracts/members.js';
+import { MOST_NODES } from '../../../shared/contracts/node-limit.js';
 import { Signed } from '../../../shared/protocol/task.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { checkpointNumbered, gpusOf } from '../../support/simulated-worker.js';

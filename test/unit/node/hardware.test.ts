@@ -57,7 +57,7 @@ describe('GPUs', () => {
     const { workspace } = node.attempt('pass', { gpus: [0] });
     await workspace.prepare();
     machine.set([
-      { process: 'python' },
+      { usedMib: 9000 },
       { process: 'python' },
       { usedMib: 9000 },
       { process: 'nvidia-cuda-mps-server' },
