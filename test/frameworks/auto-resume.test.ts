@@ -52,7 +52,7 @@ test('Lightning', async () => {
 });
 
 describe.runIf(hasPrivateNetwork())('in two processes', () => {
-  test('a Trainer under torchrun', async () => {
+  longRunTest('a Trainer under torchrun', async () => {
     await expectExactResume(['torchrun', '--standalone', '--nproc-per-node', '2', 'trainer.py']);
   });
 

@@ -9,6 +9,7 @@ import { processesWith, SANDBOXES } from '../support/test-node.js';
 import { until } from '../support/until.js';
 import { hasPrivateNetwork } from './private-network.js';
 import { frameworksPython } from './python.js';
+import { FAULTS } from './weights.js';
 
 const PATIENCE_MS = 600_000;
 
@@ -42,7 +43,7 @@ if dist.get_rank() == 0:
 dist.destroy_process_group()
 `;
 
-test.runIf(hasPrivateNetwork()).each(SANDBOXES)(
+test.runIf(hasPrivateNetwork()).each(FAULTS > 1 ? SANDBOXES : SANDBOXES.slice(-1))(
   'two torchrun jobs share a worker, and survive its drain (sandbox %s)',
   async (sandbox) => {
     const env = {

@@ -79,7 +79,8 @@ export async function restoreNewestIntact(options: ResumeOptions): Promise<Resto
       log(fallback);
       warnings.push(`${fallback}: ${damage[0]}`);
     }
-    if (restoredAnything && manifest.output_path !== visibleOutputDir) {
+    // The manifest names only rank 0's folder.
+    if (restoredAnything && !options.rank && manifest.output_path !== visibleOutputDir) {
       warnings.push(
         `The output folder was ${manifest.output_path} and is now ${visibleOutputDir}, so absolute paths inside ` +
           'saved files no longer resolve. Workers with a sandbox (bubblewrap) give every attempt the same path.',
