@@ -35,7 +35,7 @@ describe.runIf(hasPrivateNetwork() && canMakeNetworks())('on several nodes', () 
   const references = new Map<string, Promise<Buffer>>();
 
   /** `onOneNode` starts as many processes as the job has in all. */
-  async function expectExactResume(command: string[], options: string[], onOneNode: string[]) {
+  async function expectExactResume(command: string[], options: string[], onOneNode: string[], tolerance = 0) {
     const reference = references.get(String(onOneNode)) ?? undisturbedWeights(onOneNode);
     references.set(String(onOneNode), reference);
     const [weights, run] = await Promise.all([
@@ -43,7 +43,7 @@ describe.runIf(hasPrivateNetwork() && canMakeNetworks())('on several nodes', () 
       runThroughFaults(cluster, command, project(), options),
     ]);
     if (options === AUTO_RESUME) expect(run.repeated, run.log).toEqual(Array(FAULTS).fill(0));
-    expect(differenceFrom(weights, run.artifact)).toBe(0);
+    expect(differenceFrom(weights, run.artifact)).toBeLessThanOrEqual(tolerance);
     return run;
   }
 
@@ -75,7 +75,8 @@ describe.runIf(hasPrivateNetwork() && canMakeNetworks())('on several nodes', () 
   });
 
   longRunTest('Lightning with two processes on each node', async () => {
-    await expectExactResume([...LIGHTNING, '2'], AUTO_RESUME, [...LIGHTNING, '4']);
+    // In its first step after a start, DDP adds up the gradients of more than two ranks in another order.
+    await expectExactResume([...LIGHTNING, '2'], AUTO_RESUME, [...LIGHTNING, '4'], 1e-6);
   });
 
   longRunTest('auto_resume where rank 0 is not on node 0', async () => {

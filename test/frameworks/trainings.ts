@@ -73,7 +73,7 @@ export async function stepsByAttempt(cluster: Cluster, id: string): Promise<numb
     .map(stepsIn);
 }
 
-/** Waits until the job has a save, and this attempt, counted from 0, has made that many steps. */
+/** Waits until the job has a save, and this attempt, counted from 0, is judged and has made that many steps. */
 export async function untilTrained(
   cluster: Cluster,
   id: string,
@@ -83,10 +83,9 @@ export async function untilTrained(
   const job = await until(
     async () => {
       const [byAttempt, job] = [await stepsByAttempt(cluster, id), await cluster.job(id)];
-      return (
-        (hasEnded(job.state) || (job.checkpoint?.saved_at && (byAttempt[attempt]?.length ?? 0) >= steps)) &&
-        job
-      );
+      const isJudged = attempt === 0 || job.attempts[attempt]?.resume;
+      const hasTrained = job.checkpoint?.saved_at && (byAttempt[attempt]?.length ?? 0) >= steps;
+      return (hasEnded(job.state) || (isJudged && hasTrained)) && job;
     },
     `${steps} steps of attempt ${attempt + 1}`,
     PATIENCE_MS,

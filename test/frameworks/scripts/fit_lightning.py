@@ -8,6 +8,7 @@ import torch
 from pace import STEPS, after_step
 
 pl = importlib.import_module(sys.argv[1])
+callbacks = getattr(pl, "pytorch", pl).callbacks
 SAVES = "saves" in sys.argv
 # Lightning's own saves hold no random state.
 DROPOUT = 0 if SAVES else 0.2
@@ -41,7 +42,7 @@ trainer = pl.Trainer(
     devices=int(sys.argv[2]),
     num_nodes=int(os.environ.get("BATON_NODES", 1)),
     enable_progress_bar=False,
-    callbacks=[pl.callbacks.ModelCheckpoint("out", save_last=True, every_n_epochs=3)] if SAVES else [],
+    callbacks=[callbacks.ModelCheckpoint("out", save_last=True, every_n_epochs=3)] if SAVES else [],
 )
 loaders = torch.utils.data.DataLoader(data, 8, shuffle=True), torch.utils.data.DataLoader(data, 52)
 trainer.fit(model, *loaders, ckpt_path="last" if SAVES else None)
