@@ -10,7 +10,7 @@ from pace import STEPS, after_step
 pl = importlib.import_module(sys.argv[1])
 callbacks = getattr(pl, "pytorch", pl).callbacks
 SAVES = "saves" in sys.argv
-# Lightning's own saves hold no random state.
+# From its own saves, Lightning repeats neither dropout nor shuffling.
 DROPOUT = 0 if SAVES else 0.2
 
 
@@ -44,7 +44,7 @@ trainer = pl.Trainer(
     enable_progress_bar=False,
     callbacks=[callbacks.ModelCheckpoint("out", save_last=True, every_n_epochs=3)] if SAVES else [],
 )
-loaders = torch.utils.data.DataLoader(data, 8, shuffle=True), torch.utils.data.DataLoader(data, 52)
+loaders = torch.utils.data.DataLoader(data, 8, shuffle=not SAVES), torch.utils.data.DataLoader(data, 52)
 trainer.fit(model, *loaders, ckpt_path="last" if SAVES else None)
 if trainer.is_global_zero:
     torch.save(model.state_dict(), "model.pt")
