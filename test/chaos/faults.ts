@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
+import { WORKER_COMMANDS, type WorkerCommand } from '../../shared/contracts/states.js';
 import type { NodeCluster } from '../support/node-cluster.js';
 import { until } from '../support/until.js';
 import type { Random } from './random.js';
@@ -38,10 +39,14 @@ async function restartServes(
   rig.serves.splice(0, count, ...(await Promise.all(victims.map((serve) => serve.restart()))));
 }
 
-/** A worker that has gone silent cannot be commanded, so this keeps trying. */
-function command({ rig, node }: Occasion, name: string) {
-  const send = () => !node.worker.running || rig.cluster.ok('POST', `/workers/${node.worker.id}/${name}`);
-  return until(send, `${node.worker.id} to accept ${name}`, 120_000);
+/** Repeats it until the worker obeys: a silent one cannot be commanded, and a wipe may take a command along. */
+function command({ rig, node: { worker } }: Occasion, name: WorkerCommand) {
+  const mode = () => [...worker.output.matchAll(/this worker is now (\w+)/g)].at(-1)?.[1] ?? 'active';
+  const send = async () => {
+    if (!worker.running || mode() === WORKER_COMMANDS[name]) return true;
+    await rig.cluster.ok('POST', `/workers/${worker.id}/${name}`);
+  };
+  return until(send, `${worker.id} to obey ${name}`, 120_000);
 }
 
 async function expectCleanExit(occasion: Occasion) {

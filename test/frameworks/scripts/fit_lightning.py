@@ -42,6 +42,7 @@ trainer = pl.Trainer(
     devices=int(sys.argv[2]),
     num_nodes=int(os.environ.get("BATON_NODES", 1)),
     enable_progress_bar=False,
+    use_distributed_sampler=not SAVES,
     callbacks=[callbacks.ModelCheckpoint("out", save_last=True, every_n_epochs=3)] if SAVES else [],
 )
 loaders = torch.utils.data.DataLoader(data, 8, shuffle=not SAVES), torch.utils.data.DataLoader(data, 52)
