@@ -15,6 +15,7 @@ const printed = async (...args: string[]) => (await cluster.cli(args)).stdout;
 beforeAll(async () => {
   cluster = await startCluster({
     workers: 0,
+    joined: false,
     env: { BATON_LEASE_SECONDS: '600', BATON_MIN_LEASE_SECONDS: '600' },
   });
   const workers = await Promise.all(
