@@ -16,10 +16,6 @@ with open(f"{os.environ['OUTPUT_DIR']}/shard-{rank}", "wb") as file:
 time.sleep(3600)
 `;
 
-function untilIdle(cluster: Cluster) {
-  return until(async () => (await cluster.workers()).every(({ state }) => state === 'idle'), 'idle workers');
-}
-
 /** Seconds from killing the worker of this rank until the last script of the next attempt has started. */
 async function killAndTime(cluster: Cluster, nodes: number, rank: number, round: number): Promise<number> {
   const id = await cluster.submit({ training_script: SHARDED_SCRIPT, nodes });
@@ -33,7 +29,7 @@ async function killAndTime(cluster: Cluster, nodes: number, rank: number, round:
   }, 'the scripts to start again');
   await cluster.ok('DELETE', `/jobs/${id}`);
   await worker.restart();
-  await untilIdle(cluster);
+  await cluster.untilIdle();
   return (Math.max(...starts) - killedAt) / 1000;
 }
 
@@ -77,7 +73,7 @@ forever()`;
   server.close();
   await cluster.untilJob(id, 'FAILED');
   await worker.restart();
-  await untilIdle(cluster);
+  await cluster.untilIdle();
   return seconds;
 }
 

@@ -132,10 +132,8 @@ export async function runThroughFaults(
   ).toEqual([null, ...waits.map(() => 'loaded')]);
   expect(log).not.toContain('Warning: auto_resume');
   // Without a sandbox, a job is told that its folder has another path.
-  expect(
-    job.warnings.filter((warning) => !warning.startsWith('The output folder was')),
-    log,
-  ).toEqual([]);
+  const moved = cluster.env.BATON_SANDBOX === 'none' ? [expect.stringMatching(/^The output folder was/)] : [];
+  expect(job.warnings, log).toEqual(moved);
   expect(steps.at(-1)?.at(-1)).toBe(STEPS);
   expect(Object.keys(artifact).filter((path) => path.startsWith('_baton'))).toEqual([]);
   // For each drain, how many steps the next attempt trained again.

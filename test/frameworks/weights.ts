@@ -10,8 +10,6 @@ print(max((a[name] - b[name]).abs().max().item() for name in a))`;
 
 /** The largest difference between two files of `torch.save(model.state_dict())`. */
 export function weightDifference(python: string, a: Buffer, b: Buffer): number {
-  // Importing torch takes seconds.
-  if (a.length > 0 && a.equals(b)) return 0;
   const folder = tempFolder({ a, b });
   return Number(execFileSync(python, ['-c', COMPARE, join(folder, 'a'), join(folder, 'b')]));
 }

@@ -7,7 +7,7 @@ export async function ownCluster(options: ClusterOptions): Promise<Cluster> {
   const cluster = await startCluster(options);
   onTestFinished(() => cluster.stop());
   // One that starts before the store has its first file takes no job at first, and an elastic job would not wait.
-  await until(async () => (await cluster.workers()).every(({ state }) => state === 'idle'), 'idle workers');
+  await cluster.untilIdle();
   return cluster;
 }
 

@@ -96,6 +96,10 @@ export class Api {
     return (await this.json<{ workers: Worker[] }>('GET', '/workers')).workers;
   }
 
+  async untilIdle(): Promise<void> {
+    await until(async () => (await this.workers()).every(({ state }) => state === 'idle'), 'idle workers');
+  }
+
   /** The regular files of a job's artifact, by path. */
   async artifact(id: string, checkpoint?: string): Promise<Record<string, Buffer>> {
     const response = await this.ok(

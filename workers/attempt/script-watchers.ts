@@ -49,7 +49,9 @@ export class ScriptWatchers {
     this.lead = membership instanceof Lead ? membership : undefined;
     this.isInCharge = calls.task.rank === 0;
     this.judge =
-      restored && this.isInCharge ? new ResumeJudge(context, spec, workspace, restored) : undefined;
+      restored && this.isInCharge
+        ? new ResumeJudge(context, spec, workspace, restored, this.membership !== undefined)
+        : undefined;
     this.saves = new SaveRequests(context, spec, workspace, async (start) =>
       this.judge?.noteTrainingStart(start),
     );

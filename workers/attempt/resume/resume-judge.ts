@@ -29,9 +29,9 @@ export class ResumeJudge {
     private readonly spec: JobSpec,
     private readonly workspace: Workspace,
     private readonly restored: Restored,
+    isOneOfSeveralNodes: boolean,
   ) {
-    const attempt = context.claimed.job.attempts.find(({ fence }) => fence === context.calls.task.fence);
-    this.save = new RestoredSave(restored.written, attempt?.members !== undefined);
+    this.save = new RestoredSave(restored.written, isOneOfSeveralNodes);
   }
 
   /** Call it before anything of the job runs. */
