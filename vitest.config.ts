@@ -1,5 +1,5 @@
 import { availableParallelism } from 'node:os';
-import { defineConfig } from 'vitest/config';
+import { defineConfig, type TestUserConfig } from 'vitest/config';
 import { SlowFilesFirst } from './test/support/slow-files-first.js';
 
 const SUITES: Record<string, string[]> = {
@@ -16,22 +16,38 @@ const SUITES: Record<string, string[]> = {
   ],
 };
 
-export default defineConfig(({ mode }) => ({
-  test: {
-    include: SUITES[mode] ?? ['test/{unit,integration,chaos}/**/*.test.ts'],
-    globalSetup: 'test/support/global-setup.ts',
+/** It takes every core. Beside other files it would starve them, and they would starve its upload. */
+const RUNS_ALONE = 'test/integration/failures/saturated-cpu.test.ts';
+
+export const globalSetup = 'test/support/global-setup.ts';
+
+export function optionsFor(mode: string): TestUserConfig {
+  return {
     setupFiles: 'test/support/output-on-failure.ts',
     testTimeout: mode === 'install' ? 600_000 : 120_000,
     hookTimeout: 120_000,
     // A process per file: servers and temporary folders end with the process that made them.
     pool: 'forks',
-    // Tests mostly wait for other processes, so more files than cores can run at once.
-    maxWorkers: Math.min(8, 2 * availableParallelism()),
-    sequence: { sequencer: SlowFilesFirst },
     env: {
       ...(mode === 'joined' && { TEST_WORKERS: 'joined' }),
       AWS_EC2_METADATA_DISABLED: 'true',
       AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
     },
-  },
-}));
+  };
+}
+
+export default defineConfig(({ mode }) => {
+  const include = SUITES[mode] ?? ['test/{unit,integration,chaos}/**/*.test.ts'];
+  const together = { name: 'together', include, exclude: [RUNS_ALONE] };
+  const alone = { name: 'alone', include: [RUNS_ALONE], sequence: { groupOrder: 1 } };
+  const groups = mode === 'joined' || !SUITES[mode] ? [together, alone] : [together];
+  return {
+    test: {
+      globalSetup,
+      // Tests mostly wait for other processes, so more files than cores can run at once.
+      maxWorkers: Math.min(8, 2 * availableParallelism()),
+      sequence: { sequencer: SlowFilesFirst },
+      projects: groups.map((group) => ({ test: { ...optionsFor(mode), ...group } })),
+    },
+  };
+});

@@ -1,9 +1,10 @@
 import { defineConfig } from 'vitest/config';
-import base from '../../vitest.config.js';
+import { globalSetup, optionsFor } from '../../vitest.config.js';
 
-export default defineConfig((environment) => ({
+export default defineConfig(({ mode }) => ({
   test: {
-    ...base(environment).test,
+    ...optionsFor(mode),
+    globalSetup,
     include: ['test/frameworks/*.test.ts'],
     // Each training keeps a core busy.
     fileParallelism: false,

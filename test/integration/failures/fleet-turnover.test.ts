@@ -48,7 +48,9 @@ test.concurrent.for(builds)('a worker of $name is still $state long after it was
 test('a control plane keeps no queue open for each worker that it has ever sent a job', async () => {
   const events = new QueueEvents(rig.redis, rig.deps.log);
   const ids = Array.from({ length: 1000 }, (_, number) => `w${number}`);
-  await Promise.all(ids.map((id) => events.assignment(id, { job_id: 'job', fence: '1-a', rank: 0 })));
+  const send = (id: string) => events.assignment(id, { job_id: 'job', fence: '1-a', rank: 0 });
+  // More at once than stay open, but not all: opening them blocks this process, until its connection times out.
+  for (let from = 0; from < ids.length; from += 200) await Promise.all(ids.slice(from, from + 200).map(send));
   // Each open queue listens to the connection.
   expect(rig.redis.listenerCount('ready')).toBeLessThan(200);
   expect(await rig.redis.keys('baton:queue:worker-*:wait')).toHaveLength(ids.length);

@@ -1,5 +1,4 @@
 import { expect } from 'vitest';
-import { Gate } from '../../support/scripts.js';
 import { until } from '../../support/until.js';
 import { scratchIn } from '../../support/worker-machines.js';
 import { readMetrics, testsOnOneCluster, untilWorker } from './pool.js';
@@ -123,6 +122,7 @@ test.concurrent('a host that is cut off loses its job, stops the script when it 
   expect(job.attempts[0]?.outcome).toBe('lost');
   expect(job.attempts[0]?.fenced_writes).toBeGreaterThan(0);
   expect((await cluster.logs(id)).split('Attempt 2')[1]).not.toContain('tick 1.');
+  expect((await readMetrics(cluster)).recovery_seconds_count).toBeGreaterThan(0);
   await until(() => scratchIn(worker.workDir).length === 0, 'the scratch folders to go');
 });
 
@@ -168,24 +168,4 @@ test.concurrent('connections that drop again and again, with replies lost, move 
     await cluster.untilLog(id, `tick 1.${script.ticks() + 6}\n`);
   }
   await script.expectUndisturbed(cluster, id);
-});
-
-test('a saturated CPU during a large upload costs no attempt', async ({ cluster, pool }) => {
-  await Promise.all([pool.startWorker(), pool.startWorker()]);
-  const gate = new Gate();
-  const id = await pool.submit(`
-import os, time
-started = time.time()
-for _ in range(min(32, 3 * os.cpu_count())):
-    if os.fork() == 0:
-        while True: pass
-with open(os.environ["OUTPUT_DIR"] + "/model.pt", "wb") as file:
-    file.write(os.urandom(1 << 20) * 128)
-${gate.wait}
-time.sleep(max(0, started + 4 - time.time()))
-`);
-  await cluster.untilJob(id, ({ checkpoint }) => checkpoint?.bytes === 128 * 2 ** 20);
-  gate.open();
-  expect((await cluster.untilJob(id, 'COMPLETED')).attempts).toHaveLength(1);
-  expect((await readMetrics(cluster)).recovery_seconds_count).toBeGreaterThan(0);
 });
