@@ -150,6 +150,34 @@ forever()`),
     await cluster.ok('DELETE', `/jobs/${id}`);
   });
 
+  it.each(['', 'runs/a/'])(
+    'also loses those in "%s" that came and went between two looks',
+    async (folder) => {
+      const id = await cluster.submit(
+        ranksJob(
+          `
+if RANK == 1:
+    save("${folder}step_0/best.json", "rank 0 never had this folder")
+save("${folder}model-1.json", RANK)
+if RANK == 0:
+    os.remove("${folder}model-1.json")
+for step in range(1, 101):
+    save(f"${folder}step_{step}/shard-{RANK}.json", step)
+    barrier()
+    if RANK == 0 and step > 1:
+        shutil.rmtree(f"${folder}step_{step - 1}")`,
+          { setup_command: `mkdir -p $OUTPUT_DIR/${folder}` },
+        ),
+      );
+      await cluster.untilJob(id, 'COMPLETED');
+      expect(Object.keys(await savedBy(cluster, id)).sort()).toEqual(
+        ['model-1.json', 'step_0/best.json', 'step_100/shard-0.json', 'step_100/shard-1.json'].map(
+          (path) => folder + path,
+        ),
+      );
+    },
+  );
+
   it('does not take a numbered folder that lacks what the last had on any member', async () => {
     const [second, rest] = [new Gate(), new Gate()];
     const id = await cluster.submit(

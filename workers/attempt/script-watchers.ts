@@ -152,6 +152,7 @@ export class ScriptWatchers {
   }
 
   async close(): Promise<void> {
+    this.checkpointer.close();
     await this.judge?.close();
   }
 

@@ -231,6 +231,9 @@ export abstract class Checkpoints {
     }
   }
 
+  /** Call it when the attempt is over, however far it got. */
+  close(): void {}
+
   /** A copy that is under way may be the last good one, unless a completed script's output replaces it. */
   private async stopWatching(finishesCopy: boolean): Promise<void> {
     this.loop?.end();

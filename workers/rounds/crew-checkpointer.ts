@@ -6,6 +6,7 @@ import type { CheckpointerOptions } from '../checkpoint/options.js';
 import type { RunningParts } from '../checkpoint/spooler.js';
 import type { Crew } from '../nodes/crew.js';
 import { MemberPart } from './member-part.js';
+import { NumberedSaves } from './numbered-saves.js';
 import { PARTS } from './part.js';
 import { PartQueue } from './part-queue.js';
 import { RoundLoop } from './round-loop.js';
@@ -21,6 +22,7 @@ export interface Membership {
 /** Takes the checkpoints of an attempt on several nodes. Every member has one, and rank 0's directs them all. */
 export class CrewCheckpointer extends Checkpoints {
   protected readonly uploads: PartQueue;
+  private readonly numberedSaves: NumberedSaves;
   private part: MemberPart | undefined;
   private rounds: RoundLoop | undefined;
 
@@ -30,11 +32,22 @@ export class CrewCheckpointer extends Checkpoints {
   ) {
     super({ ...options, nodes: membership.crew.size });
     this.uploads = new PartQueue(this.options, membership.crew.rank);
+    this.numberedSaves = new NumberedSaves(options.outputDir);
   }
 
   /** Where one node's save ends says nothing of the others'. */
   override get saveEnd(): undefined {
     return undefined;
+  }
+
+  override async prepare(): Promise<CaptureParts> {
+    const parts = await super.prepare();
+    this.numberedSaves.begin(parts.watcher.listing);
+    return parts;
+  }
+
+  override close(): void {
+    this.numberedSaves.close();
   }
 
   protected loopOver(parts: RunningParts): RoundLoop | undefined {
@@ -52,7 +65,7 @@ export class CrewCheckpointer extends Checkpoints {
         phase: async () => (membership.isDone ? 'running' : script.phase()),
       },
     };
-    this.part = new MemberPart(own, uploads, () => membership.isDone);
+    this.part = new MemberPart(own, uploads, this.numberedSaves, () => membership.isDone);
     membership.crew.offer(PARTS, this.part);
     if (membership.crew.rank === 0) this.rounds = new RoundLoop(parts, membership.crew);
     return this.rounds;

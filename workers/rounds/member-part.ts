@@ -1,15 +1,14 @@
 import { join } from 'node:path';
-import { baseNameOf } from '../../shared/runtime/file-names.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
 import { stakesAmong } from '../checkpoint/capture-parts.js';
 import type { FinalOptions } from '../checkpoint/checkpoints.js';
 import { changesBetween, holdsContent } from '../checkpoint/detect/changes.js';
-import { isNumberedSave } from '../checkpoint/detect/numbered-folders.js';
 import { type Found, hasSameStamp, type Listing } from '../checkpoint/files/listing.js';
 import { finalCapture, type ScriptEnding, whatWasLeft } from '../checkpoint/final-checkpoint.js';
 import type { Persist } from '../checkpoint/pack/upload.js';
 import { isWorthALook, pollMsOf } from '../checkpoint/polling.js';
 import { NotSettled, type RunningParts, Spooler } from '../checkpoint/spooler.js';
+import type { NumberedSaves } from './numbered-saves.js';
 import type { Copied, CopyTerms, Outline, PartLook, PartService, StoredPart } from './part.js';
 import type { PartQueue } from './part-queue.js';
 import { SaveBeats } from './save-beats.js';
@@ -20,8 +19,6 @@ export class MemberPart implements PartService {
   final: (FinalOptions & { how: ScriptEnding }) | undefined;
   private readonly spooler: Spooler;
   private readonly beats = new SaveBeats();
-  /** The numbered saves that its folder has had since the last checkpoint. */
-  private readonly numberedSaves = new Set<string>();
   private seen: Listing;
   private copied: Listing = new Map();
   private version = 0;
@@ -32,18 +29,19 @@ export class MemberPart implements PartService {
   constructor(
     private readonly parts: RunningParts,
     private readonly queue: PartQueue,
+    private readonly numberedSaves: NumberedSaves,
     private readonly isDone: () => boolean,
   ) {
     this.spooler = new Spooler(parts);
     this.seen = parts.watcher.listing;
-    this.noteNumberedSaves(this.seen.values());
   }
 
   async look(isUrgent: boolean): Promise<PartLook> {
-    const { watcher, commitFile, script, signal } = this.parts;
+    const { watcher, commitFile } = this.parts;
     await this.answering;
     const hasCommit = await this.isNewCommit(await commitFile.find());
-    if (isUrgent || (await isWorthALook(this.parts, false))) await watcher.observe(script, signal);
+    if (isUrgent || (await isWorthALook(this.parts, false)))
+      await this.numberedSaves.noteMissedBy(this.listAgain);
     await this.noteNews();
     const { unsettled, listing, beingSaved } = watcher;
     const { written, removed } = await changesBetween(this.queue.captured, listing);
@@ -76,7 +74,7 @@ export class MemberPart implements PartService {
           : { path, type, mode, mtime_us, isBackground: roles.isBackground(path) },
       ),
       removed: removed.map(({ path }) => path),
-      rotated: this.rotatedIn(listing),
+      rotated: this.numberedSaves.rotatedIn(listing),
     };
   }
 
@@ -94,7 +92,7 @@ export class MemberPart implements PartService {
     await this.noteNews();
     const { written } = await changesBetween(this.queue.captured, this.copied);
     const { hasSave } = stakesAmong(written, parts.watcher);
-    return { addsSomething: this.queue.file(copy, this.rotatedIn), hasSave };
+    return { addsSomething: this.queue.file(copy, this.numberedSaves.rotatedIn), hasSave };
   }
 
   async takeCommit(): Promise<void> {
@@ -133,7 +131,7 @@ export class MemberPart implements PartService {
   settle({ isCommitted, doubt, hasSave = false }: Parameters<PartService['settle']>[0]): void {
     const capture = this.queue.settle(isCommitted, doubt);
     this.queue.savedAnything ||= hasSave;
-    for (const path of capture?.rotated ?? []) if (!this.seen.has(path)) this.numberedSaves.delete(path);
+    this.numberedSaves.forget(capture?.rotated ?? [], this.seen);
     if (capture && hasSave)
       this.parts.options.onSave?.(capture.save ?? { at: Date.now(), files: [] }, 'committed');
   }
@@ -147,7 +145,9 @@ export class MemberPart implements PartService {
     if (!left) return { problem: 'what its script left is not a whole save' };
     const capture = await finalCapture(this.parts, how, left, this.final?.leftMs ?? 0);
     const spool = join(this.parts.options.spoolDir, 'final');
-    return { addsSomething: this.queue.file(copy, this.rotatedIn, capture && { ...capture, spool }) };
+    return {
+      addsSomething: this.queue.file(copy, this.numberedSaves.rotatedIn, capture && { ...capture, spool }),
+    };
   }
 
   /** A miscount would join different steps from then on, and creating the file may change its times twice. */
@@ -163,8 +163,12 @@ export class MemberPart implements PartService {
     this.held = undefined;
   }
 
-  private readonly rotatedIn = (listing: Listing): string[] =>
-    [...this.numberedSaves].filter((path) => !listing.has(path));
+  private readonly listAgain = async (): Promise<Listing> => {
+    const { watcher, script, signal } = this.parts;
+    await watcher.observe(script, signal);
+    await this.noteNews();
+    return watcher.listing;
+  };
 
   private async noteNews(): Promise<void> {
     const { watcher } = this.parts;
@@ -174,11 +178,6 @@ export class MemberPart implements PartService {
     this.seen = listing;
     if (written.length + removed.length > 0) this.version++;
     this.beats.note(written, watcher);
-    this.noteNumberedSaves(written);
-  }
-
-  private noteNumberedSaves(found: Iterable<Found>): void {
-    for (const { path, type } of found)
-      if (type === 'folder' && isNumberedSave(baseNameOf(path))) this.numberedSaves.add(path);
+    this.numberedSaves.noteListed(written);
   }
 }
