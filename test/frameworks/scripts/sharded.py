@@ -40,3 +40,5 @@ weights = {name: shard.full_tensor() for name, shard in model.state_dict().items
 if dist.get_rank() == 0:
     torch.save(weights, output / "model.pt")
 dist.destroy_process_group()
+# The model keeps Gloo's threads alive, and one that frees a tensor while Python shuts down aborts the process.
+os._exit(0)
