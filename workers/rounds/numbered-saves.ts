@@ -6,6 +6,8 @@ import type { Found, Listing } from '../checkpoint/files/listing.js';
 
 /** The system's watches are few, and shared with all of the user's programs. A listing has the shallow folders first. */
 const MOST_WATCHED_FOLDERS = 64;
+/** Numbered files that come and go would otherwise add up for as long as the script runs. */
+const MOST_UNPLACED = 10_000;
 
 function seriesKeyOf(path: string): string {
   return `${parentOf(path)}/${withoutNumbers(baseNameOf(path))}`;
@@ -20,6 +22,8 @@ export class NumberedSaves {
   private readonly series = new Set<string>();
   /** Names that came or went, as the system reports them. It does not say which are folders. */
   private heard = new Set<string>();
+  /** Those that have gone, and are of no series of folders that a listing has shown yet. */
+  private readonly unplaced = new Set<string>();
   private readonly watchers = new Map<string, FSWatcher>();
   private isClosed = false;
 
@@ -36,7 +40,7 @@ export class NumberedSaves {
       if (type !== 'folder') continue;
       if (isNumberedSave(baseNameOf(path))) {
         this.had.add(path);
-        this.series.add(seriesKeyOf(path));
+        this.noteSeries(seriesKeyOf(path));
       } else if (!numberedSaveOf(path)) this.watchFolder(path);
     }
   }
@@ -47,7 +51,11 @@ export class NumberedSaves {
     this.heard = new Set();
     const listing = await list();
     for (const path of earlier)
-      if (!listing.has(path) && this.series.has(seriesKeyOf(path))) this.had.add(path);
+      if (!listing.has(path)) (this.series.has(seriesKeyOf(path)) ? this.had : this.unplaced).add(path);
+    for (const oldest of this.unplaced) {
+      if (this.unplaced.size <= MOST_UNPLACED) break;
+      this.unplaced.delete(oldest);
+    }
   }
 
   readonly rotatedIn = (listing: Listing): string[] => [...this.had].filter((path) => !listing.has(path));
@@ -60,6 +68,16 @@ export class NumberedSaves {
   close(): void {
     this.isClosed = true;
     for (const watcher of this.watchers.values()) watcher.close();
+  }
+
+  private noteSeries(key: string): void {
+    if (this.series.has(key)) return;
+    this.series.add(key);
+    for (const path of this.unplaced) {
+      if (seriesKeyOf(path) !== key) continue;
+      this.unplaced.delete(path);
+      this.had.add(path);
+    }
   }
 
   private watchFolder(folder: string): void {
