@@ -16,8 +16,12 @@ const SUITES: Record<string, string[]> = {
   ],
 };
 
-/** It takes every core. Beside other files it would starve them, and they would starve its upload. */
-const RUNS_ALONE = 'test/integration/failures/saturated-cpu.test.ts';
+/** By suite, the files that come last, one at a time. They would starve others of the CPU, and be starved by them. */
+const RUN_ALONE: Record<string, string[]> = {
+  test: ['test/integration/failures/saturated-cpu.test.ts'],
+  // Here the second starts an API for each worker, and still gives the store only a second to answer.
+  joined: ['test/integration/failures/{saturated-cpu,store-outages}.test.ts'],
+};
 
 export const globalSetup = 'test/support/global-setup.ts';
 
@@ -38,9 +42,11 @@ export function optionsFor(mode: string): TestUserConfig {
 
 export default defineConfig(({ mode }) => {
   const include = SUITES[mode] ?? ['test/{unit,integration,chaos}/**/*.test.ts'];
-  const together = { name: 'together', include, exclude: [RUNS_ALONE] };
-  const alone = { name: 'alone', include: [RUNS_ALONE], sequence: { groupOrder: 1 } };
-  const groups = mode === 'joined' || !SUITES[mode] ? [together, alone] : [together];
+  const alone = RUN_ALONE[mode] ?? [];
+  const groups = [
+    { name: 'together', include, exclude: alone },
+    { name: 'alone', include: alone, maxWorkers: 1, sequence: { groupOrder: 1 } },
+  ];
   return {
     test: {
       globalSetup,
