@@ -1,17 +1,13 @@
 import { type FSWatcher, watch } from 'node:fs';
-import { baseNameOf, nameFromBytes, parentOf, pathOnDisk } from '../../shared/runtime/file-names.js';
+import { baseNameOf, nameFromBytes, pathOnDisk } from '../../shared/runtime/file-names.js';
 import { isNumberedSave, numberedSaveOf } from '../checkpoint/detect/numbered-folders.js';
-import { withoutNumbers } from '../checkpoint/detect/series.js';
+import { folderSeriesOf } from '../checkpoint/detect/series.js';
 import type { Found, Listing } from '../checkpoint/files/listing.js';
 
 /** The system's watches are few, and shared with all of the user's programs. A listing has the shallow folders first. */
 const MOST_WATCHED_FOLDERS = 64;
 /** Numbered files that come and go would otherwise add up for as long as the script runs. */
 const MOST_UNPLACED = 10_000;
-
-function seriesKeyOf(path: string): string {
-  return `${parentOf(path)}/${withoutNumbers(baseNameOf(path))}`;
-}
 
 /**
  * The numbered saves that one member's folder has had since the last checkpoint. One that comes and goes between two
@@ -40,7 +36,7 @@ export class NumberedSaves {
       if (type !== 'folder') continue;
       if (isNumberedSave(baseNameOf(path))) {
         this.had.add(path);
-        this.noteSeries(seriesKeyOf(path));
+        this.noteSeries(folderSeriesOf(path));
       } else if (!numberedSaveOf(path)) this.watchFolder(path);
     }
   }
@@ -51,7 +47,7 @@ export class NumberedSaves {
     this.heard = new Set();
     const listing = await list();
     for (const path of earlier)
-      if (!listing.has(path)) (this.series.has(seriesKeyOf(path)) ? this.had : this.unplaced).add(path);
+      if (!listing.has(path)) (this.series.has(folderSeriesOf(path)) ? this.had : this.unplaced).add(path);
     for (const oldest of this.unplaced) {
       if (this.unplaced.size <= MOST_UNPLACED) break;
       this.unplaced.delete(oldest);
@@ -74,7 +70,7 @@ export class NumberedSaves {
     if (this.series.has(key)) return;
     this.series.add(key);
     for (const path of this.unplaced) {
-      if (seriesKeyOf(path) !== key) continue;
+      if (folderSeriesOf(path) !== key) continue;
       this.unplaced.delete(path);
       this.had.add(path);
     }

@@ -1,8 +1,8 @@
-import { baseNameOf, parentOf, quoted } from '../../../shared/runtime/file-names.js';
+import { baseNameOf, quoted } from '../../../shared/runtime/file-names.js';
 import { forEachSliced } from '../../../shared/runtime/loops.js';
 import type { Found, Listing } from '../files/listing.js';
 import { LIKELY, likelihoodOfSave } from './save-names.js';
-import { compareNumbers, numbersIn, withoutNumbers } from './series.js';
+import { compareNumbers, folderSeriesOf, numbersIn, withoutNumbers } from './series.js';
 
 /** Folders whose names say that each is one save. */
 export const NUMBERED_SAVE =
@@ -48,7 +48,7 @@ async function newestPairs(listings: Listing[]): Promise<Numbered[][]> {
     await forEachSliced(listing.values(), ({ path, type }) => {
       const numbers = type === 'folder' ? numbersIn(baseNameOf(path)) : [];
       if (numbers.length === 0) return;
-      const key = `${parentOf(path)}/${withoutNumbers(baseNameOf(path))}`;
+      const key = folderSeriesOf(path);
       const others = (series.get(key) ?? []).filter((other) => other.path !== path);
       series.set(
         key,

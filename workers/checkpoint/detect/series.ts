@@ -25,6 +25,11 @@ export function partPlayedBy(path: string): string {
   return `${withoutNumbers(parentOf(path))}/${PIECE_OF_A_SAVE.test(name) ? name : withoutNumbers(name)}`;
 }
 
+/** What the numbered folders that lie side by side share: `run/step-10` and `run/step-20`. */
+export function folderSeriesOf(path: string): string {
+  return `${parentOf(path)}/${withoutNumbers(baseNameOf(path))}`;
+}
+
 /** Whole numbers only: one with a decimal point is a loss or a learning rate. */
 export function numbersIn(text: string): number[] {
   return [...text.matchAll(/\d+(\.\d+)?/g)].flatMap(([digits, decimals]) => (decimals ? [] : Number(digits)));
