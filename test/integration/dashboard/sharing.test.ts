@@ -150,6 +150,24 @@ describe.skipIf(!hasBrowser())('the pages of a shared cluster', () => {
     expect(await page.locator('dialog, [role=alert]').count()).toBe(0);
   });
 
+  test('buttons rest without a break until the whole page has been read again', async () => {
+    await page.goto('/#/workers');
+    await button('Pause').click({ trial: true });
+    let answer = () => {};
+    const slow = new Promise<void>((resolve) => {
+      answer = resolve;
+    });
+    await page.route('**/reviews', (route) => slow.then(() => route.continue()));
+    await button('Pause').click();
+    await button('Resume').waitFor();
+    // The page's timers fire in order, so one that the click started has run out by then.
+    await page.evaluate(() => new Promise((over) => setTimeout(over, 600)));
+    expect(await button('Resume').isDisabled()).toBe(true);
+    answer();
+    await button('Resume').click();
+    await card('desk').getByText('Idle').waitFor();
+  });
+
   test("a silent job stands out, and Pause says what it would lose, also to its machine's owner", async () => {
     const worker = await simulate('home', {}, friend);
     const id = await alice.submit({

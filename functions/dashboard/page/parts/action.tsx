@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import { Observable, useObserved } from '../api/observable.js';
 import { refreshAll } from '../api/polling.js';
 import { Dialog } from './dialog.js';
-import { Press, type PressProps, restButtons } from './press.js';
+import { Press, type PressProps } from './press.js';
 
 // Kept apart from the button, which often vanishes with the change that it made, or that made it fail.
 const notice = new Observable<{ text: string; failed: boolean } | undefined>(undefined);
@@ -52,7 +52,6 @@ export function Action({ label, tone, hint, ...props }: ActionProps): JSX.Elemen
     );
     // Until the page shows the change, this button would only make it again. After that, others take its place.
     await refreshAll();
-    restButtons();
     setBusy(false);
   }
   return (

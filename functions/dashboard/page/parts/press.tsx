@@ -5,14 +5,19 @@ import { Observable, useObserved } from '../api/observable.js';
 // Hence one guard for the whole page, and not one in each button.
 const DOUBLE_CLICK_MS = 500;
 const resting = new Observable(false);
-let restTimer: ReturnType<typeof setTimeout> | undefined;
 let beganOnPress = false;
 
-/** For a moment, no button does anything. This covers keys and taps, which browsers do not count. */
-export function restButtons(): void {
-  clearTimeout(restTimer);
+/**
+ * No button does anything while `work` lasts, and for a moment more. This covers keys and taps, which browsers do not
+ * count. The rest has no break, since a button that woke in it would go back to sleep under the pointer.
+ */
+async function restButtonsThrough(work: () => unknown): Promise<void> {
   resting.set(true);
-  restTimer = setTimeout(() => resting.set(false), DOUBLE_CLICK_MS);
+  try {
+    await work();
+  } finally {
+    setTimeout(() => resting.set(false), DOUBLE_CLICK_MS);
+  }
 }
 
 /** The browser counts clicks by the user's own setting, which may be slower than the rest. */
@@ -33,15 +38,14 @@ export interface PressProps {
 }
 
 /** A button that a double click, or a key that is held, presses once. Without `onPress` it submits its form. */
-export function Press(props: PressProps & { busy?: boolean; onPress?(): void }): JSX.Element {
+export function Press(props: PressProps & { busy?: boolean; onPress?(): unknown }): JSX.Element {
   const isResting = useObserved(resting);
   function press(event: Event): void {
     if (resting.value || props.busy) {
       event.preventDefault();
       return;
     }
-    restButtons();
-    props.onPress?.();
+    void restButtonsThrough(() => props.onPress?.());
   }
   return (
     <button
