@@ -178,6 +178,28 @@ for step in range(1, 101):
     },
   );
 
+  it.each([0, 1])('follows a save that rank 0 alone renames after %i s', async (seconds) => {
+    const id = await cluster.submit(
+      ranksJob(`
+if EPOCH == 1:
+    for step in (10, 20, 30):
+        save(f"tmp-checkpoint-{step}/shard-{RANK}.json", step)
+        barrier()
+        time.sleep(${seconds})
+        if RANK == 0:
+            os.rename(f"tmp-checkpoint-{step}", f"checkpoint-{step}")
+            shutil.rmtree(f"checkpoint-{step - 10}", ignore_errors=True)
+        time.sleep(${1 - seconds})
+    forever()
+assert load(f"checkpoint-30/shard-{RANK}.json") == 30`),
+    );
+    await resumeAfter(id, 'checkpoint-30/shard-1.json', 30);
+    expect(await savedBy(cluster, id)).toEqual({
+      'checkpoint-30/shard-0.json': 30,
+      'checkpoint-30/shard-1.json': 30,
+    });
+  });
+
   it('does not take a numbered folder that lacks what the last had on any member', async () => {
     const [second, rest] = [new Gate(), new Gate()];
     const id = await cluster.submit(

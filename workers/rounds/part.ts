@@ -34,7 +34,7 @@ export interface Removals {
 
 /** The names of what has changed. */
 export interface Outline extends Removals {
-  written: (Pick<Entry, 'path' | 'type' | 'mode' | 'mtime_us'> & { isBackground: boolean })[];
+  written: (Pick<Entry, 'path' | 'type' | 'mode' | 'mtime_us'> & { isBackground?: boolean })[];
 }
 
 export type Item =

@@ -2,15 +2,17 @@ import { type CaptureParts, seriesRulesOf } from '../checkpoint/capture-parts.js
 import { findUnfinished } from '../checkpoint/detect/numbered-folders.js';
 import { asFound } from '../checkpoint/pack/stored-state.js';
 import type { Outline } from './part.js';
+import { withRenamesFollowed } from './renamed-saves.js';
 import { goneAfter, type Union } from './union.js';
 
 /** The rule for numbered folders, applied to what all members hold together. Returns why the newest is not whole. */
 export async function unfinishedInUnion(
   parts: CaptureParts,
   union: Union,
-  outlines: Outline[],
+  reported: Outline[],
   mayBeCutShort: boolean,
 ): Promise<string | undefined> {
+  const outlines = withRenamesFollowed(reported, union);
   const isGone = goneAfter(outlines);
   const written = outlines.flatMap((outline) => outline.written).filter(({ path }) => !isGone(path, true));
   const before = union.items;

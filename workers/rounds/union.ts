@@ -6,6 +6,7 @@ import {
 } from '../../shared/checkpoint/manifest-format.js';
 import { parentOf } from '../../shared/runtime/file-names.js';
 import type { Item, Removals, StoredPart } from './part.js';
+import { withRenamesFollowed } from './renamed-saves.js';
 
 /** Stands for no rank: the version that came with the folder. */
 const FOUND = -1;
@@ -58,8 +59,17 @@ export class Union {
     return [...this.paths.values()].flatMap((versions) => byRank(versions)[0]?.[1] ?? []);
   }
 
+  has(path: string): boolean {
+    return this.paths.has(path);
+  }
+
+  writtenBy(rank: number): Item[] {
+    return [...this.paths.values()].flatMap((versions) => versions.get(rank) ?? []);
+  }
+
   /** The union after a round, whose parts are given by rank. */
-  after(parts: Pick<StoredPart, 'written' | 'found' | 'moved' | keyof Removals>[]): Union {
+  after(reported: Pick<StoredPart, 'written' | 'found' | 'moved' | keyof Removals>[]): Union {
+    const parts = withRenamesFollowed(reported, this);
     const paths = new Map(this.paths);
     for (const item of parts.flatMap(({ found }) => found))
       if (paths.get(item.path)?.has(FOUND) ?? true) paths.set(item.path, new Map([[FOUND, item]]));

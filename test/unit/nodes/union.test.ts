@@ -14,6 +14,8 @@ function file(path: string, size: number, pack = size): Item {
   return { ...facts, type: 'file', pack: { kind: 'single', key, bytes: size, offset: 0 }, member: 0 };
 }
 
+const folder = (path: string): Item => ({ path, type: 'folder', mode: 0o755, mtime_us: 0 });
+
 type Part = Parameters<Union['after']>[0][number];
 const part = (changes: Partial<Part> = {}): Part => ({
   written: [],
@@ -107,8 +109,50 @@ test('whatever members write and delete, the manifest is sound, and each gets ba
 });
 
 test('where one made a file and another a folder, the lowest rank’s stands', async () => {
-  const folder: Item = { path: 'a', type: 'folder', mode: 0o755, mtime_us: 0 };
-  const parts = [wrote(file('a', 1)), wrote(folder, file('a/b', 2))];
+  const parts = [wrote(file('a', 1)), wrote(folder('a'), file('a/b', 2))];
   expect(await filesOf(new Union().after(parts), 1)).toEqual({ a: 1 });
   expect(await filesOf(new Union().after(parts.reverse()), 1)).toEqual({ 'a/b': 2 });
+});
+
+const saveIn = (path: string, rank: number) => [
+  folder(path),
+  file(`${path}/shard-${rank}`, rank + 1),
+  file(`${path}/rng`, rank + 10),
+];
+const wholeSave = (path: string) => ({ [`${path}/shard-0`]: 1, [`${path}/shard-1`]: 2, [`${path}/rng`]: 11 });
+
+test.each([
+  ['tmp-checkpoint-5', 'checkpoint-5'],
+  ['run/step_5.tmp', 'run/step_5'],
+  ['5.orbax-checkpoint-tmp-0', '5'],
+])('what others wrote in %s goes along to %s, though no listing showed the rename', async (from, to) => {
+  const union = new Union().after([wrote(...saveIn(to, 0)), wrote(...saveIn(from, 1))]);
+  expect(await filesOf(union, 1)).toEqual(wholeSave(to));
+});
+
+test.each([
+  ['tmp-checkpoint-5', 'checkpoint-5'],
+  ['work 5', 'step-5'],
+  ['last.tmp', 'last'],
+])('what others stored in %s goes along to %s', async (from, to) => {
+  const before = new Union().after([
+    wrote(...saveIn(from, 0), file(`${from}/lock`, 9)),
+    wrote(...saveIn(from, 1)),
+  ]);
+  const removed = [...saveIn(from, 0).map(({ path }) => path), `${from}/lock`];
+  const after = before.after([part({ written: saveIn(to, 0), removed }), part()]);
+  expect(await filesOf(after, 1)).toEqual(wholeSave(to));
+  expect(after.has(from)).toBe(false);
+});
+
+test('a folder that only looks renamed stays as it is', async () => {
+  const before = new Union().after([wrote(folder('step-1.new'), file('step-1.new/a', 1)), part()]);
+  const after = before.after([
+    part({
+      written: ['step-1', 'out', 'step-2', 'step-2.tmp', 'model-4', 'eval-step-3'].map(folder),
+      rotated: ['model-3'],
+    }),
+    wrote(file('out.tmp/a', 2), file('step-2.tmp/a', 3), file('model-3/a', 4)),
+  ]);
+  expect(await filesOf(after, 1)).toEqual({ 'step-1.new/a': 1, 'out.tmp/a': 2, 'step-2.tmp/a': 3 });
 });
