@@ -59,6 +59,8 @@ export async function untilLastSave(running: Running, signal: AbortSignal): Prom
   await forAtMost(countdown(SETTLE_MS), [signal], async (patience) => {
     while (!saves.saveFile.isTaken && !patience.aborted) await pause(POLL_MS, patience);
   });
+  // A worker that has stood still wakes with its patience spent, and with the news unread.
+  await saves.saveFile.update();
   // Otherwise its steps are longer than the rest was, and it has finished none.
   if (!saves.saveFile.isTaken) return 'copied';
   return (await untilSaved(running, signal, askedAt)) === 'held' ? 'held' : 'copied';

@@ -16,7 +16,7 @@ import { until } from '../../support/until.js';
 type WorkerOptions = Parameters<Cluster['startWorker']>[0];
 
 /** One test's workers and jobs. A label keeps them apart from those of other tests on the same cluster. */
-class Pool {
+export class Pool {
   private readonly label = randomToken();
   private readonly ids = new Set<string>();
   private readonly proxies: { stop(): unknown }[] = [];
