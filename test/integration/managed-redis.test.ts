@@ -8,10 +8,11 @@ import { afterAll, beforeAll, expect, it, onTestFinished, vi } from 'vitest';
 import { checkRedis } from '../../infra/cli/doctor/redis.js';
 import { loadSettings } from '../../shared/config/settings.js';
 import { NEEDED_ACL } from '../../shared/queues/redis-acl.js';
-import { ADMIN_TOKEN, startGuardedApi, tunnelStatus } from '../support/access.js';
+import { ADMIN_TOKEN, tunnelStatus } from '../support/access.js';
 import { QUICK_SETTINGS } from '../support/baton.js';
 import { makeCertificate } from '../support/certificate.js';
 import { Cluster } from '../support/cluster.js';
+import { startGuardedApi } from '../support/guarded-api.js';
 import { startRedis, type TestRedis } from '../support/servers.js';
 import { tempFolder } from '../support/temp-folder.js';
 

@@ -1,12 +1,8 @@
 import { request } from 'node:http';
-import { pathToFileURL } from 'node:url';
-import { startControlPlane } from '../../functions/host/control-plane.js';
-import { loadSettings } from '../../shared/config/settings.js';
 import { type Token, TUNNEL_PROTOCOL } from '../../shared/contracts/access.js';
 import type { Role } from '../../shared/contracts/states.js';
 import { createLogger } from '../../shared/runtime/logger.js';
 import { Api } from './api.js';
-import { tempFolder } from './temp-folder.js';
 
 export const ADMIN_TOKEN = 'admin-token-of-the-test';
 export const silentLog = createLogger('test', { logLevel: 'silent' });
@@ -21,19 +17,6 @@ export const NO_BACKENDS = {
 export async function withNewToken(admin: Api, name: string, role: Role = 'user') {
   const made = await admin.json<Token & { token: string }>('POST', '/tokens', { name, role });
   return Object.assign(new Api(admin.url), made);
-}
-
-/** A control plane in this process, with authentication on, as its admin sees it. */
-export async function startGuardedApi(env: NodeJS.ProcessEnv) {
-  const storeUrl = env.BATON_STORE_URL ?? pathToFileURL(tempFolder()).href;
-  const settings = loadSettings({
-    BATON_PORT: '0',
-    BATON_ADMIN_TOKEN: ADMIN_TOKEN,
-    BATON_STORE_URL: storeUrl,
-    ...env,
-  });
-  const plane = await startControlPlane({ settings, log: silentLog });
-  return Object.assign(new Api(plane.url as string, settings.adminToken), { storeUrl, close: plane.close });
 }
 
 /** The status with which a request for the tunnel to Redis is answered. */

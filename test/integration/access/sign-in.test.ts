@@ -1,7 +1,8 @@
 import type { Browser } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { ADMIN_TOKEN, startGuardedApi } from '../../support/access.js';
+import { ADMIN_TOKEN } from '../../support/access.js';
 import { hasBrowser, openPage, startBrowser } from '../../support/browser.js';
+import { startGuardedApi } from '../../support/guarded-api.js';
 import { startRedis, type TestRedis } from '../../support/servers.js';
 
 describe.skipIf(!hasBrowser())('a browser without a session', () => {

@@ -3,7 +3,8 @@ import { afterAll, beforeAll, expect, it } from 'vitest';
 import { loadSettings } from '../../../shared/config/settings.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { openStore } from '../../../shared/storage/open-store.js';
-import { startGuardedApi, withNewToken } from '../../support/access.js';
+import { withNewToken } from '../../support/access.js';
+import { startGuardedApi } from '../../support/guarded-api.js';
 import { startRedis, type TestRedis } from '../../support/servers.js';
 
 let redis: TestRedis;

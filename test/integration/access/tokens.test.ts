@@ -3,9 +3,10 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
-import { ADMIN_TOKEN, startGuardedApi, withNewToken } from '../../support/access.js';
+import { ADMIN_TOKEN, withNewToken } from '../../support/access.js';
 import { Api } from '../../support/api.js';
 import { runBaton } from '../../support/baton.js';
+import { startGuardedApi } from '../../support/guarded-api.js';
 import { startRedis, type TestRedis } from '../../support/servers.js';
 import { until } from '../../support/until.js';
 
