@@ -193,11 +193,28 @@ if EPOCH == 1:
     forever()
 assert load(f"checkpoint-30/shard-{RANK}.json") == 30`),
     );
-    await resumeAfter(id, 'checkpoint-30/shard-1.json', 30);
+    const { warnings } = await resumeAfter(id, 'checkpoint-30/shard-1.json', 30);
+    expect(warnings.join()).not.toContain('renamed');
     expect(await savedBy(cluster, id)).toEqual({
       'checkpoint-30/shard-0.json': 30,
       'checkpoint-30/shard-1.json': 30,
     });
+  });
+
+  it('warns of a rename that it cannot follow', async () => {
+    const stored = new Gate();
+    const id = await cluster.submit(
+      ranksJob(`
+save(f"checkpoint-10/shard-{RANK}.json", 10)
+${stored.wait}
+if RANK == 0:
+    os.rename("checkpoint-10", "best")`),
+    );
+    await untilSaved(cluster, id, 'checkpoint-10/shard-1.json', 10);
+    stored.open();
+    expect((await cluster.untilJob(id, 'COMPLETED')).warnings).toEqual([
+      expect.stringMatching(/renamed .checkpoint-10.*rename it on every node/),
+    ]);
   });
 
   it('does not take a numbered folder that lacks what the last had on any member', async () => {

@@ -1,10 +1,14 @@
 import { baseNameOf, parentOf } from '../../shared/runtime/file-names.js';
 import { isNumberedSave } from '../checkpoint/detect/numbered-folders.js';
-import { folderSeriesOf, numbersIn } from '../checkpoint/detect/series.js';
+import { folderSeriesOf } from '../checkpoint/detect/series.js';
 import type { Item, Removals } from './part.js';
 
-const MARK = '(?:orbax-checkpoint-tmp|te?mp|staging|partial|part|incomplete|unfinished|new)';
-const STAGING_MARK = new RegExp(`^[._]?${MARK}[-_.]+|[-_.]${MARK}(?:[-_.]?\\d+)?$`, 'i');
+const MARK = '(?:te?mp|staging|partial|incomplete|unfinished)';
+/** No other mark may have a number after it, since `temp-1` is as likely a temperature. */
+const STAGING_MARK = new RegExp(
+  `^[._]?${MARK}[-_.]+|[-_.](?:${MARK}|(?:orbax-checkpoint-)?tmp[-_.]?\\d*)$`,
+  'i',
+);
 
 type Named = Pick<Item, 'path' | 'type'>;
 type Changes = Removals & { written: Named[] };
@@ -15,33 +19,25 @@ interface Stored<Written> {
   writtenBy(rank: number): Written[];
 }
 
-function beside(path: string, name: string): string {
-  return path.slice(0, -baseNameOf(path).length) + name;
+function withoutMark(path: string): string {
+  const name = baseNameOf(path);
+  return path.slice(0, -name.length) + name.replace(STAGING_MARK, '');
 }
 
-/** What `run/step-10` and `run/saving-step-10` share. */
-function stepOf(path: string): string {
-  return beside(path, numbersIn(baseNameOf(path)).join() || baseNameOf(path));
+function foldersAmong(items: Named[]): string[] {
+  return items.flatMap(({ path, type }) => (type === 'folder' ? path : []));
 }
 
-/** Tells what one member has renamed a folder to, if anything. */
+/** Tells whether one member has renamed a folder to its name without the mark. */
 function renamesBy({ written, removed, rotated }: Changes, stored: Stored<unknown>) {
-  const present = new Set(written.flatMap(({ path, type }) => (type === 'folder' ? path : [])));
+  const present = new Set(foldersAmong(written));
   const had = new Set([...present, ...rotated]);
   const gone = new Set([...removed, ...rotated]);
-  const presentSeries = new Set([...present].map(folderSeriesOf));
-  const saves = [...present].filter((path) => isNumberedSave(baseNameOf(path)));
-  const saveOfStep = new Map(saves.map((path) => [stepOf(path), path]));
-  return (folder: string): string | undefined => {
-    if (present.has(folder)) return undefined;
-    const name = baseNameOf(folder).replace(STAGING_MARK, '');
-    const unmarked = beside(folder, name);
+  return (folder: string): boolean => {
+    const unmarked = withoutMark(folder);
+    if (unmarked === folder || present.has(folder) || !had.has(unmarked)) return false;
     // A quick save is renamed before any listing has shown its folder.
-    const mayBeUnseen = isNumberedSave(name) && !stored.has(folder);
-    if (unmarked !== folder && had.has(unmarked) && (gone.has(folder) || mayBeUnseen)) return unmarked;
-    // A save that is rotated away leaves a newer one of its kind.
-    const isRenamed = gone.has(folder) && !presentSeries.has(folderSeriesOf(folder));
-    return isRenamed ? saveOfStep.get(stepOf(folder)) : undefined;
+    return gone.has(folder) || (isNumberedSave(baseNameOf(unmarked)) && !stored.has(folder));
   };
 }
 
@@ -61,9 +57,9 @@ export function withRenamesFollowed<Part extends Changes>(
   function placeOfFolder(folder: string): string {
     const known = places.get(folder);
     if (known !== undefined) return known;
-    const newName = members.map((newNameOf) => newNameOf(folder)).find(Boolean);
-    if (newName) renamed.push(folder);
-    const place = newName ?? inItsFolder(folder);
+    const isRenamed = members.some((hasRenamed) => hasRenamed(folder));
+    if (isRenamed) renamed.push(folder);
+    const place = isRenamed ? withoutMark(folder) : inItsFolder(folder);
     places.set(folder, place);
     return place;
   }
@@ -81,4 +77,34 @@ export function withRenamesFollowed<Part extends Changes>(
     written: written[rank],
     removed: [...part.removed, ...renamed],
   }));
+}
+
+/**
+ * A folder that may have been renamed in a way that cannot be followed, and in which another member has files. One
+ * member has lost it and made a new one, and `left` has no save of its kind, as it would after a rotation.
+ */
+export function unfollowedRename(parts: Changes[], stored: Stored<Named>, left: Named[]): string | undefined {
+  const seriesLeft = new Set(foldersAmong(left).map(folderSeriesOf));
+  for (const [rank, { written, removed, rotated }] of parts.entries()) {
+    if (foldersAmong(written).every((folder) => stored.has(folder))) continue;
+    const gone = new Set([...removed, ...rotated]);
+    const filesOfOthers = parts.flatMap((other, its) => {
+      if (its === rank || gone.size === 0) return [];
+      const removedThere = new Set(other.removed);
+      return [...stored.writtenBy(its), ...other.written].filter(
+        ({ path, type }) => type !== 'folder' && !removedThere.has(path),
+      );
+    });
+    for (const parent of new Set(filesOfOthers.map(({ path }) => parentOf(path)))) {
+      const folder = outermostAmong(gone, parent);
+      if (folder && ![folder, withoutMark(folder)].some((each) => seriesLeft.has(folderSeriesOf(each))))
+        return folder;
+    }
+  }
+  return undefined;
+}
+
+function outermostAmong(folders: Set<string>, path: string): string | undefined {
+  if (!path) return undefined;
+  return outermostAmong(folders, parentOf(path)) ?? (folders.has(path) ? path : undefined);
 }

@@ -1,12 +1,14 @@
 import type { UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import { checkpointIdOf } from '../../shared/contracts/ids.js';
 import { messageOf, type Outage } from '../../shared/runtime/errors.js';
+import { quoted } from '../../shared/runtime/file-names.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
 import type { CaptureParts } from '../checkpoint/capture-parts.js';
 import { type Persist, putManifest } from '../checkpoint/pack/upload.js';
 import type { Crew } from '../nodes/crew.js';
 import { type Remote, unheeded } from '../nodes/services.js';
 import type { PartService, StoredPart } from './part.js';
+import { unfollowedRename } from './renamed-saves.js';
 import { Union } from './union.js';
 
 /** The id of each member's copy, by rank. */
@@ -25,6 +27,7 @@ export class UnionUploads {
   private waiting: number | undefined;
   private working: Promise<void> | undefined;
   private outages = 0;
+  private hasWarnedOfRename = false;
 
   constructor(
     private readonly parts: CaptureParts,
@@ -135,6 +138,7 @@ export class UnionUploads {
       }),
     );
     const union = this.union.after(parts);
+    this.warnOfRename(parts, union);
     const manifest = union.manifest({
       ...{ job_id: jobId, id, output_path: visibleOutputDir },
       ...{ nodes: parts.length, writers: this.writers() },
@@ -154,6 +158,16 @@ export class UnionUploads {
       duration_ms: Math.round(performance.now() - startedAt),
     };
     return { checkpoint, union };
+  }
+
+  private warnOfRename(parts: StoredPart[], next: Union): void {
+    const folder = !this.hasWarnedOfRename && unfollowedRename(parts, this.union, next.items);
+    if (!folder) return;
+    this.hasWarnedOfRename = true;
+    this.parts.options.warn(
+      `One node has deleted or renamed ${quoted(folder)}, so the checkpoint drops what the others wrote in it. ` +
+        'To keep their files, rename it on every node.',
+    );
   }
 }
 

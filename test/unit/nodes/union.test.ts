@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { decodeManifest, encodeManifest, manifestFor } from '../../../shared/checkpoint/manifest-format.js';
 import { sha256Hex } from '../../../shared/contracts/ids.js';
 import type { Item } from '../../../workers/rounds/part.js';
+import { unfollowedRename } from '../../../workers/rounds/renamed-saves.js';
 import { Union } from '../../../workers/rounds/union.js';
 
 const HEADER = { job_id: 'j', id: '1-0123456789ab-1', output_path: '/out' };
@@ -132,7 +133,6 @@ test.each([
 
 test.each([
   ['tmp-checkpoint-5', 'checkpoint-5'],
-  ['work 5', 'step-5'],
   ['last.tmp', 'last'],
 ])('what others stored in %s goes along to %s', async (from, to) => {
   const before = new Union().after([
@@ -146,13 +146,34 @@ test.each([
 });
 
 test('a folder that only looks renamed stays as it is', async () => {
-  const before = new Union().after([wrote(folder('step-1.new'), file('step-1.new/a', 1)), part()]);
+  const before = new Union().after([wrote(folder('step-1.tmp'), file('step-1.tmp/a', 1)), part()]);
   const after = before.after([
     part({
-      written: ['step-1', 'out', 'step-2', 'step-2.tmp', 'model-4', 'eval-step-3'].map(folder),
-      rotated: ['model-3'],
+      written: ['step-1', 'out', 'step-2', 'step-2.tmp'].map(folder),
     }),
-    wrote(file('out.tmp/a', 2), file('step-2.tmp/a', 3), file('model-3/a', 4)),
+    wrote(file('out.tmp/a', 2), file('step-2.tmp/a', 3), file('step-1-temp-1/a', 4)),
   ]);
-  expect(await filesOf(after, 1)).toEqual({ 'step-1.new/a': 1, 'out.tmp/a': 2, 'step-2.tmp/a': 3 });
+  expect(await filesOf(after, 1)).toEqual({
+    'step-1.tmp/a': 1,
+    'out.tmp/a': 2,
+    'step-2.tmp/a': 3,
+    'step-1-temp-1/a': 4,
+  });
+});
+
+test.each([
+  ['a rename to another name', 'best', [], 'step-1'],
+  ['a rotation', 'step-2', [], undefined],
+  ['a rename on every node', 'best', ['step-1/shard-1', 'step-1/rng'], undefined],
+  ['a deletion with no new folder', 'logs', [], undefined],
+])('%s is warned of only if it may have lost files', (_, made, removedByOther, told) => {
+  const before = new Union().after([
+    wrote(folder('logs'), ...saveIn('step-1', 0)),
+    wrote(...saveIn('step-1', 1)),
+  ]);
+  const parts = [
+    part({ written: saveIn(made, 0), removed: ['step-1'], rotated: ['step-1'] }),
+    part({ removed: removedByOther }),
+  ];
+  expect(unfollowedRename(parts, before, before.after(parts).items)).toBe(told);
 });
