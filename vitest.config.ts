@@ -28,7 +28,8 @@ export const globalSetup = 'test/support/global-setup.ts';
 export function optionsFor(mode: string): TestUserConfig {
   return {
     setupFiles: 'test/support/output-on-failure.ts',
-    testTimeout: mode === 'install' ? 600_000 : 120_000,
+    // Only a backstop, since waits have limits of their own. Beside other files, a test can take twenty times as long.
+    testTimeout: mode === 'install' ? 600_000 : 300_000,
     hookTimeout: 120_000,
     // A process per file: servers and temporary folders end with the process that made them.
     pool: 'forks',

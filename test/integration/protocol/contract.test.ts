@@ -256,8 +256,10 @@ describe.each(Object.entries(rig.bindings))('the protocol %s', (_, bind) => {
     const later = await startWorker({}, earlier.id, 50);
     expect(await earlier.link.heartbeat(earlier.heartbeatWith([]))).toEqual({ status: 'replaced' });
     earlier.hangUp();
-    const beating = setInterval(() => later.beat(), 20);
-    const task = await rig.run(later).finally(() => clearInterval(beating));
+    const running = rig.run(later);
+    // One beat at a time, since one that is overtaken is refused.
+    await until(async () => (await later.beat()) && later.tasks.size > 0, 'the later process to take a job');
+    const task = await running;
     await expect(earlier.beat([{ ...task, facts: FACTS }])).rejects.toThrow(SignatureRefused);
 
     later.hangUp();
