@@ -18,7 +18,8 @@ const SUITES: Record<string, string[]> = {
 
 /** By suite, the files that come last, one at a time. They would starve others of the CPU, and be starved by them. */
 const RUN_ALONE: Record<string, string[]> = {
-  test: ['test/integration/failures/saturated-cpu.test.ts'],
+  // The second keeps both ends of 128 channels alive in one process.
+  test: ['test/integration/failures/saturated-cpu.test.ts', 'test/integration/protocol/channels.test.ts'],
   // Here the second starts an API for each worker, and still gives the store only a second to answer.
   joined: ['test/integration/failures/{saturated-cpu,store-outages}.test.ts'],
 };
