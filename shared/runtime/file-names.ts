@@ -50,3 +50,10 @@ export function movableTarget(linkPath: string, target: string, oldFolder: strin
   if (target !== oldFolder && !target.startsWith(`${oldFolder}/`)) return target;
   return posix.relative(`${oldFolder}/${parentOf(linkPath)}`, target) || '.';
 }
+
+/** The shortest of `paths` that is this path, or a folder that it lies in. */
+export function outermostAmong(paths: Set<string>, path: string): string | undefined {
+  let outermost: string | undefined;
+  for (let each = path; each; each = parentOf(each)) if (paths.has(each)) outermost = each;
+  return outermost;
+}

@@ -1,4 +1,4 @@
-import { baseNameOf, parentOf } from '../../shared/runtime/file-names.js';
+import { baseNameOf, outermostAmong, parentOf } from '../../shared/runtime/file-names.js';
 import { isNumberedSave } from '../checkpoint/detect/numbered-folders.js';
 import { folderSeriesOf } from '../checkpoint/detect/series.js';
 import type { Item, Removals } from './part.js';
@@ -86,10 +86,10 @@ export function withRenamesFollowed<Part extends Changes>(
 export function unfollowedRename(parts: Changes[], stored: Stored<Named>, left: Named[]): string | undefined {
   const seriesLeft = new Set(foldersAmong(left).map(folderSeriesOf));
   for (const [rank, { written, removed, rotated }] of parts.entries()) {
-    if (foldersAmong(written).every((folder) => stored.has(folder))) continue;
     const gone = new Set([...removed, ...rotated]);
+    if (gone.size === 0 || foldersAmong(written).every((folder) => stored.has(folder))) continue;
     const filesOfOthers = parts.flatMap((other, its) => {
-      if (its === rank || gone.size === 0) return [];
+      if (its === rank) return [];
       const removedThere = new Set(other.removed);
       return [...stored.writtenBy(its), ...other.written].filter(
         ({ path, type }) => type !== 'folder' && !removedThere.has(path),
@@ -102,9 +102,4 @@ export function unfollowedRename(parts: Changes[], stored: Stored<Named>, left: 
     }
   }
   return undefined;
-}
-
-function outermostAmong(folders: Set<string>, path: string): string | undefined {
-  if (!path) return undefined;
-  return outermostAmong(folders, parentOf(path)) ?? (folders.has(path) ? path : undefined);
 }

@@ -4,7 +4,7 @@ import {
   type Manifest,
   type Pack,
 } from '../../shared/checkpoint/manifest-format.js';
-import { parentOf } from '../../shared/runtime/file-names.js';
+import { outermostAmong, parentOf } from '../../shared/runtime/file-names.js';
 import type { Item, Removals, StoredPart } from './part.js';
 import { withRenamesFollowed } from './renamed-saves.js';
 
@@ -23,16 +23,12 @@ function byRank(versions: Versions): [rank: number, item: Item][] {
   return [...versions].sort(([a], [b]) => a - b);
 }
 
-function liesIn(path: string, folders: Set<string>): boolean {
-  for (let each = path; each; each = parentOf(each)) if (folders.has(each)) return true;
-  return false;
-}
-
 /** Whether a path is gone from the union. One that a member has just written outlasts all but the rotation of its save. */
 export function goneAfter(parts: Removals[]): (path: string, isJustWritten: boolean) => boolean {
   const rotated = new Set(parts.flatMap((part) => part.rotated));
   const removed = new Set(parts.flatMap((part) => part.removed));
-  return (path, isJustWritten) => liesIn(path, rotated) || (!isJustWritten && liesIn(path, removed));
+  return (path, isJustWritten) =>
+    Boolean(outermostAmong(rotated, path) || (!isJustWritten && outermostAmong(removed, path)));
 }
 
 /** What the folders of all members hold together. */
