@@ -115,10 +115,14 @@ ${afterStep}`,
     const cluster = await ownCluster({ workers: 3, env: { BATON_DRAIN_SECONDS: '60' } });
     const id = await cluster.submit(request);
     await cluster.untilLog(id, 'step 3');
-    expect((await (await workerOfRank(cluster, id, rank)).terminate()).code).toBe(0);
+    const drained = await workerOfRank(cluster, id, rank);
+    expect((await drained.terminate()).code).toBe(0);
 
     const job = await cluster.untilJob(id, 'COMPLETED');
     expect(outcomesOf(job)).toEqual(['drained', 'completed']);
+    expect(job.attempts[0]?.reason).toBe(
+      `${rank ? `on node 1 (${drained.id}), ` : ''}its worker handed it off`,
+    );
     const steps = [...(await cluster.logs(id)).matchAll(/step (\d+)/g)].map(([, step]) => Number(step));
     const last = Math.max(...steps);
     const saved = losesNothing ? last : last - (last % 60);

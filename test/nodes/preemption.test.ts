@@ -15,7 +15,11 @@ while not barrier(bool(stop)):
     step += 1
     print("step", step)
     time.sleep(0.05)
-save(f"shard-{RANK}.json", step)`;
+save(f"shard-{RANK}.json", step)
+if RANK == 0:
+    # The member that was told no reason ends first.
+    peers[0].recv(1)
+    time.sleep(0.3)`;
 
 test('a borrower on two nodes saves on both for a job that needs one of them, and repeats no step', async () => {
   const cluster = await ownCluster({ workers: 0, env: { BATON_ADMIN_TOKEN: ADMIN_TOKEN } });
@@ -31,7 +35,7 @@ test('a borrower on two nodes saves on both for a job that needs one of them, an
 
   const job = await borrower.untilJob(id, 'COMPLETED');
   expect(outcomesOf(job)).toEqual(['drained', 'completed']);
-  expect(job.attempts[0]?.reason).toContain('pre-empted by a job of speech');
+  expect(job.attempts[0]?.reason).toMatch(/^pre-empted by a job of speech/);
   const steps = [...(await borrower.logs(id)).matchAll(/step (\d+)/g)].map(([, step]) => Number(step));
   expect(job.result).toEqual([Math.max(...steps), Math.max(...steps)]);
 });

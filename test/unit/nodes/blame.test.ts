@@ -13,7 +13,7 @@ function joint(...members: [stderr: string, outcome?: AttemptOutcome][]) {
     members.map(([stderr, outcome = FAILED], rank) => {
       const errors = new ErrorLines();
       for (const piece of stderr.match(/.{1,7}/gs) ?? []) errors.add(Buffer.from(piece));
-      return { ...errors.blame, rank, name: `node ${rank}`, outcome };
+      return { ...errors.blame, rank, name: `node ${rank}`, outcome, wasAskedToHandOff: true };
     }),
   );
 }
@@ -58,6 +58,22 @@ test('a drained or broken member comes before the failures that it causes', () =
     kind: 'released',
     rank: 1,
   });
+});
+
+test('a member that rank 0 stopped never gives the reason, although it ended first', () => {
+  const report = (rank: number, outcome: AttemptOutcome, wasAskedToHandOff = false) => ({
+    ...{ rank, name: `node ${rank}`, outcome, wasAskedToHandOff },
+  });
+  const unaware = report(1, { kind: 'drained', reason: 'its worker handed it off' });
+  const reasonWith = (other: ReturnType<typeof report>) => jointOutcome([unaware, other], 'pre-empted');
+
+  expect(reasonWith(report(2, { kind: 'drained', reason: 'it left' }, true))).toMatchObject({
+    reason: 'on node 2, it left',
+  });
+  // Rank 0's own script had finished, or failed for lack of the other before its own signal came.
+  for (const outcome of [{ kind: 'stopped' } as const, FAILED])
+    expect(reasonWith(report(0, outcome, true))).toEqual({ kind: 'drained', reason: 'pre-empted' });
+  expect(jointOutcome([unaware, report(0, { kind: 'stopped' })])).toEqual({ kind: 'stopped' });
 });
 
 test('a job completes only if every member does', () => {

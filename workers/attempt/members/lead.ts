@@ -112,7 +112,7 @@ export class Lead extends Membership {
       const kind = reports.find((report) => report.rank === rank)?.outcome.kind;
       return kind === undefined || (kind === 'completed' && own.kind !== 'completed');
     });
-    if (!lost) return jointOutcome(reports);
+    if (!lost) return jointOutcome(reports, this.context.interruptions.handOff.request?.reason);
     const [rank, cause] = lost;
     const reason = `${this.crew.nameOf(rank)} was lost: ${cause}`;
     return { kind: 'released', error_code: 'worker_lost', reason, rank };

@@ -5,7 +5,8 @@ import { Crew } from '../../nodes/crew.js';
 import type { NodePlace } from '../../nodes/launcher-variables.js';
 import type { ScriptExit, ScriptProcess } from '../../process/script-process.js';
 import type { AttemptContext } from '../context/attempt-context.js';
-import { type Blame, ErrorLines } from './error-lines.js';
+import { ErrorLines } from './error-lines.js';
+import type { OwnReport } from './joint-outcome.js';
 
 export const MEMBERS = 'members';
 export const SCRIPTS = 'scripts';
@@ -45,7 +46,7 @@ export interface MemberService {
   untilEnded(): Promise<End>;
   endForPeer(why: string): void;
   noteAllEnded(areAllClean: boolean): void;
-  untilReported(): Promise<Blame & { outcome: AttemptOutcome }>;
+  untilReported(): Promise<OwnReport>;
   closeLog(): Promise<void>;
   noteRecorded(outcome: AttemptOutcome['kind']): void;
 }
@@ -68,7 +69,7 @@ export abstract class Membership {
   private handles: ScriptHandles | undefined;
   private readonly ended = new Deferred<End>();
   private readonly allEnded = new Deferred<void>();
-  private readonly reported = new Deferred<Blame & { outcome: AttemptOutcome }>();
+  private readonly reported = new Deferred<OwnReport>();
 
   constructor(
     protected readonly context: AttemptContext,
@@ -127,7 +128,12 @@ export abstract class Membership {
     const { ownError, followsPeer } = this.errors.blame;
     this.crew.stopOffering();
     this.ended.resolve({ isClean: false, followsPeer: false });
-    this.reported.resolve({ outcome, followsPeer, ownError: ownError && this.context.log.masked(ownError) });
+    this.reported.resolve({
+      outcome,
+      followsPeer,
+      ownError: ownError && this.context.log.masked(ownError),
+      wasAskedToHandOff: this.context.interruptions.handOff.isAsked,
+    });
   }
 
   protected endForPeer(why: string): void {
