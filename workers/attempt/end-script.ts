@@ -38,9 +38,14 @@ export async function forAtMost<T>(
 }
 
 /** The script is held still, so that no save can begin between the look at its output and the signal. */
-export function sendSigterm(script: ScriptProcess, checkpointer: Checkpoints): Promise<void> {
+export function sendSigterm(
+  script: ScriptProcess,
+  checkpointer: Checkpoints,
+  beforeSignal?: () => Promise<void>,
+): Promise<void> {
   return script.whilePaused(async () => {
     await checkpointer.noteSignal(script);
+    await beforeSignal?.();
     script.terminate();
   });
 }

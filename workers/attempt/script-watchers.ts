@@ -1,6 +1,7 @@
 import type { AttemptFacts, UploadedCheckpoint } from '../../shared/contracts/attempt-report.js';
 import type { JobSpec } from '../../shared/contracts/submission.js';
 import type { Outage } from '../../shared/runtime/errors.js';
+import { Deferred } from '../../shared/runtime/waiting.js';
 import { StoreAway } from '../../shared/storage/store.js';
 import { Checkpointer } from '../checkpoint/checkpointer.js';
 import type { Checkpoints } from '../checkpoint/checkpoints.js';
@@ -110,10 +111,18 @@ export class ScriptWatchers {
 
   /** Gives the script that has just started, as the attempt is to see it. */
   takeScript(script: ScriptProcess): ScriptProcess {
+    const sigtermIsDue = new Deferred<void>();
     this.script =
       this.membership?.join(script, {
         handlesTermination: () => script.handlesTermination(),
-        terminate: () => sendSigterm(script, this.checkpointer),
+        holdForSigterm: () =>
+          new Promise((noteHeld, fail) => {
+            sendSigterm(script, this.checkpointer, () => {
+              noteHeld();
+              return sigtermIsDue.promise;
+            }).catch(fail);
+          }),
+        terminate: () => sigtermIsDue.resolve(),
         kill: () => script.kill(),
         sayStacks: () => this.hangs.sayStacks(),
         lastOutputAt: () => this.hangs.silence.lastOutputAt,

@@ -88,6 +88,12 @@ export class Lead extends Membership {
         (
           await Promise.all(this.scripts.map((member) => member.handlesTermination().catch(() => false)))
         ).some(Boolean),
+      // Only SIGTERM pauses several nodes. None gets it before all are held, or one could tell another to start saving.
+      whilePaused: (work) =>
+        script.whilePaused(async () => {
+          await Promise.allSettled(others.map((member) => member.holdForSigterm()));
+          await work();
+        }),
       terminate: () => stopAll('terminate'),
       kill: () => stopAll('kill'),
     };

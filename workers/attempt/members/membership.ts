@@ -30,7 +30,9 @@ export interface MemberStatus {
 /** What rank 0 needs of a member's running script. */
 export interface ScriptHandles {
   handlesTermination(): Promise<boolean>;
-  terminate(): Promise<void>;
+  /** Resolves once the script is held still and its output has been looked at. It stays so until `terminate`. */
+  holdForSigterm(): Promise<void>;
+  terminate(): void;
   kill(): void;
   sayStacks(): Promise<void>;
   lastOutputAt(): number | undefined;
