@@ -1,5 +1,6 @@
 // The Trainer and Lightning on two nodes. There is no sandbox, so each node's folder has another path.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { USUAL_HEARTBEAT } from '../support/baton.js';
 import { canMakeNetworks } from '../support/networks.js';
 import { type NodeCluster, startNodeCluster } from '../support/node-cluster.js';
 import { hasPrivateNetwork } from './private-network.js';
@@ -28,7 +29,7 @@ const TRAINER_ON_ONE_NODE = ['torchrun', '--standalone', '--nproc-per-node', '2'
 describe.runIf(hasPrivateNetwork() && canMakeNetworks())('on several nodes', () => {
   let cluster: NodeCluster;
   beforeAll(async () => {
-    cluster = await startNodeCluster({ workers: 3, env: { BATON_PYTHON: python } });
+    cluster = await startNodeCluster({ workers: 3, env: { ...USUAL_HEARTBEAT, BATON_PYTHON: python } });
   });
   afterAll(() => cluster?.stop());
 

@@ -1,6 +1,7 @@
 // Scripts with their own loop, on workers that have each a network and a disk of their own.
 import { readFileSync } from 'node:fs';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { USUAL_HEARTBEAT } from '../support/baton.js';
 import { canMakeNetworks } from '../support/networks.js';
 import { type NodeCluster, startNodeCluster } from '../support/node-cluster.js';
 import { until } from '../support/until.js';
@@ -49,7 +50,10 @@ describe.runIf(hasPrivateNetwork() && canMakeNetworks())('on several nodes', () 
   beforeAll(async () => {
     [cluster, weights] = await Promise.all([
       // The sandbox is used where it works, as it is by default.
-      startNodeCluster({ workers: 3, env: { BATON_PYTHON: python, BATON_SANDBOX: undefined } }),
+      startNodeCluster({
+        workers: 3,
+        env: { ...USUAL_HEARTBEAT, BATON_PYTHON: python, BATON_SANDBOX: undefined },
+      }),
       undisturbedWeights(['torchrun', '--standalone', '--nproc-per-node', '2', 'train.py']),
     ]);
   });

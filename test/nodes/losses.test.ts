@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import type { JobRequest } from '../../shared/contracts/job-request.js';
+import { USUAL_HEARTBEAT } from '../support/baton.js';
 import { ranksJob } from '../support/ranks.js';
 import { Gate } from '../support/scripts.js';
 import { until } from '../support/until.js';
@@ -49,7 +50,10 @@ describe('a lost member', () => {
   it.each([0, 1])(
     'of rank %i that was only frozen changes nothing, and an elastic job goes on alone',
     async (rank) => {
-      const cluster = await ownCluster({ workers: 2, env: { BATON_MIN_LEASE_SECONDS: '4' } });
+      const cluster = await ownCluster({
+        workers: 2,
+        env: { ...USUAL_HEARTBEAT, BATON_MIN_LEASE_SECONDS: '4' },
+      });
       const id = await cluster.submit(ranksJob(HALF_WAY, { min_nodes: 1 }));
       await Promise.all([cluster.untilLog(id, 'waiting in'), untilSaved(cluster, id, 'shard-1.json', 1)]);
       const frozen = await workerOfRank(cluster, id, rank);

@@ -3,6 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { loadSettings } from '../../shared/config/settings.js';
 import { listSorted } from '../../shared/storage/objects.js';
 import { openStore } from '../../shared/storage/open-store.js';
+import { USUAL_HEARTBEAT } from '../support/baton.js';
 import { ranksJob } from '../support/ranks.js';
 import { Gate } from '../support/scripts.js';
 import { startProxy } from '../support/tcp-proxy.js';
@@ -11,7 +12,7 @@ import { outcomesOf, ownCluster, savedBy, untilSaved, workerOfRank } from './sup
 
 /** Step 1 is stored. Both have committed step 2, of which only the other rank's part is in the store. */
 async function halfUploaded(cutOffRank: number) {
-  const cluster = await ownCluster({ workers: 0, store: 's3', joined: false });
+  const cluster = await ownCluster({ workers: 0, store: 's3', joined: false, env: USUAL_HEARTBEAT });
   const { port, endpoint } = cluster.minio;
   const links = { w1: await startProxy(port), w2: await startProxy(port) };
   const store = await openStore(cluster.storeUrl, loadSettings({}), cluster.env);

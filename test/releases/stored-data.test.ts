@@ -81,7 +81,7 @@ async function openCopy(stored: Stored, redisArgs: string[]): Promise<Cluster> {
   const cluster = await startCluster({ serves: 0, workers: 0, env, redisArgs });
   onTestFinished(() => cluster.stop());
   // The short lease gives up on the dead workers soon. It must not apply to the live ones that follow.
-  const hasty = await cluster.startServe({ env: { BATON_MIN_LEASE_SECONDS: '1' } });
+  const hasty = await cluster.startServe({ env: { BATON_MIN_LEASE_SECONDS: '1', BATON_LEASE_SECONDS: '1' } });
   for (const id of [stored.ids.running, stored.ids.inReview]) await cluster.untilJob(id, 'QUEUED');
   await until(async () => (await cluster.workers()).length === 0, 'the dead workers to be gone');
   await hasty.kill();

@@ -17,6 +17,9 @@ export const QUICK_SETTINGS = {
   BATON_PYTHON: process.env.BATON_PYTHON ?? PYTHON,
 };
 
+/** For an elastic job that must get every worker. Dispatch passes over one that has missed three heartbeats. */
+export const USUAL_HEARTBEAT = { BATON_HEARTBEAT_SECONDS: '1' };
+
 /** This process's environment without the developer's own Baton and AWS settings. */
 export function cleanEnv(): NodeJS.ProcessEnv {
   const kept = Object.entries(process.env).filter(
