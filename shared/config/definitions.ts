@@ -59,6 +59,7 @@ export const DEFINITIONS = {
   boardWritable: setting('BATON_BOARD_WRITABLE', boolean, 'false'),
   notifyUrl: optional('BATON_NOTIFY_URL', webhookUrl, { secret: true }),
   fairShare: setting('BATON_FAIR_SHARE', boolean, 'true'),
+  poolsFile: optional('BATON_POOLS_FILE', text),
   dataDir: optional('BATON_DATA_DIR', text, { flag: '--data-dir' }),
   localWorkers: setting('BATON_WORKERS', wholeNumber(0, 256), '1', { flag: '--workers' }),
   toolsDir: optional('BATON_TOOLS_DIR', text),

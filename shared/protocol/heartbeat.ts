@@ -81,6 +81,8 @@ export const News = done({
   /** Those that are this worker's, and that it did not report. */
   assignments: z.array(Assignment),
   hand_offs: z.array(HandOff).default([]),
+  /** Its pool is looking after it, and will tell it when to leave. */
+  kept: z.boolean().optional(),
   /** Until its next heartbeat: what it asked for, or longer in a large fleet. */
   interval_ms: z.int32().min(1),
 });

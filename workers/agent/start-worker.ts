@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import type { Settings } from '../../shared/config/settings.js';
+import type { LaunchTerms } from '../../shared/contracts/launch.js';
 import { type ControlLink, parseMessage } from '../../shared/protocol/control-link.js';
 import { Offer } from '../../shared/protocol/heartbeat.js';
 import { messageOf, UserError } from '../../shared/runtime/errors.js';
@@ -21,6 +22,8 @@ export interface Connection {
   hiddenPaths: string[];
   /** Where its connection goes first: to the API, a proxy in front of it, Redis or its Sentinels. */
   headHosts: string[];
+  /** For a worker that a pool has launched. */
+  terms?: LaunchTerms | undefined;
 }
 
 interface WorkerOptions {
