@@ -3,10 +3,10 @@ import { basename, dirname, extname, relative, resolve } from 'node:path';
 import type { FileList } from '../../../shared/client/project-files.js';
 import type { JobRequest } from '../../../shared/contracts/job-request.js';
 import { UserError } from '../../../shared/runtime/errors.js';
+import { readTypedFile } from '../../../shared/typed-files/typed-file.js';
 import type { Draft } from './draft.js';
 import { requirementsOf } from './requirements.js';
 import { shown } from './shown-path.js';
-import { readTypedFile } from './typed-file.js';
 import { unsentNeighbours, unsentOfProject } from './unsent.js';
 
 export interface CodeContext {

@@ -1,10 +1,10 @@
 import { UserError } from '../../../shared/runtime/errors.js';
 import { type ConfigValues, type Draft, jsonOfObject } from './draft.js';
-import { YamlFile } from './yaml-file.js';
+import { RequestYaml } from './request-yaml.js';
 
 /** A config in YAML or JSON. */
 export function parseConfig(name: string, text: string): ConfigValues {
-  const file = new YamlFile(name, text);
+  const file = new RequestYaml(name, text);
   return file.configValues(file.root, 'a config');
 }
 
@@ -12,7 +12,7 @@ export function parseConfig(name: string, text: string): ConfigValues {
 function withValueAt(key: string, whole: string | undefined, path: string[], json: string): string {
   const [step, ...rest] = path;
   if (step === undefined) return json;
-  const file = new YamlFile(key, whole === undefined || whole === 'null' ? '{}' : whole);
+  const file = new RequestYaml(key, whole === undefined || whole === 'null' ? '{}' : whole);
   if (file.isMapping(file.root)) {
     const values = file.configValues(file.root, key);
     const before = Object.hasOwn(values, step) ? values[step] : undefined;

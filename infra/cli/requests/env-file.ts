@@ -1,8 +1,8 @@
 import type { JobRequest } from '../../../shared/contracts/job-request.js';
 import { UserError } from '../../../shared/runtime/errors.js';
 import { placeIn } from '../../../shared/runtime/typed-text.js';
+import { readTypedFile } from '../../../shared/typed-files/typed-file.js';
 import { shown } from './shown-path.js';
-import { readTypedFile } from './typed-file.js';
 
 // The rules of python-dotenv, which is what the script would have read the file with. Node's own parser
 // cuts a password at its "#", and joins a bad line to the next name. As in a shell, `NAME= # note` is empty.

@@ -1,11 +1,12 @@
 import { dirname, resolve } from 'node:path';
 import { readBoolean } from '../../../shared/config/value-kinds.js';
+import { readTypedFile } from '../../../shared/typed-files/typed-file.js';
+import type { Entry } from '../../../shared/typed-files/yaml-file.js';
 import { splitCommand } from './command-line.js';
 import { merged } from './config-keys.js';
 import { type Draft, emptyDraft } from './draft.js';
 import { localPath } from './inputs.js';
-import { readTypedFile } from './typed-file.js';
-import { type Entry, YamlFile } from './yaml-file.js';
+import { RequestYaml } from './request-yaml.js';
 
 /** Other names that people give a field. */
 const SYNONYMS: Record<string, string> = {
@@ -18,32 +19,24 @@ const SYNONYMS: Record<string, string> = {
 
 const NAMES_A_FILE = /^(?!-)[^\n=<>]+\.(txt|in|toml|lock|ya?ml)(\[[\w., -]*\])?$/;
 
-function textsIn(file: YamlFile, node: unknown, field: string): string[] {
+function textsIn(file: RequestYaml, node: unknown, field: string): string[] {
   return file.items(node).map((item) => file.text(item, `each of ${field}`));
 }
 
-function variablesIn(file: YamlFile, node: unknown, field: string): Record<string, string> {
-  const pairs = file.isList(node)
-    ? file.items(node).map((item) => {
-        const [name = '', ...value] = file.text(item, `each of ${field}`).split('=');
-        return { name, at: item, value: value.length > 0 ? value.join('=') : undefined };
-      })
-    : file.entries(node, field).map(({ key, keyNode, value }) => ({
-        name: key,
-        at: keyNode,
-        value: file.isEmpty(value) ? undefined : file.text(value, `${field}.${key}`),
-      }));
+function variablesIn(file: RequestYaml, node: unknown, field: string): Record<string, string> {
   return Object.fromEntries(
-    pairs.map(({ name, at, value = field === 'worker_labels' ? undefined : process.env[name] }) => {
-      if (value === undefined)
-        throw file.fault(at, `${field}: ${name} has no value here, and none in your environment`);
-      return [name, value];
-    }),
+    file
+      .pairs(node, field)
+      .map(({ name, at, value = field === 'worker_labels' ? undefined : process.env[name] }) => {
+        if (value === undefined)
+          throw file.fault(at, `${field}: ${name} has no value here, and none in your environment`);
+        return [name, value];
+      }),
   );
 }
 
 /** The value of a request field, in the form that the API takes. */
-function fieldValue(file: YamlFile, field: string, node: unknown): unknown {
+function fieldValue(file: RequestYaml, field: string, node: unknown): unknown {
   const text = (): string => file.text(node, field);
   const texts = (): string[] => textsIn(file, node, field);
   switch (field) {
@@ -75,7 +68,7 @@ function fieldValue(file: YamlFile, field: string, node: unknown): unknown {
   }
 }
 
-function applyEntry(file: YamlFile, draft: Draft, { key, keyNode, value }: Entry): void {
+function applyEntry(file: RequestYaml, draft: Draft, { key, keyNode, value }: Entry): void {
   const spelled = key.replaceAll('-', '_');
   const field = Object.hasOwn(SYNONYMS, spelled) ? (SYNONYMS[spelled] as string) : spelled;
   draft.places[field] = file.placeOf(keyNode);
@@ -118,7 +111,7 @@ function applyEntry(file: YamlFile, draft: Draft, { key, keyNode, value }: Entry
 
 /** The jobs of a YAML or JSON file: one, or those under `jobs`, for which the other fields are defaults. */
 export function readJobFile(path: string): Draft[] {
-  const file = new YamlFile(path === '-' ? 'standard input' : path, readTypedFile(path));
+  const file = new RequestYaml(path === '-' ? 'standard input' : path, readTypedFile(path));
   if (file.isEmpty(file.root))
     throw file.fault(file.root, 'it describes no job; start with "script: train.py"');
   const top = file.isList(file.root) ? [] : file.entries(file.root, 'a job file');

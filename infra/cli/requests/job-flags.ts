@@ -2,10 +2,10 @@ import { existsSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { UserError } from '../../../shared/runtime/errors.js';
+import { readTypedFile } from '../../../shared/typed-files/typed-file.js';
 import { pairsOf, repeated } from '../flags.js';
 import { splitCommand } from './command-line.js';
 import { type ConfigValues, type Draft, emptyDraft, jsonOfWord } from './draft.js';
-import { readTypedFile } from './typed-file.js';
 
 /** Flags that set the request field of their own name. The API checks their values. */
 const PLAIN_FLAGS: Record<string, Record<string, string>> = {

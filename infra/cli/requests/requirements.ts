@@ -14,9 +14,9 @@ import {
   requirementLines,
   USE_WORKER_PACKAGES,
 } from '../../../shared/runtime/requirement-lines.js';
+import { readTypedFile } from '../../../shared/typed-files/typed-file.js';
 import type { Draft } from './draft.js';
 import { shown } from './shown-path.js';
-import { readTypedFile } from './typed-file.js';
 
 /** What a job installs: request fields, and files that must be sent beside those of its folder. */
 export interface Requirements {

@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from 'node:fs';
-import { codeOf, messageOf, UserError } from '../../../shared/runtime/errors.js';
-import { cleanTypedText, decodeTypedText } from '../../../shared/runtime/typed-text.js';
-import { formatBytes, MIB } from '../../../shared/runtime/units.js';
+import { codeOf, messageOf, UserError } from '../runtime/errors.js';
+import { cleanTypedText, decodeTypedText } from '../runtime/typed-text.js';
+import { formatBytes, MIB } from '../runtime/units.js';
 
 const LARGEST_BYTES = 64 * MIB;
 const REASONS: Record<string, string> = {

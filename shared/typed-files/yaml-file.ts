@@ -10,13 +10,18 @@ import {
   parseDocument,
   visit,
 } from 'yaml';
-import { UserError } from '../../../shared/runtime/errors.js';
-import { type ConfigValues, jsonOfObject, jsonOfWord } from './draft.js';
+import { UserError } from '../runtime/errors.js';
 
 export interface Entry {
   key: string;
   keyNode: unknown;
   value: unknown;
+}
+
+interface Pair {
+  name: string;
+  at: unknown;
+  value: string | undefined;
 }
 
 const HINTS: Record<string, string> = {
@@ -25,7 +30,6 @@ const HINTS: Record<string, string> = {
   BLOCK_AS_IMPLICIT_KEY:
     'a value with ": " in it needs quotes, and the next line must not be indented further',
   DUPLICATE_KEY: 'this key is given twice',
-  MULTIPLE_DOCS: 'a second document starts here; to submit several jobs, list them under "jobs:"',
 };
 // Aliases of aliases can stand for billions of values.
 const MOST_ALIAS_USES = 200_000;
@@ -52,15 +56,19 @@ export class YamlFile {
   private readonly aliased = new Map<unknown, Node | undefined>();
   private aliasUses = 0;
 
+  /** `forSeveral` says what to write in place of several documents. */
   constructor(
     private readonly name: string,
     text: string,
+    forSeveral: string,
   ) {
     const document = parseDocument(withoutTabIndents(withoutPasteMarks(text)), {
       lineCounter: this.lines,
       prettyErrors: false,
     });
     const [error] = [...document.errors, ...document.warnings];
+    if (error?.code === 'MULTIPLE_DOCS')
+      throw new UserError(`${this.placeAt(error.pos[0])}: a second document starts here; ${forSeveral}.`);
     if (error) throw new UserError(`${this.placeAt(error.pos[0])}: ${HINTS[error.code] ?? error.message}.`);
     this.root = document.contents;
     this.findAnchors(document);
@@ -85,6 +93,10 @@ export class YamlFile {
 
   isMapping(node: unknown): boolean {
     return isMap(this.resolve(node));
+  }
+
+  hasAnchor(node: unknown): boolean {
+    return isNode(node) && node.anchor !== undefined;
   }
 
   /** As typed, so that 3.10 does not become 3.1. */
@@ -117,32 +129,19 @@ export class YamlFile {
     return [...new Map(inOrder.map((entry) => [entry.key, entry])).values()];
   }
 
-  configValues(node: unknown, what: string): ConfigValues {
-    return Object.fromEntries(this.entries(node, what).map(({ key, value }) => [key, this.json(value, key)]));
-  }
-
-  json(node: unknown, what: string): string {
-    if (this.isEmpty(node)) return 'null';
-    const value = this.resolve(node);
-    if (isMap(value)) return jsonOfObject(this.configValues(value, what));
-    if (isSeq(value)) return `[${value.items.map((item) => this.json(item, what)).join(', ')}]`;
-    const text = this.text(value, what);
-    if (!isScalar(value) || value.type !== 'PLAIN' || value.tag) return JSON.stringify(text);
-    // `save_strategy: no` means the word, and `augment: no` means false. A wrong guess would train the wrong thing.
-    if (/^(yes|no|on|off)$/i.test(text)) {
-      const truth = /^(yes|on)$/i.test(text);
-      throw this.fault(
-        node,
-        `${what}: ${text} could be a word or a truth value; write ${truth} or "${text}"`,
-      );
+  /** From lines of "name: value", or a list of "name=value". A name may stand alone. */
+  pairs(node: unknown, what: string): Pair[] {
+    if (!this.isList(node)) {
+      return this.entries(node, what).map(({ key, keyNode, value }) => ({
+        name: key,
+        at: keyNode,
+        value: this.isEmpty(value) ? undefined : this.text(value, `${what}.${key}`),
+      }));
     }
-    const json = jsonOfWord(text);
-    if (typeof value.value !== 'number' || !json.startsWith('"')) return json;
-    if (/^0[xo]/.test(text)) return String(value.value);
-    throw this.fault(
-      node,
-      `${what}: JSON has no number written as ${text}; write it plainly, or in quotes as text`,
-    );
+    return this.items(node).map((item) => {
+      const [name = '', ...value] = this.text(item, `each of ${what}`).split('=');
+      return { name, at: item, value: value.length > 0 ? value.join('=') : undefined };
+    });
   }
 
   private placeAt(offset: number): string {
@@ -163,7 +162,7 @@ export class YamlFile {
     });
   }
 
-  private resolve(node: unknown): unknown {
+  protected resolve(node: unknown): unknown {
     if (!isAlias(node)) return node ?? null;
     if (++this.aliasUses > MOST_ALIAS_USES) throw this.fault(node, 'its aliases expand too far');
     return this.aliased.get(node);
