@@ -13,6 +13,8 @@ import { cancelGroup } from './groups/cancel-group.js';
 import { getGroup } from './groups/get-group.js';
 import { leaveLease } from './groups/leave-lease.js';
 import { takeLease } from './groups/take-lease.js';
+import { getDownload } from './install/get-download.js';
+import { getScript } from './install/get-script.js';
 import { cancelJob } from './jobs/cancel-job.js';
 import { getArtifact } from './jobs/get-artifact.js';
 import { getCounts } from './jobs/get-counts.js';
@@ -99,6 +101,8 @@ export const ROUTES: Route[] = [
   callAsWorker,
   readRangeAsWorker,
   listenAsWorker,
+  getScript,
+  getDownload,
   join,
   ...[redisTunnel, checkStore, getObject, putObject, getSize, listObjects].map(whileLegacyJoin),
   health,

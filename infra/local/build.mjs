@@ -10,7 +10,9 @@ process.chdir(fileURLToPath(new URL('../..', import.meta.url)));
 
 const LOCK = 'npm-shrinkwrap.json';
 const STAMP = 'dist/.sources';
-const ASSET = /\.(lua|py|html|css|svg)$/;
+// What a head hands to the machines that install from it.
+const FOR_NODES = 'dist/for-nodes.json';
+const ASSET = /\.(lua|py|sh|html|css|svg)$/;
 
 const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
 
@@ -51,9 +53,16 @@ const digest = hash.digest('hex');
 if (!existsSync(STAMP) || readFileSync(STAMP, 'utf8') !== digest) {
   rmSync('dist', { recursive: true, force: true });
   process.exitCode = run('node_modules/.bin/tsc');
-  for (const path of sources.filter((name) => ASSET.test(name))) cpSync(path, join('dist', path));
+  // infra/deploy is shipped where it lies.
+  const assets = sources.filter((name) => ASSET.test(name) && !name.startsWith('infra/deploy/'));
+  for (const path of assets) cpSync(path, join('dist', path));
   // Imported late, as esbuild may only just have been installed.
-  await (await import('./bundles.mjs')).writeBundles();
-  chmodSync(readJson('package.json').bin.baton, 0o755);
+  const bundled = await (await import('./bundles.mjs')).writeBundles();
+  const main = readJson('package.json').bin.baton;
+  chmodSync(main, 0o755);
+  const files = ['package.json', main, ...bundled.files, ...assets.map((path) => join('dist', path))];
+  // Only a head shows Bull Board, whose packages have three times as many files as all the rest.
+  const packages = bundled.packages.filter((name) => !name.startsWith('@bull-board/'));
+  writeFileSync(FOR_NODES, JSON.stringify({ sources: digest, files: files.sort(), packages }));
   if (process.exitCode === 0) writeFileSync(STAMP, digest);
 }

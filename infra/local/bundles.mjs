@@ -5,6 +5,7 @@ import { build } from 'esbuild';
 
 const CLI = 'dist/infra/cli';
 const SERVER_BUNDLE = `${CLI}/server-bundle`;
+const LICENSES = `${CLI}/bundled-licenses.txt`;
 // What nearly every start loads. The other packages stay in node_modules.
 const CLIENT_PACKAGES = ['commander', 'p-limit'];
 const SERVER_PACKAGES = [...CLIENT_PACKAGES, 'archiver', 'bullmq', 'express', 'ioredis', 'pino', 'zod'];
@@ -26,6 +27,7 @@ function bundleDashboard() {
     minify: true,
     format: 'esm',
     banner: { js: `/* Includes Preact.\n${readFileSync('node_modules/preact/LICENSE', 'utf8')}*/` },
+    metafile: true,
   });
 }
 
@@ -91,11 +93,15 @@ function licensesOf(bundles) {
   });
 }
 
+function packagesImportedBy(outputs) {
+  const imported = outputs.flatMap(({ imports }) => imports.map(({ path }) => `${path}/`));
+  return dependenciesExcept([]).filter((name) => imported.some((path) => path.startsWith(`${name}/`)));
+}
+
+/** Gives the files that it wrote, and the packages that they still load from node_modules. */
 export async function writeBundles() {
-  const [, ...commands] = await Promise.all([
-    bundleDashboard(),
-    bundleClientCommands(),
-    bundleServerCommands(),
-  ]);
-  writeFileSync(`${CLI}/bundled-licenses.txt`, licensesOf(commands).join('\n\n'));
+  const bundles = await Promise.all([bundleDashboard(), bundleClientCommands(), bundleServerCommands()]);
+  writeFileSync(LICENSES, licensesOf(bundles.slice(1)).join('\n\n'));
+  const outputs = Object.assign({}, ...bundles.map(({ metafile }) => metafile.outputs));
+  return { files: [...Object.keys(outputs), LICENSES], packages: packagesImportedBy(Object.values(outputs)) };
 }

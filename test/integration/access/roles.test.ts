@@ -60,6 +60,8 @@ const ALLOWED: Record<string, string[]> = {
   'POST /agent/objects/read': WORKERS,
   'POST /agent/channels/listen': WORKERS,
   'POST /agent/{call}': WORKERS,
+  'GET /install.sh': WORKERS,
+  'GET /install/{sha256}': WORKERS,
   'GET /join': WORKERS,
   'GET /join/redis': TRUSTED_WORKERS,
   'GET /join/store': TRUSTED_WORKERS,
