@@ -37,6 +37,7 @@ const redisUrl = urlLike(/^(rediss?:\/\/.|rediss?\+sentinel:\/\/[^/]+\/[^/]+)/, 
 const storeUrl = urlLike(/^(s3:\/\/[^/]+|file:\/\/\/.)/, 's3://bucket/prefix or file:///dir');
 const apiUrl = urlLike(/^https?:\/\/./, 'http://127.0.0.1:8080');
 const webhookUrl = urlLike(/^https?:\/\/./, 'https://hooks.example.org/baton');
+const metadataUrl = urlLike(/^https?:\/\/./, 'http://127.0.0.1:1338');
 const seconds = secondsAsMs();
 // These become deadlines in Redis or are compared with a clock, so no timer limits them.
 const longSeconds = secondsAsMs(0.001, 1e9);
@@ -71,6 +72,7 @@ export const DEFINITIONS = {
   sandbox: setting('BATON_SANDBOX', oneOf('auto', 'bwrap', 'none'), 'auto', { flag: '--sandbox' }),
   python: setting('BATON_PYTHON', text, 'python3'),
   cacheBytes: setting('BATON_CACHE_SIZE', byteSize, '50GiB'),
+  metadataUrl: optional('BATON_NOTICE_URL', metadataUrl),
 
   heartbeatMs: setting('BATON_HEARTBEAT_SECONDS', seconds, '1'),
   leaseMs: setting('BATON_LEASE_SECONDS', seconds, '60'),
