@@ -53,6 +53,8 @@ export const Heartbeat = z.object({
   /** The mode that it last heard, in case Redis has forgotten. */
   mode: z.enum(WORKER_MODES),
   leaving: z.boolean(),
+  /** It asks to be cordoned, since its machine may soon be taken away. That is done once for each process. */
+  cordon: z.boolean().optional(),
   /** Sent when it has changed, or the control plane asks for it. */
   offer: Offer.optional(),
   /** Attempts that are still uploading have left their slot to another. */

@@ -1,5 +1,5 @@
 -- Registers a worker, renews its leases, and tells it what has changed.
--- args: worker_id, incarnation, sequence, interval_ms, mode, leaving, via_api, profile?,
+-- args: worker_id, incarnation, sequence, interval_ms, mode, leaving, cordon?, via_api, profile?,
 --       attempts [{job_id, fence, facts, claim?}], joined_with?, confined?, guest?, replaces?
 -- results: done {mode, needs_profile, wants_dispatch, verdicts, assignments, hand_offs, interval_ms} | replaced | stale
 --@include attempt-facts
@@ -24,6 +24,11 @@ local function loseToRestart(job, attempt, member)
   loseAttempt(job, attempt, { member }, 'was restarted', false)
 end
 
+-- The worker cordoned itself, and no admin has changed its mode since. `own_cordon` holds their count of commands then.
+local function hasOwnCordon()
+  return worker.mode == 'cordoned' and tonumber(worker.own_cordon) == tonumber(worker.commands or 0)
+end
+
 if worker.incarnation == args.incarnation then
   if args.sequence < tonumber(worker.sequence) then return reply('stale') end
 elseif worker.incarnation and not mayTakeOver() then
@@ -38,14 +43,19 @@ else
   changes.incarnation, changes.profile, changes.slots = args.incarnation, false, false
   changes.via_api = args.via_api
   changes.confined, changes.token_id = args.confined and args.incarnation or false, args.joined_with or false
-  -- A pause or cordon outlasts a restart of the worker, and a loss of Redis's data.
-  changes.mode = worker.mode ~= 'draining' and worker.mode or keptMode(id) or args.mode
+  -- An admin's pause or cordon outlasts a restart of the worker, and a loss of Redis's data.
+  changes.mode = worker.mode ~= 'draining' and not hasOwnCordon() and worker.mode or keptMode(id) or args.mode
+  changes.own_cordon = false
 end
 
 if args.via_api then countInPace(id) end
 changes.interval_ms = math.max(args.interval_ms, args.via_api and fleetPace() or 0)
 if args.via_api and isConnected(id) then changes.relayed = args.incarnation end
-keepMode(id, changes.mode or worker.mode)
+if not hasOwnCordon() then keepMode(id, changes.mode or worker.mode) end
+local hasAskedBefore = worker.own_cordon and changes.own_cordon ~= false
+if args.cordon and not hasAskedBefore and (changes.mode or worker.mode) == 'active' then
+  changes.mode, changes.own_cordon = 'cordoned', worker.commands or 0
+end
 if args.leaving then changes.mode = 'draining' end
 if args.profile then
   local profile = cjson.decode(args.profile)

@@ -17,6 +17,8 @@ interface Heartbeat {
   /** The mode it last heard, in case Redis has forgotten. */
   mode: WorkerMode;
   leaving: boolean;
+  /** It asks to be cordoned. */
+  cordon?: boolean | undefined;
   /** It reaches Redis through the API, so an outage of the API is not its death. */
   via_api: boolean;
   /** Sent when it has changed, or Redis asks for it. */
