@@ -10,6 +10,7 @@ export type { JobFilter } from '../shared/client/listing.js';
 export type { Progress } from '../shared/client/progress.js';
 export type { Attempt, Checkpoint, Group, Job, LogLine } from '../shared/contracts/job.js';
 export type { JobRequest } from '../shared/contracts/job-request.js';
+export type { Pool } from '../shared/contracts/pool.js';
 export type { ErrorCode, JobState } from '../shared/contracts/states.js';
 export type { Worker } from '../shared/contracts/worker.js';
 export { type LocalBaton, type LocalOptions, startLocal } from './local/local-mode.js';

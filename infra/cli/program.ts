@@ -32,6 +32,7 @@ const COMMANDS: Record<string, Record<string, string>> = {
     serve: 'Start a control plane on your own Redis and store',
     worker: 'Run jobs on this machine, for a control plane elsewhere',
     workers: 'List workers, or drain, pause, cordon or resume them',
+    pools: 'Show the machines that Baton starts on demand, and why any fail to start',
     users: "Show each user's share and use, or set their limits",
     tokens: 'Create, list and revoke access tokens',
     du: 'Show what the store holds, by user, job and blob',

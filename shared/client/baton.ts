@@ -1,5 +1,6 @@
 import type { Job } from '../contracts/job.js';
 import type { JobRequest } from '../contracts/job-request.js';
+import type { Pool, PoolList } from '../contracts/pool.js';
 import type { WorkerCommand } from '../contracts/states.js';
 import type { Worker } from '../contracts/worker.js';
 import { type ClientOptions, Connection } from './connection.js';
@@ -83,6 +84,11 @@ export class Baton {
 
   async workers(): Promise<Worker[]> {
     return (await this.connection.call<{ workers: Worker[] }>('GET', '/workers')).workers;
+  }
+
+  /** In the order in which they are tried. */
+  async pools(): Promise<Pool[]> {
+    return (await this.connection.call<PoolList>('GET', '/pools')).pools;
   }
 
   async commandWorker(id: string, command: WorkerCommand): Promise<void> {

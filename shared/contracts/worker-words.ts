@@ -17,6 +17,10 @@ export function describeGpus(gpus: Gpu[]): string | undefined {
   return gpus.length > 0 ? `${gpus.length} x ${models.join(', ')}` : undefined;
 }
 
+export function describeLabels(labels: Record<string, string>): string[] {
+  return Object.entries(labels).map((label) => label.join('='));
+}
+
 /** The worker's part in a job on several nodes. */
 export function partOf({ rank, nodes }: JobActivity): string | undefined {
   return nodes > 1 ? `node ${rank} of ${nodes}` : undefined;

@@ -42,7 +42,7 @@ function withoutTabIndents(text: string): string {
 /** Undoes what copying from a web page adds, and drops the comments that JSON lacks. Line numbers stay the same. */
 function withoutPasteMarks(text: string): string {
   const unfenced = text.replace(/^(\s*)```\w*(\n.*\n)```\s*$/s, '$1$2');
-  const spaced = unfenced.replace(/^[ \u00a0]*(?:-|[\w-]+:)?\u00a0+/gm, (start) =>
+  const spaced = unfenced.replace(/^[ \u00a0]*(?:-[ \u00a0]+)?(?:[\w-]+:\u00a0+)?/gm, (start) =>
     start.replaceAll('\u00a0', ' '),
   );
   const uncommented = spaced.replace(/^[ \t]*\/\/.*/gm, '');

@@ -108,6 +108,7 @@ test.each([
   ['with CRLF and a BOM', `\uFEFF${WITH_BLOCK.replaceAll('\n', '\r\n')}`],
   ['in UTF-16', Buffer.from(`\uFEFF${WITH_BLOCK}`, 'utf16le')],
   ['in a code fence', `\`\`\`yaml\n${WITH_BLOCK}\`\`\`\n`],
+  ['with the no-break spaces of a web page', WITH_BLOCK.replace('  - name: ', '\u00a0 - name:\u00a0')],
   ['as a bare list', WITH_BLOCK.replace('pools:\n', '')],
   ['without the dash', WITH_BLOCK.replace('- ', '  ')],
 ])('a file %s reads like a clean one', async (_, text) => {

@@ -2,7 +2,13 @@ import { Argument, type Command } from 'commander';
 import type { Baton } from '../../../shared/client/baton.js';
 import { WORKER_COMMANDS, type WorkerCommand } from '../../../shared/contracts/states.js';
 import type { JobActivity, LostWorker, Worker, WorkerList } from '../../../shared/contracts/worker.js';
-import { describeGpus, describeStake, partOf, shownState } from '../../../shared/contracts/worker-words.js';
+import {
+  describeGpus,
+  describeLabels,
+  describeStake,
+  partOf,
+  shownState,
+} from '../../../shared/contracts/worker-words.js';
 import { UserError } from '../../../shared/runtime/errors.js';
 import { addApiFlags, clientOf } from '../api-access.js';
 import { addExamples } from '../flags.js';
@@ -43,9 +49,7 @@ function rowOf(worker: Worker | LostWorker, activity: JobActivity[]): Cell[] {
     isLive ? `${worker.jobs.length}/${worker.slots}` : null,
     describeGpus(worker.gpus) ?? 'none',
     `${Math.round(worker.ram_gb)} GiB`,
-    Object.entries(worker.labels)
-      .map((pair) => pair.join('='))
-      .join(','),
+    describeLabels(worker.labels).join(','),
     worker.address ?? null,
     worker.version ?? FIRST_RELEASE,
     ago(worker.last_heartbeat_at),
@@ -67,7 +71,12 @@ async function list(baton: Baton, json?: boolean): Promise<void> {
       ['ID', 'STATE', 'JOBS', 'GPUS', 'RAM', 'LABELS', 'ADDRESS', 'VERSION', 'SEEN', 'DETAIL'],
       [...workers, ...lost].map((worker) => rowOf(worker, activity)),
     );
-  if (workers.length === 0) note('No worker is connected. Start one with: baton worker');
+  if (workers.length > 0) return;
+  // Only a hint, which an earlier server or a worker's token cannot give.
+  const pools = await baton.pools().catch(() => []);
+  note(
+    `No worker is connected. ${pools.length > 0 ? 'Pools start them on demand: baton pools' : 'Start one with: baton worker'}`,
+  );
 }
 
 async function steer(baton: Baton, action: WorkerCommand, ids: string[], json?: boolean): Promise<void> {

@@ -1,6 +1,11 @@
 import type { JSX } from 'preact';
 import type { Gpu, JobActivity, Worker } from '../../../../shared/contracts/worker.js';
-import { isUnavailable, partOf, shownState } from '../../../../shared/contracts/worker-words.js';
+import {
+  describeLabels,
+  isUnavailable,
+  partOf,
+  shownState,
+} from '../../../../shared/contracts/worker-words.js';
 import { plural } from '../../../../shared/runtime/units.js';
 import { Badge } from '../parts/badge.js';
 import { Ago, Card, Fact } from '../parts/layout.js';
@@ -79,11 +84,7 @@ export function WorkerCard({ worker, activity, canCommand }: Props): JSX.Element
           {Math.round(worker.disk_free_gb)} GiB disk free{worker.sandbox === 'none' && ' · no sandbox'}
         </Fact>
         <Fact title="Address">{worker.address}</Fact>
-        <Fact title="Labels">
-          {Object.entries(worker.labels)
-            .map((label) => label.join('='))
-            .join(' · ')}
-        </Fact>
+        <Fact title="Labels">{describeLabels(worker.labels).join(' · ')}</Fact>
         <Fact title="Jobs">
           <span class="muted">
             {worker.jobs.length} of {plural(worker.slots, 'slot')}

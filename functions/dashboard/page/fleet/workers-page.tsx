@@ -1,6 +1,7 @@
 import type { JSX } from 'preact';
+import type { PoolList } from '../../../../shared/contracts/pool.js';
 import type { Review } from '../../../../shared/contracts/review.js';
-import type { Role } from '../../../../shared/contracts/states.js';
+import { isWorkerRole, type Role } from '../../../../shared/contracts/states.js';
 import type { Worker, WorkerList } from '../../../../shared/contracts/worker.js';
 import { plural } from '../../../../shared/runtime/units.js';
 import { usePolled } from '../api/polling.js';
@@ -8,12 +9,17 @@ import { Empty } from '../parts/layout.js';
 import { useTitle } from '../parts/navigation.js';
 import { WaitingReviews } from '../review/waiting-reviews.js';
 import { LostWorkers } from './lost-workers.js';
+import { Pools } from './pools.js';
 import { WorkerCard } from './worker-card.js';
 
-function NoWorkers(): JSX.Element {
+function NoWorkers({ hasPools }: { hasPools: boolean }): JSX.Element {
   return (
     <Empty title="No workers are connected">
-      <p>Jobs wait until there is one. On a machine that should run them:</p>
+      <p>
+        {hasPools
+          ? 'Pools start them for the jobs that fit. To add a machine of your own:'
+          : 'Jobs wait until there is one. On a machine that should run them:'}
+      </p>
       <pre>{`baton worker --join ${new URL('.', location.href).href.replace(/\/$/, '')} --token TOKEN`}</pre>
       <p class="muted">
         <code>baton tokens</code> makes the token. Where BATON_REDIS_URL and BATON_STORE_URL are set,{' '}
@@ -44,6 +50,7 @@ export function WorkersPage({ role }: { role: Role }): JSX.Element {
   );
   const reviews =
     usePolled<{ reviews: Review[] }>(role === 'user' ? undefined : 'reviews', 1000).value?.reviews ?? [];
+  const pools = usePolled<PoolList>(isWorkerRole(role) ? undefined : 'pools', 1500).value?.pools ?? [];
   useTitle(reviews.length > 0 ? `(${reviews.length}) Workers` : 'Workers');
   return (
     <>
@@ -53,8 +60,9 @@ export function WorkersPage({ role }: { role: Role }): JSX.Element {
       </div>
       {refusal && <p class="note bad">{refusal}</p>}
       {reviews.length > 0 && <WaitingReviews reviews={reviews} />}
+      {pools.length > 0 && <Pools pools={pools} />}
       {lost.length > 0 && <LostWorkers workers={lost} />}
-      {workers?.length === 0 && <NoWorkers />}
+      {workers?.length === 0 && <NoWorkers hasPools={pools.length > 0} />}
       <div class="workers">
         {workers?.map((worker) => (
           <WorkerCard

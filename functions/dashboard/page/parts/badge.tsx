@@ -1,10 +1,12 @@
 import type { JSX } from 'preact';
 import type { Attempt } from '../../../../shared/contracts/job.js';
+import type { Machine } from '../../../../shared/contracts/pool.js';
 import type { JobState, WorkerState } from '../../../../shared/contracts/states.js';
 
 type Status =
   | Lowercase<JobState>
   | WorkerState
+  | Machine['state']
   | NonNullable<Attempt['outcome']>
   | 'started_over'
   | 'not_reviewed'
@@ -26,6 +28,7 @@ const TONES: Partial<Record<Status, string>> = {
   set_aside: 'bad',
   pending_review: 'warn',
   silent: 'warn',
+  starting: 'warn',
   draining: 'warn',
   paused: 'warn',
   cordoned: 'warn',
