@@ -11,6 +11,8 @@ interface KnownToken {
 }
 
 const ASK_STORE_MS = 5000;
+// A pool may have a thousand tokens, and a store bills each question.
+const ASK_STORE_OF_MACHINE_MS = 60_000;
 const WATCH_MS = 1000;
 
 /**
@@ -43,8 +45,9 @@ class KnownTokens {
       throw error;
     });
     if (status === 'revoked') return true;
+    const askEveryMs = known.record.pool ? ASK_STORE_OF_MACHINE_MS : ASK_STORE_MS;
     if (status === 'unsure') await this.askStore(known);
-    else if (performance.now() - known.storeAskedAt > ASK_STORE_MS) this.askStore(known).catch(() => {});
+    else if (performance.now() - known.storeAskedAt > askEveryMs) this.askStore(known).catch(() => {});
     return known.revoked;
   }
 

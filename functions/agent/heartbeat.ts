@@ -1,5 +1,6 @@
 import { SignatureRefused } from '../../shared/protocol/failures.js';
 import type { AttemptReport } from '../../shared/protocol/heartbeat.js';
+import { endMachineTokens } from '../access/machine-tokens.js';
 import { type ReportedAttempt, sendHeartbeat } from '../state/fleet/heartbeat.js';
 import { leaveFleet } from '../state/fleet/leave-fleet.js';
 import type { AgentCaller, Handler } from './authority/context.js';
@@ -19,6 +20,7 @@ export const heartbeat: Handler<'heartbeat'> = async (
   { caller, deps },
 ) => {
   const worker = readPass(pass, caller);
+  const pool = caller.machine?.pool ?? null;
   const reply = await sendHeartbeat(deps.redis, {
     ...beat,
     ...worker,
@@ -26,11 +28,12 @@ export const heartbeat: Handler<'heartbeat'> = async (
     joined_with: caller.tokenId ?? undefined,
     confined: caller.isConfined,
     guest: caller.isGuest,
-    profile: offer && { ...offer, joined_with: caller.tokenId, guest: caller.isGuest },
+    pool,
+    profile: offer && { ...offer, joined_with: caller.tokenId, guest: caller.isGuest, pool },
     attempts: attempts.map((report) => withClaim(report, worker, caller)),
   });
   if (reply.status !== 'done') return reply;
-  const { mode, verdicts, assignments, needs_profile, wants_dispatch, hand_offs, interval_ms } = reply;
+  const { mode, verdicts, assignments, needs_profile, wants_dispatch, hand_offs, interval_ms, kept } = reply;
   if (wants_dispatch) void deps.events.dispatch();
   return {
     status: 'done',
@@ -40,11 +43,13 @@ export const heartbeat: Handler<'heartbeat'> = async (
     assignments,
     hand_offs,
     interval_ms,
+    kept,
   };
 };
 
 export const leave: Handler<'leave'> = async ({ pass }, { caller, deps }) => {
   await leaveFleet(deps.redis, readPass(pass, caller));
+  if (caller.machine) await endMachineTokens(deps, caller.machine.worker_id);
   await deps.events.dispatch();
   return { status: 'done' };
 };

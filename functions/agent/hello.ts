@@ -3,6 +3,7 @@ import { StoreRefused } from '../../shared/storage/store.js';
 import { knownTokens } from '../access/known-tokens.js';
 import type { Deps } from '../deps.js';
 import { newIncarnation } from '../state/fleet/new-incarnation.js';
+import { isLaunched } from '../state/records/machines.js';
 import { bindWorkerId, tokensOfWorkerId } from '../state/records/worker-ids.js';
 import type { AgentContext, Handler } from './authority/context.js';
 import { issuePass } from './authority/tickets.js';
@@ -24,10 +25,17 @@ function bindIfPossible(workerId: string, { caller, deps }: AgentContext): void 
 export const hello: Handler<'hello'> = async ({ worker_id }, context) => {
   const { caller, deps } = context;
   const { incarnation, present, fleet_known_ms } = await newIncarnation(deps.redis, worker_id);
-  if (!caller.isConfined || !caller.tokenId) {
-    bindIfPossible(worker_id, context);
+  if (caller.machine && caller.machine.worker_id !== worker_id)
+    return { status: 'id_taken', why: `This token is for the worker ${caller.machine.worker_id} alone.` };
+  if (!caller.isConfined || !caller.tokenId || caller.machine) {
+    if (!caller.machine) bindIfPossible(worker_id, context);
     return { status: 'done', pass: issuePass({ worker_id, incarnation }, caller) };
   }
+  if (await isLaunched(deps.store, worker_id))
+    return {
+      status: 'id_taken',
+      why: `The id ${worker_id} is that of a pool's machine. Choose a new one with --id.`,
+    };
 
   const bound = await tokensOfWorkerId(deps.store, worker_id);
   const isOwn = bound.includes(caller.tokenId);

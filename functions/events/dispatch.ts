@@ -13,6 +13,7 @@ import { readUnreachable } from '../state/fleet/read-unreachable.js';
 import { type LiveWorker, readWorkers } from '../state/fleet/read-workers.js';
 import { saveReservations } from '../state/fleet/save-reservations.js';
 import { splitByOwner } from '../state/fleet/split-by-owner.js';
+import { readGathering } from '../state/pools/read-gathering.js';
 import { readShares } from '../state/users/read-shares.js';
 import { tellAssigned } from '../state/wake-ups.js';
 import { makeRoom } from './make-room.js';
@@ -56,9 +57,10 @@ async function readWaitingJobs(
 async function readTeamFacts(redis: Redis, queues: JobQueue[], available: LiveWorker[]): Promise<TeamFacts> {
   const jobs = queues.flatMap(({ needs, jobs }) => (mostNodes(needs) > 1 ? jobs : []));
   if (jobs.length === 0) return NO_TEAM_FACTS;
-  const [live, unreachable, lastMembers] = await Promise.all([
+  const [live, unreachable, gathering, lastMembers] = await Promise.all([
     readWorkers(redis, 'live'),
     readUnreachable(redis),
+    readGathering(redis),
     readLastMembers(
       redis,
       jobs.flatMap(({ job_id, epoch }) => (epoch > 0 ? job_id : [])),
@@ -66,7 +68,7 @@ async function readTeamFacts(redis: Redis, queues: JobQueue[], available: LiveWo
   ]);
   const availableIds = new Set(available.map(({ worker_id }) => worker_id));
   const full = live.filter((worker) => takesJobs(worker) && !availableIds.has(worker.worker_id));
-  return { full, areApart: apartBy(unreachable), lastMembers };
+  return { full, areApart: apartBy(unreachable), lastMembers, gathering };
 }
 
 async function place(
@@ -79,8 +81,8 @@ async function place(
     queue,
     members: members.map(({ worker, slot }) => {
       const { worker_id, incarnation, profile } = worker;
-      const { address, ram_gb } = profile;
-      return { worker_id, incarnation, address, slot, ram_gb, guest: guestTokenOf(worker) };
+      const { address, ram_gb, pool } = profile;
+      return { worker_id, incarnation, address, slot, ram_gb, pool, guest: guestTokenOf(worker) };
     }),
   });
   if (status === 'needs_changed') await events.dispatch();

@@ -4,6 +4,7 @@ import { cleanUp } from '../sweeps/clean-up.js';
 import { followGraph } from '../sweeps/graph.js';
 import { releaseGroups } from '../sweeps/groups.js';
 import { queueNotices } from '../sweeps/notices.js';
+import { sweepPools } from '../sweeps/pools/sweep-pools.js';
 import { catchUpStore } from '../sweeps/records.js';
 import { recoverStale } from '../sweeps/stale-recovery.js';
 import { expireUploads } from '../sweeps/upload-expiry.js';
@@ -18,6 +19,7 @@ const TASKS: Record<SweepTask, (deps: Deps) => Promise<Counts>> = {
   groups: releaseGroups,
   notices: queueNotices,
   'clean-up': cleanUp,
+  pools: sweepPools,
 };
 
 export function sweep({ task }: { task: SweepTask }, deps: Deps): Promise<Counts> {

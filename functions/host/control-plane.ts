@@ -5,6 +5,7 @@ import type { Logger } from '../../shared/runtime/logger.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { openStore } from '../../shared/storage/open-store.js';
 import type { Deps } from '../deps.js';
+import { readPoolsFile } from '../pools/pools-file.js';
 import { announceStore } from '../state/records/store-identity.js';
 import { WakeUps } from '../state/wake-ups.js';
 import { createApp } from './app.js';
@@ -30,13 +31,14 @@ export interface ControlPlane {
 export async function startControlPlane({ settings, only, log }: ControlPlaneOptions): Promise<ControlPlane> {
   const parts = { api: only !== 'handlers', handlers: only !== 'api' };
   if (parts.api) checkMayListen(settings);
+  const pools = parts.handlers && settings.poolsFile ? await readPoolsFile(settings.poolsFile) : undefined;
   const redisUrl = requireSetting(settings, 'redisUrl');
   const store = await openStore(requireSetting(settings, 'storeUrl'), settings);
   const redis = connectRedis(redisUrl, settings, log);
   const events = new QueueEvents(redis, log);
   const wakeUps = new WakeUps(redis);
   const closing = new AbortController();
-  const deps: Deps = { redis, store, events, wakeUps, settings, log, closing: closing.signal };
+  const deps: Deps = { redis, store, events, wakeUps, settings, log, pools, closing: closing.signal };
   const ticker = new Ticker(deps, events, parts);
   const consumers = parts.handlers ? startConsumers(deps) : [];
   let http: Listening | undefined;

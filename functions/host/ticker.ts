@@ -56,6 +56,7 @@ export class Ticker {
       if (phase === 'lost') this.scheduleAt = 0;
       if (phase !== 'ready') this.rebuilding ??= this.rebuild(phase === 'lost');
       await Promise.all(due.map((task) => (task === 'dispatch' ? events.dispatch() : events.sweep(task))));
+      if (this.deps.pools && phase === 'ready') await events.sweep('pools');
       if (this.parts.handlers && performance.now() >= this.scheduleAt) {
         await this.queues.scheduleSweeps(settings.sweepMs);
         this.scheduleAt = performance.now() + settings.sweepMs;

@@ -34,6 +34,7 @@ import { submitBatch } from './jobs/submit-batch.js';
 import { submitJob } from './jobs/submit-job.js';
 import { uploadDataset } from './jobs/upload-dataset.js';
 import { checkStore } from './join/check-store.js';
+import { exchange } from './join/exchange.js';
 import { getObject } from './join/get-object.js';
 import { getSize } from './join/get-size.js';
 import { join } from './join/join.js';
@@ -41,6 +42,7 @@ import { whileLegacyJoin } from './join/legacy.js';
 import { listObjects } from './join/list-objects.js';
 import { putObject } from './join/put-object.js';
 import { redisTunnel } from './join/redis-tunnel.js';
+import { listPools } from './pools/list-pools.js';
 import { health } from './service/health.js';
 import { metrics } from './service/metrics.js';
 import { openApi } from './service/openapi.js';
@@ -89,6 +91,7 @@ export const ROUTES: Route[] = [
   leaveLease,
   listWorkers,
   ...commandWorker,
+  listPools,
   listUsers,
   setUser,
   createToken,
@@ -104,6 +107,7 @@ export const ROUTES: Route[] = [
   getScript,
   getDownload,
   join,
+  exchange,
   ...[redisTunnel, checkStore, getObject, putObject, getSize, listObjects].map(whileLegacyJoin),
   health,
   ready,

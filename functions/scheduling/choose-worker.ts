@@ -19,8 +19,10 @@ export function sortedBy<T>(all: T[], measures: ((each: T) => number)[]): T[] {
     .map(({ each }) => each);
 }
 
-// Small jobs go to small workers, which leaves GPUs, and whole nodes, to the jobs that need them.
+// The lab's own machines come first, so that a pool's can leave. Then small jobs go to small workers, which leaves
+// GPUs, and whole nodes, to the jobs that need them.
 export const SMALLEST_FIRST: ((worker: Candidate) => number)[] = [
+  ({ profile }) => (profile.pool ? 1 : 0),
   (worker) => freeGpus(worker).length,
   ({ profile }) => profile.gpus.length,
   ({ profile }) => Math.max(0, ...profile.gpus.map((gpu) => gpu.memory_gb ?? 0)),

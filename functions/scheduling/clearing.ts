@@ -5,7 +5,7 @@ import type { RunningJob } from '../state/jobs/read-running.js';
 import { leastBy, SMALLEST_FIRST, sortedBy, suitableWorkers } from './choose-worker.js';
 import { type Candidate, fits } from './fit.js';
 import { fewestNodes } from './node-counts.js';
-import { type AreApart, largestTeamIn, poolsOf } from './teams.js';
+import { type AreApart, groupsOf, largestTeamIn } from './teams.js';
 import { type Borrowed, COSTS, chooseVictims, onlyNeeded, without } from './victims.js';
 
 /** The workers that a job would start on, and the jobs that must leave first. */
@@ -41,14 +41,14 @@ function roomsOn(
 
 /** Takes the cheapest worker, one at a time. A job on several nodes that leaves one makes its others free of cost. */
 function clearTeamIn(
-  pool: Candidate[],
+  group: Candidate[],
   queue: JobQueue,
   borrowers: Borrowers,
   areApart: AreApart,
 ): Clearing | undefined {
   const workers: Candidate[] = [];
   const victims: RunningJob[] = [];
-  let left = pool;
+  let left = group;
   for (let missing = fewestNodes(queue.needs); missing > 0; missing--) {
     const rooms = sortedBy(roomsOn(queue, left, victims, borrowers), CHEAPEST_FIRST);
     if (rooms.length < missing) return undefined;
@@ -75,8 +75,8 @@ export function cheapestClearing(
   const clearings =
     fewestNodes(queue.needs) === 1
       ? roomsOn(queue, suitable, [], borrowers).map(({ worker, victims }) => ({ workers: [worker], victims }))
-      : poolsOf(sortedBy(suitable, SMALLEST_FIRST)).flatMap(
-          (pool) => clearTeamIn(pool, queue, borrowers, areApart) ?? [],
+      : groupsOf(sortedBy(suitable, SMALLEST_FIRST)).flatMap(
+          (group) => clearTeamIn(group, queue, borrowers, areApart) ?? [],
         );
   return leastBy(clearings, CHEAPEST_FIRST);
 }

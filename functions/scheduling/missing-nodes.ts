@@ -18,6 +18,8 @@ function whyNotIn(team: Worker[], worker: Worker, unreachable: UnreachablePair[]
   if (!addressFamilyOf(worker)) return 'has no address for other nodes to reach (--address)';
   if (guestTokenOf(worker) !== guestTokenOf(first))
     return `cannot be mixed with ${first.worker_id}, since a guest shares a job only with workers of its own token`;
+  if (worker.profile.pool !== first.profile.pool)
+    return `cannot be mixed with ${first.worker_id}, since a pool's machines share a job only with each other`;
   if (addressFamilyOf(worker) !== addressFamilyOf(first))
     return `has an ${addressFamilyOf(worker)} address, and ${first.worker_id} an ${addressFamilyOf(first)} one`;
   for (const { workers, reason } of unreachable) {

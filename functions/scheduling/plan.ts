@@ -42,6 +42,8 @@ export interface TeamFacts {
   areApart: AreApart;
   /** By job: the members of its last attempt, by rank. */
   lastMembers: Map<string, LastMember[]>;
+  /** The pools that have more machines about to join. */
+  gathering?: string[];
 }
 
 export const NO_TEAM_FACTS: Readonly<TeamFacts> = { full: [], areApart: () => false, lastMembers: new Map() };
@@ -82,7 +84,8 @@ class Planner<T extends Reservable> {
 
       const comingFree = this.teamComingFree(turn);
       const team = comingFree ? undefined : this.teamAmong(this.open, turn);
-      if (team) this.start(turn, team);
+      if (team && this.isAboutToGrow(team, turn)) this.reserve(turn, team);
+      else if (team) this.start(turn, team);
       else if (comingFree) this.reserve(turn, comingFree);
       else if (hasWaited) this.reserve(turn, this.workersToReserve(turn));
     }
@@ -104,6 +107,13 @@ class Planner<T extends Reservable> {
       .map((worker) => without(worker, [job]));
     const team = this.teamAmong([...leaving, ...this.open.filter((each) => !stillOn.includes(each))], turn);
     return team?.some((worker) => leaving.includes(worker)) ? team : undefined;
+  }
+
+  /** A pool's machines join one by one, and an elastic job would otherwise start on the first few alone. */
+  private isAboutToGrow(team: Candidate[], { nodesWithinLimit }: Turn): boolean {
+    return (
+      team.length < nodesWithinLimit && Boolean(this.facts.gathering?.includes(team[0]?.profile.pool ?? ''))
+    );
   }
 
   private teamAmong<Worker extends Candidate>(workers: Worker[], turn: Turn): Worker[] | undefined {

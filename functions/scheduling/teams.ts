@@ -27,20 +27,20 @@ export function addressFamilyOf({ profile }: Candidate): 'IPv4' | 'IPv6' | undef
   if (profile.address) return isIPv6(profile.address) ? 'IPv6' : 'IPv4';
 }
 
-/** The workers by guest token and address family, in the order given. One without an address can only run alone. */
-export function poolsOf<T extends Candidate>(workers: T[]): T[][] {
-  const pools = new Map<string, T[]>();
+/** The workers by guest token, pool and address family, in the order given. One without an address can only run alone. */
+export function groupsOf<T extends Candidate>(workers: T[]): T[][] {
+  const groups = new Map<string, T[]>();
   for (const worker of workers) {
-    const name = `${guestTokenOf(worker)} ${addressFamilyOf(worker) ?? `only ${worker.worker_id}`}`;
-    const pool = pools.get(name) ?? [];
-    pool.push(worker);
-    pools.set(name, pool);
+    const name = `${guestTokenOf(worker)} ${worker.profile.pool} ${addressFamilyOf(worker) ?? `only ${worker.worker_id}`}`;
+    const group = groups.get(name) ?? [];
+    group.push(worker);
+    groups.set(name, group);
   }
-  return [...pools.values()];
+  return [...groups.values()];
 }
 
-/** The largest team of at most `most` within one pool. Of equally large ones, that with the earliest workers. */
-export function largestTeamIn<T extends Candidate>(pool: T[], most: number, areApart: AreApart): T[] {
+/** The largest team of at most `most` within one group. Of equally large ones, that with the earliest workers. */
+export function largestTeamIn<T extends Candidate>(group: T[], most: number, areApart: AreApart): T[] {
   let best: T[] = [];
   let steps = 0;
   function grow(team: T[], rest: T[]): void {
@@ -53,18 +53,18 @@ export function largestTeamIn<T extends Candidate>(pool: T[], most: number, areA
       grow([...team, next], later);
     }
   }
-  grow([], pool);
+  grow([], group);
   return best;
 }
 
-/** The largest team of each pool, if it has at least `fewest`. */
+/** The largest team of each group, if it has at least `fewest`. */
 export function teamsAmong<T extends Candidate>(
   workers: T[],
   { fewest, most }: { fewest: number; most: number },
   areApart: AreApart,
 ): T[][] {
-  return poolsOf(workers)
-    .filter((pool) => pool.length >= fewest)
-    .map((pool) => largestTeamIn(pool, most, areApart))
+  return groupsOf(workers)
+    .filter((group) => group.length >= fewest)
+    .map((group) => largestTeamIn(group, most, areApart))
     .filter((team) => team.length >= fewest);
 }

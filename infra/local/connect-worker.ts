@@ -36,9 +36,11 @@ export async function connectWorker(settings: Settings, log: Logger): Promise<Co
     ? await (await import('../../workers/link/join-api.js')).joinApi(joinUrl, settings, log)
     : undefined;
   const headHosts = [...(joinUrl ? firstHopTo(joinUrl) : []), ...(redisUrl ? hostsOfRedis(redisUrl) : [])];
-  if (joined && !storeUrl) {
-    if (redisUrl) log.warn('without BATON_STORE_URL, this worker uses the API and not BATON_REDIS_URL');
-    return { link: joined.link, storeAccess: joined.storeAccess, hiddenPaths: [], headHosts };
+  if (joined && (joined.terms || !storeUrl)) {
+    if (redisUrl && !storeUrl)
+      log.warn('without BATON_STORE_URL, this worker uses the API and not BATON_REDIS_URL');
+    const { link, storeAccess, terms } = joined;
+    return { link, storeAccess, terms, hiddenPaths: [], headHosts };
   }
 
   const url = requireSetting(settings, 'storeUrl');

@@ -72,6 +72,7 @@ export async function startLocal(options: LocalOptions = {}): Promise<LocalBaton
     BATON_ADMIN_TOKEN: token,
     BATON_WORK_DIR: workDir,
     BATON_FAIL_WITHOUT_WORKERS: 'true',
+    BATON_POOLS_FILE: undefined,
     BATON_TLS_CERT_FILE: undefined,
     BATON_TLS_KEY_FILE: undefined,
   };

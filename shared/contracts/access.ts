@@ -8,6 +8,11 @@ export const TokenName = z
     'must be up to 64 letters, digits and . _ - @ +, starting with a letter or digit',
   );
 
+/** A token's fixed start lets secret scanners recognise it, and its id finds its record. */
+export function tokenIdOf(text: string): string | undefined {
+  return /^baton_([lm]?[0-9a-f]{12})_[0-9a-f]{48}$/.exec(text)?.[1];
+}
+
 export const TokenRequest = z.strictObject({
   name: TokenName,
   role: z.enum(ROLES, `must be one of ${ROLES.join(', ')}`).default('user'),

@@ -14,6 +14,7 @@ const SWEEP_TASKS = [
   'groups',
   'notices',
   'clean-up',
+  'pools',
 ] as const;
 export type SweepTask = (typeof SWEEP_TASKS)[number];
 

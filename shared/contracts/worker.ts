@@ -38,6 +38,8 @@ export const WorkerProfile = Hardware.extend({
   joined_with: z.string().nullable(),
   /** That token is a guest's. */
   guest: z.boolean(),
+  /** The pool that launched it. */
+  pool: z.string().nullable(),
   /** Null for a worker of the first release, which reports neither this nor its abilities. */
   version: z.string().nullable(),
   abilities: z.array(z.string()),

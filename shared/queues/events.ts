@@ -85,7 +85,9 @@ export class QueueEvents implements Events {
   }
 
   sweep(task: SweepTask): Promise<void> {
-    return this.send('sweep', task, { task }, mergedWithTwins(task));
+    // That of pools comes every second, and would push all others out of Bull Board.
+    const kept = task === 'pools' && { removeOnComplete: true };
+    return this.send('sweep', task, { task }, { ...mergedWithTwins(task), ...kept });
   }
 
   assignment(workerId: string, { job_id, fence, rank }: Assignment): Promise<void> {

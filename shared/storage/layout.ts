@@ -10,6 +10,8 @@ export const layout = {
   batch: (batchId: string): string => `batches/${batchId}.json`,
   tokens: 'tokens/',
   token: (tokenId: string, event: 'created' | 'revoked'): string => `tokens/${tokenId}.${event}.json`,
+  machines: 'machines/',
+  machine: (serial: string, token: 'launch' | 'credential'): string => `machines/${serial}/${token}.json`,
   users: 'users/',
   user: (nameHash: string, revision: number): string => `users/${nameHash}/${padded(revision)}.json`,
   workerTokens: (workerId: string): string => `workers/${workerId}/`,

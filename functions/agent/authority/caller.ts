@@ -1,4 +1,5 @@
 import { knownTokens } from '../../access/known-tokens.js';
+import { ApiError } from '../../api-error.js';
 import type { Deps } from '../../deps.js';
 import type { Caller } from '../../route.js';
 import type { AgentCaller } from './context.js';
@@ -14,10 +15,13 @@ export function inProcessCaller(tokenId: string | null): AgentCaller {
 /** Each token's key is the salt in its record, which outlasts Redis and which no joined worker can read. */
 export async function agentCallerOf({ role, tokenId }: Caller, deps: Deps): Promise<AgentCaller> {
   const record = tokenId ? await knownTokens(deps).find(tokenId) : undefined;
+  if (record?.launch) throw new ApiError(403, 'forbidden', 'A launch token must be exchanged first.');
+  const machine = record?.pool ? { pool: record.pool, worker_id: record.name } : undefined;
   return {
     tokenId,
+    machine,
     signingKey: record?.salt ?? TRUSTED_KEY,
-    isGuest: role === 'guest',
+    isGuest: role === 'guest' && !machine,
     isConfined: role === 'guest' || (role === 'worker' && !deps.settings.legacyJoin),
     viaApi: true,
   };

@@ -8,6 +8,8 @@ export interface AgentCaller {
   /** What its passes and tickets are signed with. */
   signingKey: string;
   isGuest: boolean;
+  /** A pool launched it. It is confined, is no guest, and may only be this worker. */
+  machine?: { pool: string; worker_id: string } | undefined;
   /** It has no way to Redis or the store but this protocol, so what the protocol refuses it cannot do. */
   isConfined: boolean;
   /** An outage of the API cuts it off, and is not its death. */

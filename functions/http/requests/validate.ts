@@ -1,5 +1,5 @@
-import { closest, distance } from 'fastest-levenshtein';
 import type { z } from 'zod';
+import { suggestion } from '../../../shared/runtime/suggestion.js';
 import { badRequest, quoted } from '../../api-error.js';
 
 function nameOf(path: PropertyKey[], whole: string): string {
@@ -7,15 +7,6 @@ function nameOf(path: PropertyKey[], whole: string): string {
     .map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step).slice(0, 80)}`))
     .join('');
   return name.replace(/^\./, '') || whole;
-}
-
-function suggestion(unknown: string, known: string[]): string {
-  if (known.length === 0) return '';
-  const typed = unknown.slice(0, 80).toLowerCase();
-  const nearest = closest(typed, known);
-  // "script" is far from "training_script" letter by letter, and still plainly meant.
-  const containing = known.find((name) => typed.length > 2 && (name.includes(typed) || typed.includes(name)));
-  return ` Did you mean "${distance(typed, nearest) <= 2 ? nearest : (containing ?? nearest)}"?`;
 }
 
 function describe(

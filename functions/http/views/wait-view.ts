@@ -1,7 +1,9 @@
 import type { Job } from '../../../shared/contracts/job.js';
 import { plural } from '../../../shared/runtime/units.js';
 import type { Deps } from '../../deps.js';
+import { explainPools } from '../../pools/status.js';
 import { jobsAhead, placesAround } from '../../scheduling/queue-position.js';
+import { explainLimit } from '../../scheduling/sharing-reason.js';
 import { countGuaranteed, guaranteedTurns, ownerOf } from '../../scheduling/turns.js';
 import { explainWait, type Standing } from '../../scheduling/waiting-reason.js';
 import { countAhead } from '../../state/fleet/count-ahead.js';
@@ -9,6 +11,8 @@ import { readFurther, readQueues } from '../../state/fleet/read-queues.js';
 import { readUnreachable, type UnreachablePair } from '../../state/fleet/read-unreachable.js';
 import { type LiveWorker, readWorkers } from '../../state/fleet/read-workers.js';
 import type { LiveJob } from '../../state/jobs/read-jobs.js';
+import type { PoolsState } from '../../state/pools/pools-state.js';
+import { readPools } from '../../state/pools/read-pools.js';
 import { NO_SHARE, readShares } from '../../state/users/read-shares.js';
 import { unreviewedBy } from './review-view.js';
 
@@ -31,15 +35,24 @@ function reasonIfReady(
   workers: LiveWorker[],
   standing: Standing,
   unreachable: UnreachablePair[],
+  pools: PoolsState,
 ): string {
   const { retry_at = 0, worker_id, reason } = job.attempts.at(-1) ?? {};
   if (retry_at > job.read_at) return `waiting to be tried again, since ${worker_id} ${reason}`;
-  return explainWait(
+  const ofWorkers = explainWait(
     { ...job, rejected_by: job.rejected_by?.split(',') ?? [], unreviewed_by: unreviewedBy(job) },
     workers,
     standing,
     unreachable,
   );
+  if (pools.pools.length === 0) return ofWorkers;
+  const { mayHelp, words } = explainPools(job.needs, pools);
+  if (!mayHelp) return `${ofWorkers}; no pool offers what it needs`;
+  // No machine is started for it, whatever the workers lack.
+  const limit = explainLimit(job.needs, standing.share);
+  if (limit) return limit;
+  if (workers.length > 0) return [ofWorkers, ...words].join('; ');
+  return `waiting for a machine${words.length > 0 ? `: ${words.join('; ')}` : ' from a pool'}`;
 }
 
 async function readStandings(
@@ -77,16 +90,18 @@ function waitIfNotReady(job: LiveJob): Wait {
 export async function viewWaits(deps: Deps, jobs: LiveJob[]): Promise<(job: LiveJob) => Wait> {
   const ready = jobs.filter(isReady);
   if (ready.length === 0) return waitIfNotReady;
-  const [workers, standingOf, unreachable] = await Promise.all([
+  const [workers, standingOf, unreachable, { state, tended }] = await Promise.all([
     readWorkers(deps.redis, 'live'),
     readStandings(deps, ready),
     ready.some(({ needs }) => needs.nodes) ? readUnreachable(deps.redis) : [],
+    readPools(deps.redis),
   ]);
+  const pools = { ...state, pools: state.pools.filter(({ name }) => tended.includes(name)) };
   return (job) => {
     if (!isReady(job)) return waitIfNotReady(job);
     const standing = standingOf(job);
     return {
-      waiting_reason: reasonIfReady(job, workers, standing, unreachable),
+      waiting_reason: reasonIfReady(job, workers, standing, unreachable, pools),
       queue_position: standing.queue_position,
     };
   };

@@ -1,6 +1,6 @@
 -- Gives a ready job to its workers under the next epoch: to all of them, or to none.
 -- args: job_id, queue, fence, members (by rank) [{worker_id, incarnation, address?, slot {job_id, gpus, ram_gb, disk_gb},
---       ram_gb (all that may be booked), guest? (the id of its token)}]
+--       ram_gb (all that may be booked), guest? (the id of its token), pool?}]
 -- results: done | needs_changed | job_unavailable | wrong_members | over_limit | worker_unavailable
 --@include attempts
 --@include guest-marks
@@ -69,5 +69,6 @@ updateJob(job, {
 for _, member in ipairs(members) do
   bookSlot(member.worker_id, args.fence, member.unclaimed_slot)
   renewLease(job, attempt, member)
+  if leader.pool then call('HSET', key('worker', member.worker_id), 'assigned_at', now) end
 end
 return reply('done')

@@ -13,6 +13,7 @@ interface Assignee {
   ram_gb: number;
   /** The id of its token, if that is a guest's. */
   guest?: string | null;
+  pool?: string | null;
 }
 
 /** `members` are by rank. */

@@ -1,10 +1,11 @@
 -- Registers a worker, renews its leases, and tells it what has changed.
 -- args: worker_id, incarnation, sequence, interval_ms, mode, leaving, cordon?, via_api, profile?,
---       attempts [{job_id, fence, facts, claim?}], joined_with?, confined?, guest?, replaces?
--- results: done {mode, needs_profile, wants_dispatch, verdicts, assignments, hand_offs, interval_ms} | replaced | stale
+--       attempts [{job_id, fence, facts, claim?}], joined_with?, confined?, guest?, pool?, replaces?
+-- results: done {mode, needs_profile, wants_dispatch, verdicts, assignments, hand_offs, interval_ms, kept?} | replaced | stale
 --@include attempt-facts
 --@include adoption
 --@include limits
+--@include pools
 
 local id = args.worker_id
 local slotsKey = key('worker', id, 'slots')
@@ -56,7 +57,8 @@ local hasAskedBefore = worker.own_cordon and changes.own_cordon ~= false
 if args.cordon and not hasAskedBefore and (changes.mode or worker.mode) == 'active' then
   changes.mode, changes.own_cordon = 'cordoned', worker.commands or 0
 end
-if args.leaving then changes.mode = 'draining' end
+-- A machine may join just as its pool gives it up.
+if args.leaving or (args.pool and isRetired(id)) then changes.mode = 'draining' end
 if args.profile then
   local profile = cjson.decode(args.profile)
   changes.profile, changes.slots, changes.require_approval = args.profile, profile.slots, profile.require_approval
@@ -153,5 +155,6 @@ return reply('done', {
   verdicts = verdicts,
   assignments = assignments,
   hand_offs = handOffs,
+  kept = args.pool and isTended(args.pool),
   interval_ms = changes.interval_ms,
 })

@@ -27,6 +27,8 @@ interface Heartbeat {
   joined_with?: string | undefined;
   confined?: boolean;
   guest?: boolean;
+  /** The pool that launched it. */
+  pool?: string | null;
   /** The process of another token that a confined worker may take the id from. */
   replaces?: string | undefined;
 }
@@ -40,6 +42,7 @@ interface HeartbeatNews {
   /** Attempts that are this worker's, and that it did not report. */
   assignments: Assignment[];
   hand_offs: HandOff[];
+  kept?: boolean;
   interval_ms: number;
 }
 

@@ -9,8 +9,7 @@ local id = args.worker_id
 local worker = loadWorker(id)
 if not worker or worker.incarnation ~= args.incarnation then return reply('done') end
 
--- No heartbeat that is still on its way may bring the worker back.
-writeHash(key('worker', id), worker, { mode = 'draining', sequence = 2 ^ 40 })
+writeHash(key('worker', id), worker, { mode = 'draining', sequence = LAST_SEQUENCE })
 eachLeasedJob(id, function(job, attempt, member)
   dismissMembers(attempt)
   if settleRecordedOutcome(job) then return end

@@ -11,12 +11,14 @@ export interface LiveWorker {
   /** How many commands it has been given. */
   commands: number;
   seen_at: number;
+  /** When a pool's worker was last given a job. */
+  assigned_at?: number | undefined;
   /** A control plane takes its assignments from its queue, and passes them on. */
   is_relayed: boolean;
   profile: WorkerProfile;
   taken: Slot[];
   /** The job that dispatch has reserved it for. */
-  reserved_for?: string;
+  reserved_for?: string | undefined;
 }
 
 interface RawWorker {
@@ -26,6 +28,7 @@ interface RawWorker {
     mode: WorkerMode;
     commands?: string;
     seen_at: string;
+    assigned_at?: string;
     profile: string;
     relayed?: string;
   };
@@ -39,7 +42,7 @@ const run = scriptBeside<
 >(import.meta.url);
 
 export function decodeProfile(json: string): WorkerProfile {
-  return { guest: false, version: null, abilities: [], ...JSON.parse(json) };
+  return { guest: false, pool: null, version: null, abilities: [], ...JSON.parse(json) };
 }
 
 function decodeWorker({ worker_id, fields, slots, reserved_for }: RawWorker): LiveWorker {
@@ -50,6 +53,7 @@ function decodeWorker({ worker_id, fields, slots, reserved_for }: RawWorker): Li
     mode: fields.mode,
     commands: Number(fields.commands ?? 0),
     seen_at: Number(fields.seen_at),
+    assigned_at: fields.assigned_at ? Number(fields.assigned_at) : undefined,
     is_relayed: fields.relayed === fields.incarnation,
     profile: decodeProfile(fields.profile),
     taken: taken.map((slot) => ({ ...slot, gpus: luaList(slot.gpus) })),

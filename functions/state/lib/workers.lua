@@ -1,5 +1,7 @@
 local FORGET_AFTER_MS = 600000
 local MOST_LOST = 200
+-- Of a worker that has signed off, so that no heartbeat that is still on its way brings it back.
+local LAST_SEQUENCE = 2 ^ 40
 
 local function loadWorker(id)
   return readHash(key('worker', id))

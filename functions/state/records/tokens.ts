@@ -3,21 +3,29 @@ import pLimit from 'p-limit';
 import { z } from 'zod';
 import { Token, type TokenRequest } from '../../../shared/contracts/access.js';
 import { randomToken, sha256Hex } from '../../../shared/contracts/ids.js';
+import { LaunchTerms, parseMachineTokenId } from '../../../shared/contracts/launch.js';
 import { BadFormat, decodeStoredJson } from '../../../shared/contracts/stored-format.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { listSorted, putJson, readObject } from '../../../shared/storage/objects.js';
 import { ObjectMissing, type Store } from '../../../shared/storage/store.js';
 
 const TOKEN_FORMAT = 1;
-// The fixed start lets secret scanners recognise one; the id finds its record.
-const TOKEN_TEXT = /^baton_([0-9a-f]{12})_[0-9a-f]{48}$/;
 const TOKEN_KEY = /^tokens\/([0-9a-f]{12})\.(created|revoked)\.json$/;
 
-const TokenRecord = Token.extend({ format: z.literal(TOKEN_FORMAT), salt: z.string(), sha256: z.string() });
+const TokenRecord = Token.extend({
+  format: z.literal(TOKEN_FORMAT),
+  salt: z.string(),
+  sha256: z.string(),
+  /** Of a machine's two tokens, whose name is its worker's id. */
+  pool: z.string().optional(),
+  /** Of a launch token. */
+  launch: z.object({ terms: LaunchTerms, expires_at: z.iso.datetime() }).optional(),
+});
 export type TokenRecord = z.infer<typeof TokenRecord>;
 
-export function tokenIdOf(text: string): string | undefined {
-  return TOKEN_TEXT.exec(text)?.[1];
+function keyOf(tokenId: string): string {
+  const ofMachine = parseMachineTokenId(tokenId);
+  return ofMachine ? layout.machine(ofMachine.serial, ofMachine.kind) : layout.token(tokenId, 'created');
 }
 
 export function tokenView({ token_id, name, role, created_at }: Token): Token {
@@ -33,14 +41,25 @@ export function isTokenOf(record: TokenRecord, text: string): boolean {
   return isSameSecret(sha256Hex(record.salt + text), record.sha256);
 }
 
+export function newToken(
+  request: TokenRequest,
+  token_id = randomToken(),
+  { secret, salt } = { secret: randomBytes(24).toString('hex'), salt: randomBytes(16).toString('hex') },
+): { token: string; record: TokenRecord } {
+  const made = { token_id, ...request, created_at: new Date().toISOString() };
+  const token = `baton_${token_id}_${secret}`;
+  return { token, record: { format: TOKEN_FORMAT, ...made, salt, sha256: sha256Hex(salt + token) } };
+}
+
+export function storeToken(store: Store, record: TokenRecord): Promise<void> {
+  return putJson(store, keyOf(record.token_id), record);
+}
+
 /** Stores a new token's hash. Its text exists only in the result. */
 export async function storeNewToken(store: Store, request: TokenRequest): Promise<Token & { token: string }> {
-  const made = { token_id: randomToken(), ...request, created_at: new Date().toISOString() };
-  const token = `baton_${made.token_id}_${randomBytes(24).toString('hex')}`;
-  const salt = randomBytes(16).toString('hex');
-  const record: TokenRecord = { format: TOKEN_FORMAT, ...made, salt, sha256: sha256Hex(salt + token) };
-  await putJson(store, layout.token(made.token_id, 'created'), record);
-  return { ...made, token };
+  const { token, record } = newToken(request);
+  await storeToken(store, record);
+  return { ...tokenView(record), token };
 }
 
 export function storeRevocation(store: Store, tokenId: string): Promise<void> {
@@ -48,13 +67,18 @@ export function storeRevocation(store: Store, tokenId: string): Promise<void> {
   return putJson(store, layout.token(tokenId, 'revoked'), record);
 }
 
+/** A machine's tokens end by the deletion of their records, and its launch token also by being exchanged. */
 export async function hasRevocation(store: Store, tokenId: string): Promise<boolean> {
-  return (await store.size(layout.token(tokenId, 'revoked'))) !== null;
+  const has = async (key: string): Promise<boolean> => (await store.size(key)) !== null;
+  const ofMachine = parseMachineTokenId(tokenId);
+  if (!ofMachine) return has(layout.token(tokenId, 'revoked'));
+  if (!(await has(layout.machine(ofMachine.serial, 'launch')))) return true;
+  return ofMachine.kind === 'launch' && has(layout.machine(ofMachine.serial, 'credential'));
 }
 
 /** Undefined if the record is missing or damaged: that token then opens nothing, and the others still work. */
 export async function readToken(store: Store, tokenId: string): Promise<TokenRecord | undefined> {
-  const key = layout.token(tokenId, 'created');
+  const key = keyOf(tokenId);
   try {
     return decodeStoredJson(TokenRecord, TOKEN_FORMAT, key, await readObject(store, key));
   } catch (error) {
