@@ -22,9 +22,9 @@ main() {
   "$python" -I -c 'import sys; sys.exit(sys.version_info < (3, 8))' ||
     fail "Baton needs Python 3.8 or later, and $python is not that. Install it, or name one in BATON_PYTHON."
 
-  mode=join
+  mode='join'
   for flag do
-    if [ "$flag" = --install-only ]; then mode=install; fi
+    if [ "$flag" = --install-only ]; then mode='install'; fi
   done
   if [ $mode = install ] && [ $# -gt 1 ]; then fail '--install-only starts no worker, so it takes no other flag.'; fi
 

@@ -43,7 +43,7 @@ def say(text):
 def run(argv, stdin=""):
     """The status and the output of a program."""
     try:
-        done = subprocess.run(argv, input=stdin.encode(), stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        done = subprocess.run(argv, input=stdin.encode(), capture_output=True)
     except OSError as error:
         return 126, "", error.strerror
     return done.returncode, done.stdout.decode(errors="replace").strip(), done.stderr.decode(errors="replace").strip()
@@ -128,7 +128,7 @@ def is_whole(folder):
 
 @contextlib.contextmanager
 def taking_turns(home):
-    """Only spares the head equal downloads. Where the file system has no locks, or the holder hangs, each goes ahead."""
+    """Only spares the head equal downloads. If the file system has no locks, or the holder hangs, each goes on."""
     with open(os.path.join(home, ".lock"), "a") as lock:
         for tries in range(LOCK_PATIENCE_SECONDS * 5):
             try:
@@ -199,16 +199,19 @@ def fault_of_node(program, oldest):
 
 
 def choose_node(home, head):
-    oldest, offered, machine = head["oldest_node"], head["node"], os.uname().machine
+    oldest, offered = head["oldest_node"], head["node"]
+    system, _, _, _, machine = os.uname()
     own = shutil.which("node")
     fault = fault_of_node(own, oldest) if own else None
     if own and not fault:
         return os.path.abspath(own)
     lack = f"{own} {fault}" if own else "This machine has no Node"
-    if not offered:
-        fault = "is not for Linux"
+    if not offered or system != "Linux":
+        fault = "is handed out only from Linux to Linux"
     elif offered["machine"] != machine:
         fault = "is for " + offered["machine"]
+    elif os.statvfs(home).f_flag & os.ST_NOEXEC:
+        raise Failure(f"{lack}, and none can run from {home}, which is mounted with noexec. {ELSEWHERE}")
     else:
         program = os.path.join(install(home, "Node", offered, unpack_node), "node")
         fault = fault_of_node(program, oldest)
@@ -250,8 +253,6 @@ def main(head, mode):
     home = os.path.abspath(os.getenv("BATON_INSTALL_DIR") or os.path.join(data, "baton-install"))
     try:
         os.makedirs(home, exist_ok=True)
-        if os.statvfs(home).f_flag & getattr(os, "ST_NOEXEC", 0):
-            raise Failure(f"No program can run from {home}, which is mounted with noexec. {ELSEWHERE}")
         node = choose_node(home, head)
         package = install(home, "Baton", head["package"], unpack_package)
         command = shlex.join([node, os.path.join(package, head["main"])])

@@ -60,7 +60,13 @@ if (!existsSync(STAMP) || readFileSync(STAMP, 'utf8') !== digest) {
   const bundled = await (await import('./bundles.mjs')).writeBundles();
   const main = readJson('package.json').bin.baton;
   chmodSync(main, 0o755);
-  const files = ['package.json', main, ...bundled.files, ...assets.map((path) => join('dist', path))];
+  const files = [
+    'package.json',
+    FOR_NODES,
+    main,
+    ...bundled.files,
+    ...assets.map((path) => join('dist', path)),
+  ];
   // Only a head shows Bull Board, whose packages have three times as many files as all the rest.
   const packages = bundled.packages.filter((name) => !name.startsWith('@bull-board/'));
   writeFileSync(FOR_NODES, JSON.stringify({ sources: digest, files: files.sort(), packages }));

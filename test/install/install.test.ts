@@ -29,6 +29,15 @@ async function expectWorkingInstall(baton: string, packageFolder: string) {
   expect(await run(cwd, [baton, 'run', '--url', url, 'train.py'])).toBe('trained\n');
   for (const path of ['/', '/assets/bundle.js', '/admin/queues'])
     expect((await fetch(url + path)).status, path).toBe(200);
+  const script = await (await fetch(`${url}/install.sh`)).text();
+  const forNode = { BATON_JOIN_URL: url, BATON_INSTALL_DIR: tempFolder() };
+  const launcher = await run(cwd, ['sh', '-c', script, 'install.sh', '--install-only'], forNode);
+  const worker = new TestProcess('worker', [launcher.trim(), 'worker', '--join', url, '--work-dir', 'work'], {
+    cwd,
+    env,
+  });
+  await worker.untilOutput(/is ready for jobs/);
+  expect((await worker.terminate()).code).toBe(0);
   expect((await up.terminate()).code).toBe(0);
 
   // Newer releases of the AWS SDK's parts drop Node 20, and npm reads a shrinkwrap only from a registry.

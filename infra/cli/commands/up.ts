@@ -1,17 +1,30 @@
 import type { Command } from 'commander';
 import type { Settings } from '../../../shared/config/settings.js';
+import { messageOf } from '../../../shared/runtime/errors.js';
 import { createLogger } from '../../../shared/runtime/logger.js';
 import { shellWord } from '../../../shared/runtime/shell-quoting.js';
 import { plural } from '../../../shared/runtime/units.js';
 import type { Stack, StackAddress } from '../../local/stack.js';
 import { addExamples, settingsOf } from '../flags.js';
+import { installLine } from '../install-line.js';
 import { startService } from '../signals.js';
 import { addWorkerFlags, offerOf } from '../worker-flags.js';
 
-function accessLines({ publicUrl, joinToken, adminTokenFile }: Stack): string[] {
+async function installLines(url: string, token: string): Promise<string[]> {
+  try {
+    const { installScript } = await import('../../../functions/install/script.js');
+    const line = installLine(url, token, await installScript());
+    return ['On a Linux machine without Baton, this line installs it and joins:', '', line];
+  } catch (error) {
+    return [`Other machines cannot install Baton from this one: ${messageOf(error)}`];
+  }
+}
+
+async function accessLines({ publicUrl, joinToken, adminTokenFile }: Stack): Promise<string[]> {
   if (!joinToken) return [];
   const lines = [`  Add a machine  baton worker --join ${shellWord(publicUrl)} --token ${joinToken}`];
   if (adminTokenFile) lines.push(`  Admin token    export BATON_TOKEN="$(cat ${shellWord(adminTokenFile)})"`);
+  lines.push('', ...(await installLines(publicUrl, joinToken)));
   if (publicUrl.startsWith('http:'))
     lines.push(
       '',
@@ -20,7 +33,7 @@ function accessLines({ publicUrl, joinToken, adminTokenFile }: Stack): string[] 
   return lines;
 }
 
-function bannerOf(stack: Stack, settings: Settings): string {
+async function bannerOf(stack: Stack, settings: Settings): Promise<string> {
   const { url, publicUrl, dataDir, workers } = stack;
   const urlFlag = url === 'http://127.0.0.1:8080' ? '' : ` --url ${url}`;
   const lines = [
@@ -29,7 +42,7 @@ function bannerOf(stack: Stack, settings: Settings): string {
     `  Run a script   baton run${urlFlag} train.py`,
     `  Dashboard      ${publicUrl}/`,
     `  Data           ${dataDir}`,
-    ...accessLines(stack),
+    ...(await accessLines(stack)),
     '',
     'Ctrl-C saves the running jobs and stops. They resume at the next "baton up".',
   ];
@@ -55,7 +68,7 @@ export function define(command: Command): void {
       return startStack({ settings, offer, log: createLogger('up', settings), announce: console.error });
     });
     process.send?.({ url: stack.url, workers: stack.workers } satisfies StackAddress);
-    console.log(bannerOf(stack, settings));
+    console.log(await bannerOf(stack, settings));
     await stopAsked;
     console.log('\nStopping: workers are saving their jobs. Ctrl-C again stops at once.');
     await stack.stop();

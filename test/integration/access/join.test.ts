@@ -17,6 +17,7 @@ import { isAlive, startedProcesses, type TestProcess } from '../../support/test-
 import { until } from '../../support/until.js';
 
 const JOIN_COMMAND = /baton (worker --join (\S+) --token (\S+))\n/;
+const INSTALL_LINE = /^BATON_JOIN_URL=.*install\.sh.*\n/m;
 const env = { ...QUICK_SETTINGS, BATON_CONNECT_TIMEOUT_SECONDS: '2', BATON_LOG_LEVEL: 'debug' };
 
 /** The argument lists of a process and all its descendants. */
@@ -123,10 +124,12 @@ describe.skipIf(!canMakeNetworks())('a head and a node on networks of their own'
   it("a restart of the head keeps its tokens, and the node's job runs through it", async () => {
     const gate = new Gate();
     const { id, pid } = await holdingJob(gate);
+    const [line] = await up.untilOutput(INSTALL_LINE);
     expect((await up.terminate()).code).toBe(0);
     gate.open();
     await until(() => !isAlive(pid), 'the script to finish');
     expect((await startUp())[3]).toBe(joinToken);
+    expect((await up.untilOutput(INSTALL_LINE))[0]).toBe(line);
     expect(await api.untilJob(id, 'COMPLETED')).toMatchObject({ epoch: 1, result: { count: 6, total: 21 } });
   });
 
@@ -135,7 +138,9 @@ describe.skipIf(!canMakeNetworks())('a head and a node on networks of their own'
       expect(statSync(join(dataDir, path)).mode & 0o077, path).toBe(0);
     const [, password = ''] =
       /requirepass (\S+)/.exec(readFileSync(join(dataDir, 'redis/redis.conf'), 'utf8')) ?? [];
-    const printed = startedProcesses.map(({ output }) => output.replace(JOIN_COMMAND, '')).join();
+    const printed = startedProcesses
+      .map(({ output }) => output.replace(JOIN_COMMAND, '').replace(INSTALL_LINE, ''))
+      .join();
     const argumentLists = await until(
       () => argumentsBelow(process.pid),
       'a listing in which no process vanishes',
