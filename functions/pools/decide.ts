@@ -8,6 +8,8 @@ import { endOfStart, latestEnd, type Sighting, type Watched, watchMachine } from
 import { profileOfOffer } from './offer.js';
 
 export interface Facts extends Sighting, Demand {
+  /** The pools that some control plane has in its file. While they are being restarted, their files may differ. */
+  tended: string[];
   /** The id for the next machine of a pool. */
   nextId(pool: string): string;
 }
@@ -178,7 +180,11 @@ export function decide(definitions: PoolDefinition[], before: PoolsState, facts:
   const state = structuredClone(before);
   const decision: Decision = { state, start: [], stop: [], list: [], disown: [], gathering: [] };
   const steps = definitions.map((definition) => new PoolSteps(definition, decision, facts));
-  state.pools = steps.map(({ pool }) => pool);
+  const own = steps.map(({ pool }) => pool);
+  state.pools = [
+    ...own,
+    ...state.pools.filter((pool) => !own.includes(pool) && facts.tended.includes(pool.name)),
+  ];
 
   const notReady = new Set(
     state.machines.flatMap((each) => (each.retired_at || !each.ready_at ? each.worker_id : [])),

@@ -65,7 +65,10 @@ function watchSilent(machine: MachineState, watched: Watched, { now, heardSince 
   machine.silent_since ??= now;
   const isGone = (machine.unlisted_at ?? -1) >= machine.silent_since;
   // One that still exists may be training on, or be waiting to store the only copy of an output.
-  const isOverdue = now - Math.max(machine.silent_since, heardSince) >= watched.definition.lostMs;
+  // While `list` fails, it may be the head that is cut off.
+  const { list_problem, list_mended_at = 0 } = watched.pool;
+  const silentMs = list_problem ? 0 : now - Math.max(machine.silent_since, heardSince, list_mended_at);
+  const isOverdue = silentMs >= watched.definition.lostMs;
   if (isGone || isOverdue)
     giveUp(machine, watched, now, machine.ready_at ? undefined : 'ended before it could take a job');
 }

@@ -47,6 +47,7 @@ export function afterList(
   const pool = state.pools.find((each) => each.name === name);
   if (pool?.list_began_at !== beganAt) return;
   pool.is_listing = false;
+  if (pool.list_problem && 'ids' in found) pool.list_mended_at = now;
   pool.list_problem = 'problem' in found ? found.problem : undefined;
   if ('problem' in found) return;
 
@@ -87,5 +88,7 @@ export function beginEra(state: PoolsState, era: string, stored: StoredMachine[]
       retired_at: ifSet(machine.retired_at),
     };
   });
-  state.pools = state.pools.map(({ failure, sample, list_began_at, is_listing, ...pool }) => pool);
+  state.pools = state.pools.map(
+    ({ failure, sample, list_began_at, is_listing, list_mended_at, ...pool }) => pool,
+  );
 }

@@ -5,9 +5,9 @@ import { checkSilentWorkers } from '../state/upkeep/check-silent-workers.js';
 import { failWithoutWorkers } from '../state/upkeep/fail-without-workers.js';
 import { expireAll, followUpAndRecord } from './deadlines.js';
 
-async function failStranded({ redis, settings }: Deps): Promise<string[]> {
+async function failStranded({ redis, settings, pools }: Deps): Promise<string[]> {
   const failed: string[] = [];
-  while (settings.failWithoutWorkers) {
+  while (settings.failWithoutWorkers && !pools?.length) {
     const batch = await failWithoutWorkers(redis);
     if (batch.length === 0) break;
     failed.push(...batch);

@@ -11,6 +11,7 @@ import { largeDataset } from './large-dataset.js';
 import { frozenNode, nodeRecovery } from './node-recovery.js';
 import { cliStart, idle, latency, throughput } from './overhead.js';
 import { peers } from './peers.js';
+import { pools } from './pools.js';
 import { droppedConnection, recovery } from './recovery.js';
 import { redisRestart } from './redis-restart.js';
 import { fairDispatch, preemption } from './sharing.js';
@@ -39,6 +40,7 @@ const BENCHMARKS = {
   fleet,
   'fair-dispatch': fairDispatch,
   preemption,
+  pools,
   goodput,
   'trainer-goodput': trainerGoodput,
   'auto-resume-cost': autoResumeCost,

@@ -50,13 +50,14 @@ export class LocalPools {
     else writeFileSync(join(this.folder, path), text);
   }
 
-  /** The workers are in sessions of their own, and so outlive a test's control planes. */
-  killWorkers(): void {
-    for (const id of this.machines) {
+  /** Ends machines without notice. Their workers are in sessions of their own, and so outlive a test's control planes. */
+  killWorkers(ids = this.machines): void {
+    for (const id of ids) {
       try {
         const pid = Number(this.read(`machines/${id}`));
         if (pid > 0) process.kill(pid, 'SIGKILL');
       } catch {}
+      this.write(`machines/${id}`, undefined);
     }
   }
 }

@@ -40,6 +40,8 @@ export interface PoolState {
   list_began_at?: number;
   is_listing?: boolean;
   list_problem?: string;
+  /** When a `list` last succeeded after one that had failed. */
+  list_mended_at?: number;
 }
 
 export interface PoolsState {

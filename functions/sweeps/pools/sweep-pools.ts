@@ -37,6 +37,7 @@ async function readFacts({ redis, settings }: Deps, reading: PoolsReading, store
   ]);
   return {
     now: reading.now,
+    tended: reading.tended,
     heardSince: reading.heard_since,
     listEveryMs: settings.sweepMs,
     workers,

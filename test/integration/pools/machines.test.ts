@@ -54,7 +54,6 @@ test('a job outlives a control plane that dies in mid-launch and a machine that 
   expect(local.callsOf('start')).toEqual([first]);
   await until(async () => (await pool()).running === 1, 'it to count as running');
   local.killWorkers();
-  local.write(`machines/${first}`, undefined);
   gate.open();
 
   const job = await cluster.untilJob(id, 'COMPLETED');

@@ -167,6 +167,23 @@ test('a machine that is given a job just as it is found idle is not retired, and
   worker.disconnect();
 });
 
+test("a control plane with an older file leaves another's pool alone, until nobody has that pool", async () => {
+  const local = await usePools({ min: 1 });
+  await sweep();
+  const sweepWithout = () => sweepPools({ ...rig.deps, pools: [] });
+  await sweepWithout();
+  expect(await shown()).toMatchObject([{ name: 'local', starting: 1 }]);
+
+  await rig.redis.del('baton:pools:swept');
+  expect((await shown())[0].problem).toContain('No control plane is looking after this pool');
+  await sweepWithout();
+  expect([await shown(), await listSorted(rig.deps.store, 'machines/'), local.callsOf('stop')]).toEqual([
+    [],
+    [],
+    [],
+  ]);
+});
+
 test('a start that runs the worker itself is not killed when its time is up', async () => {
   const local = await usePools({ min: 1, command_timeout_seconds: 0.2 });
   const own = { ...rig.deps, pools: [{ ...rig.deps.pools[0], start: 'echo $$ > pid; exec sleep 600' }] };

@@ -195,12 +195,27 @@ test('a silent machine that still exists is stopped only after lost_seconds, and
   ]);
 });
 
+test('a head that is cut off from its cloud gives up no machine, however long that lasts', () => {
+  const world = new World([poolWith('a', { min: 1, max: 1 })]);
+  world.run(5);
+  const [worker] = world.workers.values();
+  world.failing.list = true;
+  world.workers.clear();
+  world.run(100);
+  world.failing.list = false;
+  world.run(10);
+  world.workers.set(worker.worker_id, worker);
+  world.run(50);
+  expect([world.started.length, world.stopped.length]).toEqual([1, 0]);
+});
+
 test('decide changes nothing that it is given, and gives the same again', () => {
   const world = new World([poolWith('a', { min: 2 })]);
   world.run(5);
   const facts = {
     ...{ now: world.now + 1e6, heardSince: 0, listEveryMs: 1, workers: world.workers, signedOff: new Set() },
     ...{
+      tended: [],
       queues: [],
       sharing: { shares: new Map(), isFair: true },
       areApart: () => false,

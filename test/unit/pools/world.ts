@@ -207,7 +207,16 @@ export class World {
     const { now, heardSince, workers, signedOff } = this;
     const demand = { queues: this.queues(), sharing: this.sharing(), areApart: () => false };
     const nextId = (pool) => `${pool}-${this.serial++}`;
-    const facts = { now, heardSince, listEveryMs: LIST_EVERY_MS, workers, signedOff, nextId, ...demand };
+    const facts = {
+      now,
+      heardSince,
+      listEveryMs: LIST_EVERY_MS,
+      workers,
+      signedOff,
+      tended: [],
+      nextId,
+      ...demand,
+    };
     const { state, start, stop, list, gathering } = decide(this.pools, this.state, facts);
     Object.assign(this, { state, gathering });
     for (const machine of state.machines)
