@@ -6,19 +6,26 @@ import { jittered, outlastOutage, pause, unlessAborted } from '../../shared/runt
 import { Attempt } from '../attempt/attempt.js';
 import { DRAIN } from '../attempt/context/interruptions.js';
 import type { AttemptHost } from '../attempt/host/attempt-host.js';
+import { Uplink } from '../checkpoint/pack/uplink.js';
+import { type DrainCause, type HandOffNeeds, usualDrain } from '../leaving/drain-plan.js';
+import type { Leaver } from '../leaving/leave-in-time.js';
 import type { JobAccess } from '../process/job-access.js';
 import { Availability } from './availability.js';
+import { Drain } from './drain.js';
 import { Heartbeats } from './heartbeats.js';
 import { OwnHandOffs } from './own-hand-offs.js';
 import { SelfCheck } from './self-check.js';
 
 export type Departure = 'drained' | 'replaced';
 
-export interface AgentParts extends Omit<AttemptHost, 'beat' | 'beatAndWait' | 'hasRoomFor' | 'setAside'> {
+export interface AgentParts
+  extends Omit<AttemptHost, 'beat' | 'beatAndWait' | 'hasRoomFor' | 'setAside' | 'uplink'> {
   /** All of the offer that does not change. */
   offer: Omit<Offer, 'gpus' | 'cpus' | 'ram_gb' | 'disk_free_gb' | 'problem' | 'slots' | 'abilities'>;
   /** The shell command of `--available-when`. */
   availableWhen?: string | undefined;
+  /** Called for each heartbeat whose token the control plane does not know. */
+  onRefused(): void;
 }
 
 const ABANDONED_REMEMBERED = 1000;
@@ -29,8 +36,10 @@ const STALLS_BEFORE_RELEASE = 3;
 const LONGEST_HAND_OFF_UPLOAD_MS = 3_600_000;
 
 /** Runs the attempts that are assigned to one worker, and does as its heartbeats' replies say. */
-export class Agent {
+export class Agent implements Leaver {
   readonly finished: Promise<Departure>;
+  keptAt = performance.now();
+  private lastJobAt = performance.now();
   private readonly attempts = new Map<string, { attempt: Attempt; done: Promise<void> }>();
   /** Never begun again, which would reuse their checkpoints' keys. If one still has a lease, that runs out. */
   private readonly abandoned = new Set<string>();
@@ -42,6 +51,9 @@ export class Agent {
   private readonly over = new AbortController();
   private finish: (how: Departure) => void = () => {};
   private mode: WorkerMode = 'active';
+  private draining: Drain | undefined;
+  /** Until a heartbeat that says so has been answered. */
+  private wantsCordon = false;
   private pauseTimer: NodeJS.Timeout | undefined;
 
   constructor(private readonly parts: AgentParts) {
@@ -49,6 +61,7 @@ export class Agent {
       describe: () => this.describe(),
       hear: (news: News, sent: Heartbeat) => this.hear(news, sent),
       replaced: () => void this.giveWay(),
+      refused: parts.onRefused,
     };
     this.heartbeats = new Heartbeats(parts.link, subject, parts.log);
     this.selfCheck = new SelfCheck(parts, this.heartbeats.beat);
@@ -59,6 +72,7 @@ export class Agent {
     this.handOffs = new OwnHandOffs(parts);
     this.host = {
       ...parts,
+      uplink: new Uplink(),
       beat: this.heartbeats.beat,
       beatAndWait: () => this.heartbeats.beatAndWait(),
       hasRoomFor: (slot) => this.hasRoomFor(slot),
@@ -80,6 +94,7 @@ export class Agent {
     void this.selfCheck.keepChecking(() => this.heartbeats.slowdown, this.over.signal);
     void this.heartbeats.keepBeating(this.parts.settings.heartbeatMs);
     while (!this.over.signal.aborted && !(await this.heartbeats.beatAndWait())) await pause(jittered(200));
+    this.keptAt = this.lastJobAt = performance.now();
   }
 
   beat(): void {
@@ -94,6 +109,7 @@ export class Agent {
     this.handOffs.applyTo(attempt, this.availability.problem);
     const done = attempt.run().then(() => {
       this.attempts.delete(fence);
+      this.lastJobAt = performance.now();
       if (!attempt.wasAbandoned) return;
       const [oldest = ''] = this.abandoned.add(fence);
       if (this.abandoned.size > ABANDONED_REMEMBERED) this.abandoned.delete(oldest);
@@ -107,12 +123,37 @@ export class Agent {
     return this.attempts.get(fence)?.attempt.access;
   }
 
-  /** Hands every job off, and then resolves `finished`. */
-  drain(): void {
-    if (this.mode === 'draining') return;
-    this.enter('draining');
+  /** Hands every job off, and then resolves `finished`. A repeat can only make that sooner. */
+  drain(cause?: DrainCause): void {
+    const isFirst = !this.draining;
+    this.draining?.note(cause, this.handOffNeeds());
+    this.draining ??= new Drain(this.parts.settings, cause, this.handOffNeeds());
+    this.handOffs.noteMode(this.draining.plan, this.draining.cause?.reason);
+    if (isFirst) void this.leave(this.draining);
+    else this.updateHandOffs();
+  }
+
+  cordon(): void {
+    this.wantsCordon = true;
     this.beat();
-    void this.leave();
+  }
+
+  get idleSince(): number | undefined {
+    return this.attempts.size === 0 ? this.lastJobAt : undefined;
+  }
+
+  handOffNeeds(): HandOffNeeds {
+    const saves = [...this.attempts.values()].flatMap(({ attempt }) => attempt.nextSave ?? []);
+    return {
+      saveMs: Math.max(0, ...saves.map(({ costMs }) => costMs)),
+      hasUnknownSave: saves.some(({ isKnown }) => !isKnown),
+      upload: this.host.uplink.estimate(saves.map(({ bytes }) => bytes)),
+    };
+  }
+
+  async hasUnsavedOutput(): Promise<boolean> {
+    for (const { attempt } of this.attempts.values()) if (await attempt.hasUnsavedOutput()) return true;
+    return false;
   }
 
   private get slots(): number {
@@ -126,6 +167,7 @@ export class Agent {
       interval_ms: settings.heartbeatMs,
       mode: this.mode,
       leaving: this.mode === 'draining',
+      cordon: this.wantsCordon || undefined,
       offer: {
         ...offer,
         ...runtime.hardware(),
@@ -137,7 +179,9 @@ export class Agent {
     };
   }
 
-  private hear({ mode, verdicts, assignments, hand_offs }: News, sent: Heartbeat): void {
+  private hear({ mode, verdicts, assignments, hand_offs, kept }: News, sent: Heartbeat): void {
+    if (kept) this.keptAt = performance.now();
+    if (sent.cordon) this.wantsCordon = false;
     sent.attempts.forEach(({ fence }, index) => {
       const handOff = hand_offs.find((each) => each.fence === fence);
       this.attempts.get(fence)?.attempt.hear(verdicts[index] ?? 'unknown', handOff);
@@ -153,6 +197,8 @@ export class Agent {
     const cutOff = this.selfCheck.storeFailingFor(patienceMs);
     for (const { attempt } of this.attempts.values()) {
       if (cutOff) attempt.releaseIfFetching(cutOff);
+      // A machine that is about to go has no better use for its time.
+      if (this.draining?.cause?.withinMs !== undefined) continue;
       if (attempt.msUploadingForHandOff > (cutOff ? patienceMs : LONGEST_HAND_OFF_UPLOAD_MS))
         attempt.interruptions.runOutOfTime();
     }
@@ -161,11 +207,12 @@ export class Agent {
   private enter(mode: WorkerMode): void {
     this.parts.log.info({ mode }, `this worker is now ${mode}`);
     this.mode = mode;
-    this.handOffs.noteMode(mode);
+    const { drainMs } = this.parts.settings;
+    if (mode !== 'draining')
+      this.handOffs.noteMode(mode === 'paused' ? usualDrain(performance.now(), drainMs) : undefined);
     this.updateHandOffs();
     clearTimeout(this.pauseTimer);
-    if (mode === 'paused')
-      this.pauseTimer = setTimeout(() => this.finishPausing(), this.parts.settings.drainMs * DRAIN.uploads);
+    if (mode === 'paused') this.pauseTimer = setTimeout(() => this.finishPausing(), drainMs * DRAIN.uploads);
   }
 
   private updateHandOffs(): void {
@@ -202,23 +249,22 @@ export class Agent {
     }
   }
 
-  private async leave(): Promise<void> {
-    const { link, pass, settings } = this.parts;
-    const after = (share: number): AbortSignal => AbortSignal.timeout(Math.ceil(settings.drainMs * share));
-    const [uploadsEnd, attemptsEnd, leavingEnds] = [
-      after(DRAIN.uploads),
-      after(DRAIN.attempts),
-      after(DRAIN.leaving),
-    ];
-    await this.untilNoAttempts(uploadsEnd);
+  private async leave(drain: Drain): Promise<void> {
+    const { link, pass } = this.parts;
+    const [left, leavingEnds] = [new AbortController(), drain.endOf('leaving')];
+    void drain.keepTime(left.signal);
+    this.enter('draining');
+    this.beat();
+    await this.untilNoAttempts(drain.endOf('uploads'));
     for (const { attempt } of this.attempts.values()) attempt.interruptions.runOutOfTime();
-    await this.untilNoAttempts(attemptsEnd);
+    await this.untilNoAttempts(drain.endOf('attempts'));
     const hadAttempts = this.attempts.size > 0;
     await this.abandonAll('the drain ran out of time', leavingEnds);
 
     const signOff = (): Promise<unknown> => unlessAborted(link.leave({ pass }), leavingEnds);
     // With nothing to hand back, there is no reason to wait for a control plane that is away.
     await (hadAttempts ? outlastOutage(signOff, leavingEnds) : signOff()).catch(() => {});
+    left.abort();
     this.finish('drained');
   }
 

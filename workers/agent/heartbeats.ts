@@ -1,6 +1,6 @@
 import type { ControlLink } from '../../shared/protocol/control-link.js';
 import type { Heartbeat, News, Offer } from '../../shared/protocol/heartbeat.js';
-import { messageOf, Outage } from '../../shared/runtime/errors.js';
+import { codeOf, messageOf, Outage } from '../../shared/runtime/errors.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { Doorbell } from '../../shared/runtime/waiting.js';
 
@@ -9,6 +9,8 @@ interface Subject {
   hear(news: News, sent: Heartbeat): void;
   /** A later process has taken the worker's id. */
   replaced(): void;
+  /** The control plane does not know the worker's token. */
+  refused(): void;
 }
 
 /** Sends one heartbeat at a time: at each interval, and sooner when there is something to tell or to hear. */
@@ -72,6 +74,7 @@ export class Heartbeats {
     } catch (error) {
       // Redis may come back with an older offer.
       this.knownOffer = '';
+      if (codeOf(error) === 'unauthorized') this.subject.refused();
       if (!(error instanceof Outage)) this.log.error({ cause: messageOf(error) }, 'a heartbeat failed');
       return false;
     }

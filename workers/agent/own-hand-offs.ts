@@ -1,9 +1,10 @@
-import { HANDED_OFF, UNAVAILABLE, type WorkerMode } from '../../shared/contracts/states.js';
+import { HANDED_OFF, UNAVAILABLE } from '../../shared/contracts/states.js';
 import type { Attempt } from '../attempt/attempt.js';
 import type { HandOffRequest } from '../attempt/context/hand-off.js';
 import { DRAIN } from '../attempt/context/interruptions.js';
 import type { AttemptHost } from '../attempt/host/attempt-host.js';
 import { isOutsideUse } from '../hardware/outside-use.js';
+import type { DrainPlan } from '../leaving/drain-plan.js';
 
 /** The hand-offs that a worker decides on by itself: for its mode, for `--available-when`, and for a GPU's owner. */
 export class OwnHandOffs {
@@ -11,13 +12,14 @@ export class OwnHandOffs {
 
   constructor(private readonly worker: Pick<AttemptHost, 'settings' | 'runtime'>) {}
 
-  noteMode(mode: WorkerMode): void {
-    const request = {
-      ...this.request(HANDED_OFF),
-      announcement: 'This worker is handing its jobs off',
-      uploadsBy: this.after(DRAIN.uploads),
+  /** For a drain or a pause. Without a plan, that hand-off is called off. */
+  noteMode(plan: DrainPlan | undefined, reason?: string): void {
+    this.ofMode = plan && {
+      reason: reason ?? HANDED_OFF,
+      announcement: reason ? undefined : 'This worker is handing its jobs off',
+      scriptBy: plan.script,
+      uploadsBy: plan.uploads,
     };
-    this.ofMode = mode === 'draining' || mode === 'paused' ? request : undefined;
   }
 
   /** Asks for those that apply to an attempt now, and calls the others off. */
@@ -36,10 +38,6 @@ export class OwnHandOffs {
   }
 
   private request(reason: string): HandOffRequest {
-    return { reason, scriptBy: this.after(DRAIN.script) };
-  }
-
-  private after(shareOfDrain: number): number {
-    return performance.now() + this.worker.settings.drainMs * shareOfDrain;
+    return { reason, scriptBy: performance.now() + this.worker.settings.drainMs * DRAIN.script };
   }
 }

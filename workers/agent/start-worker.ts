@@ -8,6 +8,8 @@ import { limitHeapGrowth } from '../../shared/runtime/heap.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { outlastOutage, pause, unlessAborted } from '../../shared/runtime/waiting.js';
 import { openNodeRuntime } from '../attempt/workspace/node-runtime.js';
+import { leaveInTime } from '../leaving/leave-in-time.js';
+import type { LeavingRules } from '../leaving/leaving-rules.js';
 import type { StoreAccess } from '../link/store-access.js';
 import { WayIn } from '../way-in/way-in.js';
 import { Agent, type Departure } from './agent.js';
@@ -41,6 +43,7 @@ interface WorkerOptions {
   availableWhen?: string | undefined;
   /** Never visible in the sandbox. */
   hiddenPaths?: string[];
+  leaving: LeavingRules;
 }
 
 export interface RunningWorker {
@@ -50,6 +53,18 @@ export interface RunningWorker {
 }
 
 const BEATS_PER_ADDRESS_CHECK = 5;
+
+/** Jobs were matched to a launched worker by its pool's labels, so its own cannot replace them. */
+function withTerms(options: WorkerOptions): WorkerOptions {
+  const { connection, settings, labels } = options;
+  const { terms } = connection;
+  if (!terms) return options;
+  return {
+    ...options,
+    settings: { ...settings, workerId: terms.worker_id, slots: settings.slots ?? terms.slots },
+    labels: { ...labels, ...terms.labels },
+  };
+}
 
 /** Otherwise every heartbeat would be refused. */
 function checkFlags({ labels, mounts }: WorkerOptions): void {
@@ -90,7 +105,8 @@ async function trackAddress(
 }
 
 /** Resolves once the worker has registered, which waits for the control plane. */
-export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
+export async function startWorker(given: WorkerOptions): Promise<RunningWorker> {
+  const options = withTerms(given);
   limitHeapGrowth();
   checkFlags(options);
   const { connection, settings, gpus, shareGpus, labels, mounts, availableWhen } = options;
@@ -117,6 +133,8 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     sandbox: runtime.sandbox,
     version: VERSION,
   };
+  const refusal = new AbortController();
+  const dismissed = AbortSignal.any([link.dismissed, refusal.signal]);
   const agent = new Agent({
     workerId: id,
     pass,
@@ -127,8 +145,11 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     runtime,
     offer,
     availableWhen,
+    // Another worker waits for somebody to mend the head. A launched one costs money meanwhile.
+    onRefused: () =>
+      connection.terms && refusal.abort(new UserError("The control plane has refused this worker's token.")),
   });
-  link.dismissed.addEventListener('abort', () => agent.drain());
+  dismissed.addEventListener('abort', () => agent.drain());
   const wayIn = new WayIn({
     ...{ link, log, requireApproval: options.requireApproval, stallTimeoutMs: settings.stallTimeoutMs },
     accessTo: (fence) => agent.accessTo(fence),
@@ -145,6 +166,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
   })();
   await agent.start();
   log.info({ work_dir: workDir, gpus: runtime.hardware().gpus.length }, 'this worker has registered');
+  void leaveInTime(options.leaving, { worker: agent, settings, log, signal: hangUp.signal });
 
   const finished = agent.finished.then(async (departure) => {
     hangUp.abort();
@@ -152,7 +174,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     wayIn.close();
     link.close();
     storeAccess.close();
-    link.dismissed.throwIfAborted();
+    dismissed.throwIfAborted();
     return departure;
   });
   return { id, drain: () => agent.drain(), finished };

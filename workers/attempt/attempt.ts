@@ -9,7 +9,7 @@ import { Doorbell, outlastOutage, unlessAborted } from '../../shared/runtime/wai
 import type { JobAccess } from '../process/job-access.js';
 import { reportOf } from './checkpoint-report.js';
 import { Interruptions } from './context/interruptions.js';
-import { Execution } from './execution.js';
+import { Execution, type NextSave } from './execution.js';
 import type { FinalReport } from './final-report.js';
 import type { AttemptHost } from './host/attempt-host.js';
 import { FencedCalls } from './host/fenced-calls.js';
@@ -67,6 +67,14 @@ export class Attempt {
     const exitedAt = this.execution?.exitedAt;
     const isUploading = exitedAt !== undefined && this.interruptions.handOff.isAsked && !this.hasRunToItsEnd;
     return isUploading ? performance.now() - exitedAt : 0;
+  }
+
+  get nextSave(): NextSave | undefined {
+    return this.execution?.nextSave;
+  }
+
+  async hasUnsavedOutput(): Promise<boolean> {
+    return (await this.execution?.hasUnsavedOutput()) ?? false;
   }
 
   hear(verdict: Verdict, handOff: HandOff | undefined): void {

@@ -16,6 +16,14 @@ import { ScriptWatchers } from './script-watchers.js';
 import { superviseScript } from './supervise-script.js';
 import type { Workspace } from './workspace/node-runtime.js';
 
+/** What a script's next save is expected to be like. */
+export interface NextSave {
+  bytes: number;
+  costMs: number;
+  /** False until the script has saved on this worker. */
+  isKnown: boolean;
+}
+
 /** Takes a claimed attempt through its stages, from an empty folder to its final report. */
 export class Execution {
   /** It has a slot and GPUs of this worker in use. */
@@ -53,6 +61,21 @@ export class Execution {
   /** With those that change by the clock. */
   get facts(): AttemptFacts {
     return this.watchers?.addTo(this.context.facts) ?? this.context.facts;
+  }
+
+  /** Undefined unless its script runs. */
+  get nextSave(): NextSave | undefined {
+    const { watchers } = this;
+    if (!watchers || !this.context.facts.script_started || this.exit) return undefined;
+    return { ...watchers.checkpointer.nextSave, costMs: watchers.saves.costMs };
+  }
+
+  /** The result of a script that has completed counts as output too. */
+  async hasUnsavedOutput(): Promise<boolean> {
+    const { watchers } = this;
+    if (!watchers || !this.context.facts.script_started) return false;
+    if (this.hasOnlyCopy || (await watchers.checkpointer.hasUnsavedOutput())) return true;
+    return watchers.strays.hasWarned;
   }
 
   /** Throws only if the attempt is abandoned. */

@@ -62,6 +62,7 @@ export class ScriptWatchers {
     this.testKill = new TestKill(spec, claimed.job);
     const options: CheckpointerOptions = {
       store: context.store,
+      uplink: host.uplink,
       settings: host.settings,
       jobId: calls.task.job_id,
       fence: calls.task.fence,

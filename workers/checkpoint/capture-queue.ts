@@ -3,9 +3,9 @@ import { forEachSliced } from '../../shared/runtime/loops.js';
 import type { LastCopy, Selection } from './detect/selection.js';
 import { type Found, isUnchanged, type Listing } from './files/listing.js';
 import type { CheckpointerOptions } from './options.js';
-import { type PlannedPack, planPacks } from './pack/pack-plan.js';
+import { bytesOf, type PlannedPack, planPacks } from './pack/pack-plan.js';
 import type { StoredFiles } from './pack/stored-state.js';
-import type { Capture } from './pack/upload.js';
+import type { Capture, Persist } from './pack/upload.js';
 
 export interface SpooledCapture extends Capture {
   spool: string;
@@ -23,6 +23,10 @@ export abstract class CaptureQueue<Current extends { capture: Capture } = { capt
   /** The output as of the last commit, or as the script found it. */
   committed: Listing = new Map();
   savedAnything = false;
+  /** The most that one upload has had to send. */
+  largestUploadBytes = 0;
+  /** Whether one of those uploads was of a save. */
+  hasSeenSave = false;
   protected stored: StoredFiles;
   protected committedDoubt: number | undefined;
   protected current: Current | undefined;
@@ -76,5 +80,16 @@ export abstract class CaptureQueue<Current extends { capture: Capture } = { capt
         unsent.push(found);
     });
     return unsent;
+  }
+
+  /** Every upload goes through this, so that a drain can tell how long the last one will take. */
+  protected measured<T>(
+    capture: Capture,
+    persist: Persist,
+    upload: (capture: Capture, persist: Persist) => Promise<T>,
+  ): Promise<T> {
+    this.largestUploadBytes = Math.max(this.largestUploadBytes, bytesOf(capture.sources));
+    this.hasSeenSave ||= capture.newSave;
+    return this.options.uplink?.measure(capture, persist, upload) ?? upload(capture, persist);
   }
 }

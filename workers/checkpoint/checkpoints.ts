@@ -6,7 +6,7 @@ import { JobFailure } from '../failures.js';
 import type { CaptureParts } from './capture-parts.js';
 import type { CaptureQueue } from './capture-queue.js';
 import { leftOutOf } from './detect/auto-saves.js';
-import { holdsContent } from './detect/changes.js';
+import { changesBetween, holdsContent, isContent } from './detect/changes.js';
 import { CommitFile } from './detect/commit-file.js';
 import { OutputFolder } from './detect/output-folder.js';
 import { SaveDates } from './detect/save-dates.js';
@@ -45,6 +45,7 @@ export abstract class Checkpoints {
   private endOfSaves: SaveEnd | undefined;
   private watching: Promise<void> = Promise.resolve();
   private startedAt = 0;
+  private restoredBytes = 0;
   private strayWarning: string | undefined;
 
   constructor(protected readonly options: CheckpointerOptions) {
@@ -81,6 +82,22 @@ export abstract class Checkpoints {
     return !this.uploads.isIdle;
   }
 
+  /** Until the script has saved here, its next save is taken to be as large as the one that it resumed from. */
+  get nextSave(): { bytes: number; isKnown: boolean } {
+    const { largestUploadBytes, hasSeenSave } = this.uploads;
+    return {
+      bytes: Math.max(largestUploadBytes, hasSeenSave ? 0 : this.restoredBytes),
+      isKnown: hasSeenSave,
+    };
+  }
+
+  /** Whether the output, when it was last looked at, held anything that the last checkpoint does not. */
+  async hasUnsavedOutput(): Promise<boolean> {
+    if (!this.parts) return false;
+    if (this.isUploading) return true;
+    return (await changesBetween(this.uploads.committed, this.parts.watcher.listing)).written.some(isContent);
+  }
+
   /** Absent for a script that commits, since that says for certain where its saves end. */
   get saveEnd(): SaveEnd | undefined {
     return this.loop?.hasSeenCommit ? undefined : this.endOfSaves;
@@ -109,6 +126,7 @@ export abstract class Checkpoints {
     const listing = await output.list(signal).catch((): Listing => new Map());
     signal.throwIfAborted();
     uploads.committed = listing;
+    this.restoredBytes = restored?.written.reduce((bytes, { size }) => bytes + size, 0) ?? 0;
     const watcher = new SaveWatcher(output, listing, spec.checkpoint_interval_seconds * 1000, onWritten);
     const [dates, commitFile, witness] = [
       new SaveDates(),

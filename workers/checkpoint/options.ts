@@ -5,10 +5,13 @@ import type { Outage } from '../../shared/runtime/errors.js';
 import type { ObjectAccess } from '../../shared/storage/store.js';
 import type { DatedSave } from './detect/save-dates.js';
 import type { Found } from './files/listing.js';
+import type { Uplink } from './pack/uplink.js';
 import type { Restored } from './restore/newest-intact.js';
 
 export interface CheckpointerOptions {
   store: ObjectAccess;
+  /** Measures the uploads. */
+  uplink?: Uplink;
   jobId: string;
   fence: string;
   /** How many members the attempt has. One by default. */

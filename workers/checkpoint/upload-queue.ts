@@ -81,15 +81,17 @@ export class UploadQueue extends CaptureQueue<{
 
   private async upload(capture: Capture, signal: AbortSignal, persist: Persist): Promise<Upload> {
     const { store, jobId, fence, outputDir, visibleOutputDir = outputDir } = this.options;
-    const upload = await uploadCapture(capture, {
-      store,
-      jobId,
-      id: checkpointIdOf(fence, ++this.lastNumber),
-      outputPath: visibleOutputDir,
-      parent: this.stored,
-      signal,
-      persist,
-    });
+    const upload = await this.measured(capture, persist, (capture, persist) =>
+      uploadCapture(capture, {
+        store,
+        jobId,
+        id: checkpointIdOf(fence, ++this.lastNumber),
+        outputPath: visibleOutputDir,
+        parent: this.stored,
+        signal,
+        persist,
+      }),
+    );
     this.problems.set('upload', null);
     return upload;
   }

@@ -102,8 +102,9 @@ export class PartQueue extends CaptureQueue<Uploading> {
     [this.current, this.waiting, this.waitingRound] = [current, undefined, undefined];
     const { store, jobId } = this.options;
     const signal = AbortSignal.any([this.options.signal, current.abandon.signal]);
-    const options = { store, jobId, id, signal, persist };
-    const { stored, bytes } = await uploadPacks(capture, options, this.rank * PACKS_PER_RANK + 1);
+    const { stored, bytes } = await this.measured(capture, persist, (capture, persist) =>
+      uploadPacks(capture, { store, jobId, id, signal, persist }, this.rank * PACKS_PER_RANK + 1),
+    );
     current.added = stored;
     return { ...(await this.describe(current)), uploadedBytes: bytes };
   }

@@ -58,7 +58,7 @@ export class HandOff {
     const wasAsked = this.isAsked;
     if (request) {
       const earlier = this.requests.get(cause);
-      if (!earlier || request.scriptBy < earlier.scriptBy) this.requests.set(cause, request);
+      if (!earlier || request.scriptBy <= earlier.scriptBy) this.requests.set(cause, request);
       if (!wasAsked) for (const listener of this.listeners) listener();
     } else if (!this.isFinal && this.requests.delete(cause) && !this.isAsked) {
       const over = this.calledOff;

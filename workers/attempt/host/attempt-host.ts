@@ -2,6 +2,7 @@ import type { Settings } from '../../../shared/config/settings.js';
 import type { Slot } from '../../../shared/contracts/attempt-report.js';
 import type { ControlLink } from '../../../shared/protocol/control-link.js';
 import type { Logger } from '../../../shared/runtime/logger.js';
+import type { Uplink } from '../../checkpoint/pack/uplink.js';
 import type { StoreAccess } from '../../link/store-access.js';
 import type { NodeRuntime } from '../workspace/node-runtime.js';
 
@@ -13,6 +14,7 @@ export interface AttemptHost {
   log: Logger;
   link: ControlLink;
   storeAccess: StoreAccess;
+  uplink: Uplink;
   runtime: NodeRuntime;
   /** Sends a heartbeat now, rather than at its time. */
   beat(): void;

@@ -41,7 +41,7 @@ export class AutoResume {
   /** The calls of `train` or `fit` under way, each with whether it is paused for a hand-off. */
   private readonly calls = new Map<string, boolean>();
   /** Undefined until a save has been measured. */
-  private costMs: number | undefined;
+  costMs: number | undefined;
   private savedAt = Date.now();
   private isAsking = false;
   private requests = 0;

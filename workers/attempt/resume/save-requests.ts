@@ -37,6 +37,11 @@ export class SaveRequests {
     this.remarks = new AutoResumeRemarks(context);
   }
 
+  /** How long the script took for the last save that it was asked for. */
+  get costMs(): number {
+    return Math.max(this.saveFile.costMs, this.autoResume?.costMs ?? 0);
+  }
+
   /** Never rejects. Once it has resolved, all that the script reported has been heard. */
   async run(checkpointer: Checkpoints, exited: AbortSignal): Promise<void> {
     const watcher = this.watchRunFolder(checkpointer);

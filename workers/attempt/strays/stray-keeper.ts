@@ -20,8 +20,9 @@ const RESTS_PER_LOOK = 100;
 export class StrayKeeper {
   /** Models of a script that completed are on this worker alone. */
   hasUnstored = false;
+  /** The script has saved a model outside its output folder. */
+  hasWarned = false;
   private readonly attemptDir: string;
-  private hasWarned = false;
   /** When the script started, on the clock that the disk keeps. */
   private since = 0;
 

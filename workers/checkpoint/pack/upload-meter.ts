@@ -2,15 +2,21 @@ import { bytesOf } from './pack-plan.js';
 import type { PackSource } from './pack-sources.js';
 
 /** Bytes are counted as they are read, and some of those are still in a buffer. */
-const CAUTION = 0.7;
+export const CAUTION = 0.7;
 
 /** How far one upload has come, and how fast. */
 export class UploadMeter {
   private readonly startedAt = performance.now();
   private readonly read = new Map<PackSource, number>();
+  private movedAt = this.startedAt;
 
   get bytes(): number {
     return [...this.read.values()].reduce((sum, bytes) => sum + bytes, 0);
+  }
+
+  /** From its start to its latest bytes, which leaves out a stall that still lasts. */
+  get movingMs(): number {
+    return this.movedAt - this.startedAt;
   }
 
   /** What can safely be expected to get through in that time. */
@@ -21,15 +27,18 @@ export class UploadMeter {
 
   /** A source that is read again, after a failure, counts from its start. */
   counting(source: PackSource): PackSource {
-    const { read } = this;
+    const note = (bytes: number): void => {
+      this.read.set(source, bytes);
+      this.movedAt = performance.now();
+    };
     if (source.kind === 'shared')
-      return { ...source, read: () => source.read().finally(() => read.set(source, bytesOf([source]))) };
+      return { ...source, read: () => source.read().finally(() => note(bytesOf([source]))) };
     async function* counted(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
       let bytes = 0;
       for await (const chunk of chunks) {
         yield chunk;
         bytes += chunk.length;
-        read.set(source, bytes);
+        note(bytes);
       }
     }
     return { ...source, read: () => counted(source.read()) };
