@@ -46,6 +46,7 @@ function rowOf(worker: Worker | LostWorker, activity: JobActivity[]): Cell[] {
   return [
     worker.worker_id,
     { text: state, color: COLORS[state] ?? 'yellow' },
+    worker.pool ?? null,
     isLive ? `${worker.jobs.length}/${worker.slots}` : null,
     describeGpus(worker.gpus) ?? 'none',
     `${Math.round(worker.ram_gb)} GiB`,
@@ -68,7 +69,7 @@ async function list(baton: Baton, json?: boolean): Promise<void> {
   if (json) return printJson({ workers, lost, activity });
   if (workers.length + lost.length > 0)
     printTable(
-      ['ID', 'STATE', 'JOBS', 'GPUS', 'RAM', 'LABELS', 'ADDRESS', 'VERSION', 'SEEN', 'DETAIL'],
+      ['ID', 'STATE', 'POOL', 'JOBS', 'GPUS', 'RAM', 'LABELS', 'ADDRESS', 'VERSION', 'SEEN', 'DETAIL'],
       [...workers, ...lost].map((worker) => rowOf(worker, activity)),
     );
   if (workers.length > 0) return;

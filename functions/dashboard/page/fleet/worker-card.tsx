@@ -79,6 +79,7 @@ export function WorkerCard({ worker, activity, canCommand }: Props): JSX.Element
         <Fact title="Heartbeat">
           <Ago time={worker.last_heartbeat_at} />
         </Fact>
+        <Fact title="Pool">{worker.pool}</Fact>
         <Fact title="Machine">
           {worker.hostname} · {plural(worker.cpus, 'CPU')} · {Math.round(worker.ram_gb)} GiB RAM ·{' '}
           {Math.round(worker.disk_free_gb)} GiB disk free{worker.sandbox === 'none' && ' · no sandbox'}
