@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import { oneOf, secondsAsMs } from '../../shared/config/value-kinds.js';
+import { CLOUD_NAMES, type CloudName } from '../../workers/leaving/clouds/cloud-names.js';
 import { parseDeadline } from '../../workers/leaving/deadline.js';
-import { CLOUD_NAMES, type CloudName, type LeavingRules } from '../../workers/leaving/leaving-rules.js';
+import type { LeavingRules } from '../../workers/leaving/leaving-rules.js';
 import { parsedAs } from './flags.js';
 
 export function addLeavingFlags(command: Command): Command {

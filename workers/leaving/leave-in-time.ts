@@ -2,8 +2,9 @@ import type { Settings } from '../../shared/config/settings.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { formatDuration } from '../../shared/runtime/units.js';
 import { pause } from '../../shared/runtime/waiting.js';
+import type { CloudName } from './clouds/cloud-names.js';
 import { type DrainCause, type HandOffNeeds, leadMs } from './drain-plan.js';
-import type { CloudName, LeavingRules } from './leaving-rules.js';
+import type { LeavingRules } from './leaving-rules.js';
 
 const LOOK_EVERY_MS = 200;
 /** Looking for unsaved output goes through all of a job's files. */

@@ -1,5 +1,4 @@
-export const CLOUD_NAMES = ['aws', 'gcp', 'azure'] as const;
-export type CloudName = (typeof CLOUD_NAMES)[number];
+import type { CloudName } from './clouds/cloud-names.js';
 
 /** When a worker leaves without being told to. */
 export interface LeavingRules {

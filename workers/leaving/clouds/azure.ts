@@ -31,23 +31,21 @@ const Schedule = z.object({
 
 /** Azure's Scheduled Events. They are never approved, since that would bring them forward for every machine that they name. */
 export class Azure implements Cloud {
-  private name: string | undefined;
   private patienceMs: number | undefined = FIRST_ANSWER_MS;
 
   constructor(private readonly service: MetadataService) {}
 
   async outlook(): Promise<Outlook> {
-    const { service, patienceMs } = this;
-    this.name ??= await this.ownName();
-    const answer = await service.ask('/metadata/scheduledevents?api-version=2020-07-01', {
-      headers,
-      patienceMs,
-    });
+    const path = '/metadata/scheduledevents?api-version=2020-07-01';
+    const answer = await this.service.ask(path, { headers, patienceMs: this.patienceMs });
     const { Events } = answer.json(Schedule);
     this.patienceMs = undefined;
+    if (!Events.some(({ EventType }) => ENDINGS.has(EventType))) return {};
+    // The events of a whole scale set or availability set come to each of its machines.
+    const ownName = await this.ownName();
     const warnings = Events.flatMap(({ EventType, Resources, NotBefore }): Warning[] => {
       const ending = ENDINGS.get(EventType);
-      if (!ending || !Resources.some((name) => name.toLowerCase() === this.name)) return [];
+      if (!ending || !Resources.some((name) => name.toLowerCase() === ownName)) return [];
       if (NotBefore !== null) return [{ what: ending.what, inMs: answer.msUntil(NotBefore) }];
       // A reboot stays listed for minutes after the machine is back.
       return ending.comesBack ? [] : [{ what: ending.what, inMs: 0 }];

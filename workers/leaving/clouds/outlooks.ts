@@ -2,10 +2,10 @@ import type { Settings } from '../../../shared/config/settings.js';
 import { messageOf } from '../../../shared/runtime/errors.js';
 import type { Logger } from '../../../shared/runtime/logger.js';
 import { pause } from '../../../shared/runtime/waiting.js';
-import type { CloudName } from '../leaving-rules.js';
 import { Aws } from './aws.js';
 import { Azure } from './azure.js';
 import type { Cloud, Outlook } from './cloud.js';
+import type { CloudName } from './cloud-names.js';
 import { Gcp } from './gcp.js';
 import { MetadataService } from './metadata-service.js';
 
