@@ -18,7 +18,7 @@ export const python = await frameworksPython();
 /** Variants of other tests, for which the single fault of CI has no time. */
 export const longRunTest = test.runIf(FAULTS > 1);
 
-const variables = { ...QUIET_CPU, STEPS: String(STEPS), FAULTS: String(2 * FAULTS) };
+const variables = { ...QUIET_CPU, STEPS: String(STEPS), FAULTS: String(2 * FAULTS), COLLECT_SELDOM: '1' };
 /** Of two nodes, each is in turn the one that is killed, and the one that is drained. */
 const RANKS_HIT = [1, 0, 0, 1];
 

@@ -1,5 +1,6 @@
 """Ends by loading its best checkpoint, which is that of the first epoch."""
 
+import collect_seldom  # noqa: F401
 import lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint

@@ -1,3 +1,4 @@
+import collect_seldom  # noqa: F401
 import keras
 import numpy
 from pace import STEPS, after_step

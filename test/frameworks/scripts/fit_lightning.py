@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 
+import collect_seldom  # noqa: F401
 import torch
 from pace import STEPS, after_step
 

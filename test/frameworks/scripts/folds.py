@@ -3,6 +3,7 @@
 import os
 import time
 
+import collect_seldom  # noqa: F401
 import torch
 from pace import STEPS
 from tiny_gpt import QUIET, Steps, make_model, make_rows

@@ -1,3 +1,4 @@
+import collect_seldom  # noqa: F401
 import torch
 from datasets import Dataset
 from pace import STEPS

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import collect_seldom  # noqa: F401
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp

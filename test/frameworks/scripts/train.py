@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import collect_seldom  # noqa: F401
 import torch
 import torch.distributed as dist
 from pace import STEPS, after_step

@@ -6,6 +6,7 @@ With `scales`, a step takes the same number of samples on any number of processe
 import os
 import sys
 
+import collect_seldom  # noqa: F401
 import torch
 from pace import STEPS
 from tiny_gpt import QUIET, Steps, make_model, make_rows
