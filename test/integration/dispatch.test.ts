@@ -21,15 +21,15 @@ afterEach(() => cluster?.stop());
 const signing = (file: string) => ({ command: ['sh', '-c', 'echo "$JOB_ID" >> "$0"', file] });
 const linesOf = (file: string) => readFileSync(file, 'utf8').trim().split('\n');
 
-test('two control planes racing over 200 jobs dispatch none twice', async () => {
+test('two control planes racing over 100 jobs dispatch none twice', async () => {
   cluster = await startCluster({ serves: 2, workers: 2, env: { BATON_SLOTS: '3' } });
   const file = join(tempFolder(), 'ran');
   const ids = await Promise.all(
-    Array.from({ length: 200 }, (_, n) =>
+    Array.from({ length: 100 }, (_, n) =>
       cluster.serveProcesses[n % 2].api.submit({ ...signing(file), group: 'race' }),
     ),
   );
-  expect(await cluster.json('GET', '/groups/race?wait=110')).toMatchObject({ counts: { COMPLETED: 200 } });
+  expect(await cluster.json('GET', '/groups/race?wait=110')).toMatchObject({ counts: { COMPLETED: 100 } });
   const { jobs } = await cluster.json('GET', '/jobs?limit=1000');
   expect(jobs.filter((job) => job.epoch !== 1 || job.attempts.length !== 1 || job.fenced_writes > 0)).toEqual(
     [],

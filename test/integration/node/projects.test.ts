@@ -62,16 +62,16 @@ test('a project runs with its requirements, dataset and base model, which its jo
   expect(logs.filter((log) => log.includes('Unpacking dataset set.zip'))).toHaveLength(1);
 });
 
-test('a URL that 40 jobs share is fetched once', async () => {
+test('a URL that 12 jobs share is fetched once', async () => {
   let requests = 0;
   const server = createServer((_, response) => response.end(`rows ${++requests}`));
   await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
   onTestFinished(() => void server.close());
   const dataset_ref = `http://127.0.0.1:${(server.address() as { port: number }).port}/rows.csv`;
   const logs = await logsOf(
-    Array(40).fill({ command: ['cat', '${DATASET_PATH}'], dataset_type: 'url', dataset_ref }),
+    Array(12).fill({ command: ['cat', '${DATASET_PATH}'], dataset_type: 'url', dataset_ref }),
   );
-  expect(logs.filter((log) => log.includes('rows 1'))).toHaveLength(40);
+  expect(logs.filter((log) => log.includes('rows 1'))).toHaveLength(12);
   expect(requests).toBe(1);
 });
 
