@@ -1,5 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { defineConfig, type TestUserConfig } from 'vitest/config';
+import { precompiledSources } from './test/support/precompiled/plugin.js';
 import { SlowFilesFirst } from './test/support/slow-files-first.js';
 
 const SUITES: Record<string, string[]> = {
@@ -24,7 +25,7 @@ const RUN_ALONE: Record<string, string[]> = {
   joined: ['test/integration/failures/{saturated-cpu,store-outages}.test.ts'],
 };
 
-export const globalSetup = 'test/support/global-setup.ts';
+export const globalSetup = ['test/support/global-setup.ts', 'test/support/precompiled/setup.ts'];
 
 export function optionsFor(mode: string): TestUserConfig {
   return {
@@ -45,17 +46,22 @@ export function optionsFor(mode: string): TestUserConfig {
 export default defineConfig(({ mode }) => {
   const include = SUITES[mode] ?? ['test/{unit,integration,chaos}/**/*.test.ts'];
   const alone = RUN_ALONE[mode] ?? [];
+  // These two run everything just as it is shipped.
+  const isPlain = mode === 'install' || mode === 'releases';
   const groups = [
     { name: 'together', include, exclude: alone },
     { name: 'alone', include: alone, maxWorkers: 1, sequence: { groupOrder: 1 } },
   ];
   return {
     test: {
-      globalSetup,
+      globalSetup: isPlain ? globalSetup[0] : globalSetup,
       // Tests mostly wait for other processes, so more files than cores can run at once.
       maxWorkers: Math.min(8, 2 * availableParallelism()),
       sequence: { sequencer: SlowFilesFirst },
-      projects: groups.map((group) => ({ test: { ...optionsFor(mode), ...group } })),
+      projects: groups.map((group) => ({
+        plugins: isPlain ? [] : [precompiledSources()],
+        test: { ...optionsFor(mode), ...group },
+      })),
     },
   };
 });

@@ -1,7 +1,9 @@
 import { defineConfig } from 'vitest/config';
 import { globalSetup, optionsFor } from '../../vitest.config.js';
+import { precompiledSources } from '../support/precompiled/plugin.js';
 
 export default defineConfig(({ mode }) => ({
+  plugins: [precompiledSources()],
   test: {
     ...optionsFor(mode),
     globalSetup,

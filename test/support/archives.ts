@@ -1,12 +1,15 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { PYTHON } from './test-node.js';
+import { QUICK_PYTHON } from './python.js';
 
 /** Archives are made by Python, so that tests do not read back what the same library wrote. */
 function made(code: string, input: unknown): Buffer {
   const program = `import io, json, sys, tarfile, zipfile\ngiven = json.load(sys.stdin)\nout = io.BytesIO()\n${code}\nsys.stdout.buffer.write(out.getvalue())`;
-  return execFileSync(PYTHON, ['-S', '-c', program], { input: JSON.stringify(input), maxBuffer: 2 ** 28 });
+  return execFileSync(QUICK_PYTHON, ['-S', '-c', program], {
+    input: JSON.stringify(input),
+    maxBuffer: 2 ** 28,
+  });
 }
 
 /** Text is one byte a character. */

@@ -1,8 +1,9 @@
 import { fileURLToPath } from 'node:url';
-import { PYTHON } from './python.js';
+import { QUICK_PYTHON } from './python.js';
 import { type ProcessOptions, TestProcess } from './test-process.js';
 
 export const BATON_MAIN = fileURLToPath(new URL('../../dist/infra/cli/main.js', import.meta.url));
+const PRECOMPILED_MAIN = fileURLToPath(new URL('precompiled/main.cjs', import.meta.url));
 
 /**
  * Quick where that is safe. The lease is long, so that a loaded machine loses no worker; a killed one is
@@ -14,7 +15,7 @@ export const QUICK_SETTINGS = {
   BATON_SWEEP_SECONDS: '2',
   // Scripts can then see the test's own files.
   BATON_SANDBOX: 'none',
-  BATON_PYTHON: process.env.BATON_PYTHON ?? PYTHON,
+  BATON_PYTHON: process.env.BATON_PYTHON ?? QUICK_PYTHON,
 };
 
 /** For an elastic job that must get every worker. Dispatch passes over one that has missed three heartbeats. */
@@ -36,10 +37,16 @@ export interface BatonOptions extends ProcessOptions {
   main?: string;
 }
 
+function mainFor([command]: string[]): string {
+  return process.env.TEST_PRECOMPILED && (command === 'serve' || command === 'worker')
+    ? PRECOMPILED_MAIN
+    : BATON_MAIN;
+}
+
 /** Starts the built `baton` command. A variable set to undefined is left out. */
 export function baton(
   args: string[],
-  { wrapper = [], name, main = BATON_MAIN, env, ...options }: BatonOptions = {},
+  { wrapper = [], name, main = mainFor(args), env, ...options }: BatonOptions = {},
 ): TestProcess {
   return new TestProcess(name ?? `baton ${args[0]}`, [...wrapper, process.execPath, main, ...args], {
     ...options,

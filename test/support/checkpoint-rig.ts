@@ -14,6 +14,7 @@ import { type Restored, restoreNewestIntact } from '../../workers/checkpoint/res
 import { restoreCheckpoint } from '../../workers/checkpoint/restore/restore-checkpoint.js';
 import type { UploadQueue } from '../../workers/checkpoint/upload-queue.js';
 import type { OpenFile } from '../../workers/process/script-process.js';
+import { QUICK_PYTHON } from './python.js';
 import { tempFolder } from './temp-folder.js';
 import { TestProcess } from './test-process.js';
 import { until } from './until.js';
@@ -149,7 +150,7 @@ export class Rig {
       GATES: this.root,
     };
     const program = `${SCRIPT_PRELUDE}${source}\nprint('done')\ntime.sleep(600)`;
-    this.script = new TestProcess('script', ['python3', '-u', '-c', program], { env });
+    this.script = new TestProcess('script', [QUICK_PYTHON, '-u', '-c', program], { env });
     this.checkpointer.watch({
       filesOpenForWriting: async () => filesOpenBy(this.script.pid),
       phase: async () => 'running',

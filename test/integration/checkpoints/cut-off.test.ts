@@ -62,7 +62,7 @@ describe.runIf(onLinux())('after a drain', () => {
   const ids: Record<string, string> = {};
   beforeAll(async () => {
     cluster = await startCluster({
-      env: { BATON_PYTHON: PYTHON, BATON_SLOTS: '6', BATON_DRAIN_SECONDS: '14' },
+      env: { BATON_SLOTS: '6', BATON_DRAIN_SECONDS: '14' },
     });
     for (const [name, script] of Object.entries(SCRIPTS))
       ids[name] = await cluster.submit({ training_script: FIRST_SAVE + script, keep_checkpoints: 1 });

@@ -1,7 +1,7 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startCluster } from '../../support/cluster.js';
 import { startProxy } from '../../support/tcp-proxy.js';
-import { PYTHON, SANDBOXES } from '../../support/test-node.js';
+import { SANDBOXES } from '../../support/test-node.js';
 import { canHave, MINIO } from '../../support/tools.js';
 
 const SAVES_TWICE = `
@@ -18,7 +18,7 @@ describe.runIf(await canHave(MINIO))('when the upload takes longer than the drai
   test.each(SANDBOXES)(
     'the worker leaves, and the checkpoint before is used (sandbox %s)',
     async (sandbox) => {
-      const env = { BATON_PYTHON: PYTHON, BATON_SANDBOX: sandbox, BATON_DRAIN_SECONDS: '2' };
+      const env = { BATON_SANDBOX: sandbox, BATON_DRAIN_SECONDS: '2' };
       const cluster = await startCluster({ store: 's3', workers: 0, env });
       onTestFinished(() => cluster.stop());
       const link = await startProxy(cluster.minio?.port ?? 0);

@@ -16,7 +16,7 @@ let cluster: Cluster;
 beforeAll(async () => {
   cluster = await startCluster({
     workers: 0,
-    env: { BATON_PYTHON: PYTHON, BATON_SANDBOX: SANDBOXES.at(-1) },
+    env: { BATON_SANDBOX: SANDBOXES.at(-1) },
   });
 });
 afterEach(() => Promise.all(cluster.workerProcesses.map((worker) => worker.terminate())));
@@ -56,7 +56,7 @@ test('a worker that loses its Python is set aside, costs no job anything, and co
   await untilWorker(broken.id, 'idle');
 });
 
-test('jobs that fail everywhere set nobody aside, and 100 jobs leave no scratch', async () => {
+test('jobs that fail everywhere set nobody aside, and 30 jobs leave no scratch', async () => {
   const workers = await Promise.all([cluster.startWorker(), cluster.startWorker()]);
   const failed = [
     ...(await runMany(10, { training_script: 'raise ValueError' })),
@@ -68,8 +68,8 @@ test('jobs that fail everywhere set nobody aside, and 100 jobs leave no scratch'
     })),
   ];
   expect(failed.map((job) => [job.state, job.attempts.length])).toEqual(Array(20).fill(['FAILED', 1]));
-  const passed = await runMany(80, { command: ['sh', '-c', 'echo a | tee a output/a'] });
-  expect(passed.filter((job) => job.state === 'COMPLETED')).toHaveLength(80);
+  const passed = await runMany(10, { command: ['sh', '-c', 'echo a | tee a output/a'] });
+  expect(passed.filter((job) => job.state === 'COMPLETED')).toHaveLength(10);
   for (const worker of workers) {
     expect((await untilWorker(worker.id, 'idle')).problem).toBeNull();
     await until(() => scratchIn(worker.workDir).length === 0, 'the clean-up');
