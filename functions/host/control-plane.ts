@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { requireSetting, type Settings } from '../../shared/config/settings.js';
 import { QueueEvents } from '../../shared/queues/events.js';
 import { connectRedis, untilConnected } from '../../shared/queues/redis.js';
@@ -38,6 +39,8 @@ export async function startControlPlane({ settings, only, log }: ControlPlaneOpt
   const events = new QueueEvents(redis, log);
   const wakeUps = new WakeUps(redis);
   const closing = new AbortController();
+  // Every running command of a pool listens to it.
+  setMaxListeners(0, closing.signal);
   const deps: Deps = { redis, store, events, wakeUps, settings, log, pools, closing: closing.signal };
   const ticker = new Ticker(deps, events, parts);
   const consumers = parts.handlers ? startConsumers(deps) : [];

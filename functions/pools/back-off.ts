@@ -1,19 +1,26 @@
-import type { MachineState, PoolState } from '../state/pools/pools-state.js';
+import type { Failure, MachineState, PoolState } from '../state/pools/pools-state.js';
 
 const FIRST_PAUSE_MS = 5000;
 const LONGEST_PAUSE_MS = 300_000;
 
 /** Machines that were launched together and fail together count once. */
-export function noteFailure(pool: PoolState, machine: MachineState, problem: string, now: number): void {
+export function noteFailure(
+  pool: PoolState,
+  machine: MachineState,
+  { problem, step }: Pick<Failure, 'problem' | 'step'>,
+  now: number,
+): void {
   const { count: before = 0, at = -1 } = pool.failure ?? {};
   const count = machine.launched_at > at ? before + 1 : before;
   const retry_at = now + Math.min(LONGEST_PAUSE_MS, FIRST_PAUSE_MS * 2 ** (count - 1));
-  pool.failure = { count, at: now, retry_at, problem };
+  pool.failure = { count, at: now, retry_at, problem, step };
 }
 
-/** A machine from before the failure says nothing about whether the cause is gone. */
-export function noteSuccess(pool: PoolState, machine: MachineState): void {
-  if (pool.failure && machine.launched_at > pool.failure.at) pool.failure = undefined;
+/** Only a machine that was launched after the failure, and has got past the same step, shows that the cause is gone. */
+export function noteSuccess(pool: PoolState, machine: MachineState, step: Failure['step']): void {
+  const { failure } = pool;
+  if (failure && machine.launched_at > failure.at && (step === 'join' || failure.step === 'start'))
+    pool.failure = undefined;
 }
 
 /** Whether the pool should launch nothing now. After its pause it makes one try, and waits to see how that goes. */

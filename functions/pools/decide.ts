@@ -28,7 +28,8 @@ export interface Decision {
 
 /** Of one pool, so that a burst neither floods the head with processes nor runs into a cloud's rate limit. */
 const COMMANDS_AT_ONCE = 16;
-const SAMPLE_LASTS_MS = 3_600_000;
+/** How long a pool goes by its last failure, and by what its last machine had. */
+const MEMORY_MS = 3_600_000;
 // An idle worker signs off at once when it is retired. One that does not is stopped anyway.
 const TIME_TO_SIGN_OFF_MS = 30_000;
 const LONGEST_GATHERING_MS = 60_000;
@@ -37,8 +38,8 @@ function stateOf(definition: PoolDefinition, { pools }: PoolsState, now: number)
   const { name, offers, min, max } = definition;
   const digest = sha256Hex(JSON.stringify(definition));
   const pool = pools.find((each) => each.name === name) ?? { name, digest, offers, min, max, wanted: 0 };
-  if (pool.digest !== digest) pool.failure = undefined;
-  if (pool.digest !== digest || now - (pool.sample?.at ?? now) >= SAMPLE_LASTS_MS) pool.sample = undefined;
+  for (const memory of ['failure', 'sample'] as const)
+    if (pool.digest !== digest || now - (pool[memory]?.at ?? now) >= MEMORY_MS) pool[memory] = undefined;
   return Object.assign(pool, { digest, offers, min, max });
 }
 

@@ -42,18 +42,20 @@ export function endOfStart(machine: MachineState, definition: PoolDefinition): n
 
 function giveUp(machine: MachineState, { pool }: Watched, now: number, problem?: string): void {
   machine.retired_at = now;
-  if (problem) noteFailure(pool, machine, `${machine.worker_id} ${problem}`, now);
+  if (!problem) return;
+  const words = machine.start_words ? `. Its start printed: ${machine.start_words}` : '';
+  noteFailure(pool, machine, { problem: `${machine.worker_id} ${problem}${words}`, step: 'join' }, now);
 }
 
 function watchPresent(machine: MachineState, worker: SeenWorker, watched: Watched, now: number): void {
   const { profile, taken } = worker;
   machine.joined_at ??= now;
-  machine.doubt = machine.silent_since = undefined;
+  machine.doubt = machine.silent_since = machine.start_words = undefined;
   if (machine.ready_at) return;
   if (!profile.problem || taken.length > 0) {
     machine.ready_at = now;
     machine.idle_since = undefined;
-    noteSuccess(watched.pool, machine);
+    noteSuccess(watched.pool, machine, 'join');
     // That a GPU is skipped says nothing of the next one's.
     const gpus = profile.gpus.map((gpu) => ({ ...gpu, skipped: null }));
     watched.pool.sample = { at: now, profile: { ...profile, gpus } };

@@ -1,6 +1,6 @@
 // What the end of a command changes. Each takes a copy of the state that it may alter.
 import type { PoolsState, StoredMachine } from '../state/pools/pools-state.js';
-import { noteFailure } from './back-off.js';
+import { noteFailure, noteSuccess } from './back-off.js';
 
 /** False if the launch has been given up or forgotten since it was decided on. */
 export function beforeStart(state: PoolsState, workerId: string, now: number): boolean {
@@ -10,15 +10,25 @@ export function beforeStart(state: PoolsState, workerId: string, now: number): b
   return true;
 }
 
-export function afterStart(state: PoolsState, workerId: string, now: number, problem?: string): void {
+export function afterStart(
+  state: PoolsState,
+  workerId: string,
+  now: number,
+  { problem, lastWords }: { problem?: string; lastWords?: string },
+): void {
   const machine = state.machines.find(({ worker_id }) => worker_id === workerId);
   const pool = state.pools.find(({ name }) => name === machine?.pool);
   if (!machine || !pool) return;
   machine.start_ended_at = now;
   // A `start` that runs the worker itself ends long after it has done its job.
-  if (!problem || machine.joined_at) return;
-  machine.doubt = 'start_failed';
-  noteFailure(pool, machine, problem, now);
+  if (machine.joined_at) return;
+  if (problem) {
+    machine.doubt = 'start_failed';
+    noteFailure(pool, machine, { problem, step: 'start' }, now);
+  } else {
+    machine.start_words = lastWords || undefined;
+    noteSuccess(pool, machine, 'start');
+  }
 }
 
 export function afterFailedStop(state: PoolsState, workerId: string, retryAt: number, problem: string): void {

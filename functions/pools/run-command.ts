@@ -23,11 +23,15 @@ export type CommandName = 'start' | 'stop' | 'list';
 export interface CommandEnd {
   /** Only of a `list` that succeeded. */
   stdout: string;
+  /** Only of a `start` that succeeded. They may say why its machine never joins. */
+  lastWords?: string;
   problem?: string;
 }
 
 const MOST_OUTPUT_BYTES = MIB;
 const SHOWN = { bytes: 4096, lines: 5, characters: 600 };
+const AS_GREP_DOES =
+  'and printed nothing, as grep does when nothing matches. Without machines, it must exit with 0';
 const TOKEN = /baton_[0-9a-z]{12,13}_[0-9a-f]+/g;
 
 /** Not a pipe: a worker that `start` leaves running would hold that open, and be broken by its closing. */
@@ -51,7 +55,7 @@ async function lastWords(outputs: FileHandle[]): Promise<string> {
     const { text } = await tailOf(output, SHOWN.bytes);
     const lines = text.split(/[\r\n]+/).flatMap((line) => plainText(line).trim() || []);
     const words = lines.slice(-SHOWN.lines).join('\n').replace(TOKEN, '***');
-    if (words) return `: ${words.length > SHOWN.characters ? `…${words.slice(-SHOWN.characters)}` : words}`;
+    if (words) return words.length > SHOWN.characters ? `…${words.slice(-SHOWN.characters)}` : words;
   }
   return '';
 }
@@ -98,8 +102,11 @@ export async function runCommand(
     outputs.push(stdout);
     outputs.push(await openOutput());
     const failure = await runToEnd(pool, name, options, outputs);
-    if (failure) return failed(failure + (await lastWords(outputs.toReversed())));
-    if (name !== 'list') return { stdout: '' };
+    const words = await lastWords(outputs.toReversed());
+    if (failure && words) return failed(`${failure}: ${words}`);
+    if (failure)
+      return failed(name === 'list' && failure === 'exited with 1' ? `${failure} ${AS_GREP_DOES}` : failure);
+    if (name !== 'list') return { stdout: '', lastWords: words };
     const { text, isCut } = await tailOf(stdout, MOST_OUTPUT_BYTES);
     return isCut ? failed('printed more than 1 MiB') : { stdout: text };
   } catch (error) {

@@ -9,7 +9,7 @@ export const listPools = route({
   summary: 'List the pools that start machines on demand, in the order in which they are tried',
   roles: ['user'],
   responses: { 200: PoolList },
-  async handle(_input, { redis }) {
-    return { status: 200, json: { pools: viewPools(await readPools(redis)) } satisfies PoolList };
+  async handle(_input, { redis, pools }) {
+    return { status: 200, json: { pools: viewPools(await readPools(redis), pools) } satisfies PoolList };
   },
 });

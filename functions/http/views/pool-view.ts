@@ -1,5 +1,7 @@
 import type { Pool } from '../../../shared/contracts/pool.js';
+import type { PoolDefinition } from '../../pools/definition.js';
 import { machinesOf, problemOf, stateOfMachine } from '../../pools/status.js';
+import type { PoolState } from '../../state/pools/pools-state.js';
 import type { PoolsReading } from '../../state/pools/read-pools.js';
 import { iso } from './job-view.js';
 
@@ -7,10 +9,14 @@ const UNTENDED =
   'No control plane is looking after this pool, so its idle workers leave by themselves and nothing runs its stop. Check BATON_POOLS_FILE.';
 
 /** A pool that no control plane has in its file any more is shown for as long as it has machines. */
-export function viewPools({ state, tended, now }: PoolsReading): Pool[] {
-  return state.pools.flatMap((pool) => {
+export function viewPools({ state, tended, now }: PoolsReading, inOwnFile: PoolDefinition[] = []): Pool[] {
+  const unswept = inOwnFile
+    .filter(({ name }) => !state.pools.some((pool) => pool.name === name))
+    .map(({ name, offers, min, max }): PoolState => ({ name, digest: '', offers, min, max, wanted: min }));
+  return [...state.pools, ...unswept].flatMap((pool) => {
     const { name, wanted, min, max, offers, failure } = pool;
-    const [own, isTended] = [machinesOf(pool, state), tended.includes(name)];
+    const own = machinesOf(pool, state);
+    const isTended = tended.includes(name) || inOwnFile.some((each) => each.name === name);
     if (!isTended && own.length === 0) return [];
     const machines = own.map((machine) => ({
       worker_id: machine.worker_id,

@@ -46,8 +46,8 @@ function reasonIfReady(
     unreachable,
   );
   if (pools.pools.length === 0) return ofWorkers;
-  const { mayHelp, words } = explainPools(job.needs, pools);
-  if (!mayHelp) return `${ofWorkers}; no pool offers what it needs`;
+  const { lack, words } = explainPools(job.needs, pools);
+  if (lack) return `${ofWorkers}; ${lack}`;
   // No machine is started for it, whatever the workers lack.
   const limit = explainLimit(job.needs, standing.share);
   if (limit) return limit;

@@ -9,6 +9,8 @@ export interface MachineState {
   start_began_at?: number;
   /** However it ended. */
   start_ended_at?: number;
+  /** The last that its `start` printed, kept until it joins. */
+  start_words?: string;
   /** Why it is of no use unless its worker is there after all: its `start` failed, or only `list` knows of it. */
   doubt?: 'start_failed' | 'unrecorded';
   /** When its worker was first seen, and first able to take jobs. */
@@ -25,6 +27,15 @@ export interface MachineState {
   stop_problem?: string;
 }
 
+/** The last of `count` launches that failed in a row. */
+export interface Failure {
+  count: number;
+  at: number;
+  retry_at: number;
+  step: 'start' | 'join';
+  problem: string;
+}
+
 export interface PoolState {
   name: string;
   /** Of its definition. What went wrong with an earlier one is forgotten. */
@@ -33,8 +44,7 @@ export interface PoolState {
   min: number;
   max: number;
   wanted: number;
-  /** Launches that failed in a row. */
-  failure?: { count: number; at: number; retry_at: number; problem: string };
+  failure?: Failure;
   /** What its latest machine really had. */
   sample?: { at: number; profile: WorkerProfile };
   list_began_at?: number;

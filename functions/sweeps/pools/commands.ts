@@ -47,7 +47,7 @@ export async function startMachine(deps: Deps, pool: PoolDefinition, worker_id: 
     );
   } catch (error) {
     const problem = `the launch could not be recorded in the store: ${messageOf(error)}`;
-    return changePools(deps, (state, now) => afterStart(state, worker_id, now, problem));
+    return changePools(deps, (state, now) => afterStart(state, worker_id, now, { problem }));
   }
   // Redis may have lost the launch, and have been rebuilt, before the store had it.
   if (!(await changePools(deps, (state, now) => beforeStart(state, worker_id, now))))
@@ -56,8 +56,8 @@ export async function startMachine(deps: Deps, pool: PoolDefinition, worker_id: 
   const variables = { BATON_JOIN_URL: pool.joinUrl, BATON_TOKEN: token, BATON_WORKER_ID: worker_id };
   // It may be running the worker itself, as ssh or srun would. When Redis cannot tell, nothing is killed.
   const hasJoined = (): Promise<boolean> => readWorker(redis, worker_id).then(Boolean, () => true);
-  const { problem } = await run(deps, pool, 'start', variables, hasJoined);
-  await changePools(deps, (state, now) => afterStart(state, worker_id, now, problem));
+  const end = await run(deps, pool, 'start', variables, hasJoined);
+  await changePools(deps, (state, now) => afterStart(state, worker_id, now, end));
 }
 
 /** The store goes first: a machine that only it still had would come back with the next rebuild. */

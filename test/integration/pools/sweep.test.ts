@@ -38,14 +38,15 @@ test('many sweeps at once start one machine for each job, up to max, and the job
   const local = await usePools({ max: 3, offers: { labels: { site: 'cloud' } } });
   const ids = await Promise.all([1, 2, 3, 4].map(() => submitLongAgo({ worker_labels: { site: 'cloud' } })));
   const unmet = await submitLongAgo({ gpus: 1 });
+  expect(await shown()).toMatchObject([{ name: 'local', machines: [] }]);
   for (let round = 0; round < 3; round++) await Promise.all([1, 2, 3, 4].map(sweep));
 
   expect(local.callsOf('start')).toHaveLength(3);
   expect(await shown()).toMatchObject([{ name: 'local', wanted: 3, starting: 3, running: 0, problem: null }]);
   expect((await rig.job(ids[0])).waiting_reason).toBe(
-    'waiting for a machine: the pool local is starting 3 machines and has 3 of its max of 3',
+    'waiting for a machine: the pool local is starting 3 machines',
   );
-  expect((await rig.job(unmet)).waiting_reason).toMatch(/; no pool offers what it needs$/);
+  expect((await rig.job(unmet)).waiting_reason).toMatch(/; no pool offers 1 GPU$/);
 });
 
 test("the commands get none of the control plane's credentials, under any name", async () => {
@@ -104,12 +105,15 @@ test('a start that fails or hangs is shown in its own words, without the token, 
 
 test('a machine that never joins is stopped, though not while list fails, and a failed stop is repeated', async () => {
   const local = await usePools({ max: 1, min: 1, join_timeout_seconds: 0.05 });
+  local.write('start.hook', 'echo "no such image" >&2');
   local.write('list.hook', 'echo "not logged in" >&2; exit 1');
   await sweepUntil(async () => (await shown())[0].machines[0]?.state === 'stopping', 'it to be given up');
   await sweep();
   const [id] = local.machines;
   expect(local.callsOf('stop')).toEqual([]);
-  expect((await shown())[0].problem).toMatch(/did not join within .*\nlist exited with 1: not logged in$/);
+  expect((await shown())[0].problem).toMatch(
+    /did not join within .* printed: no such image\nlist exited with 1: not logged in$/,
+  );
 
   local.write('list.hook', undefined);
   local.write('stop.hook', 'echo "try later"; exit 1');
@@ -175,6 +179,7 @@ test("a control plane with an older file leaves another's pool alone, until nobo
   expect(await shown()).toMatchObject([{ name: 'local', starting: 1 }]);
 
   await rig.redis.del('baton:pools:swept');
+  rig.deps.pools = undefined;
   expect((await shown())[0].problem).toContain('No control plane is looking after this pool');
   await sweepWithout();
   expect([await shown(), await listSorted(rig.deps.store, 'machines/'), local.callsOf('stop')]).toEqual([

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { decide } from '../../../functions/pools/decide.js';
-import { explainPools } from '../../../functions/pools/status.js';
+import { explainPools, problemOf } from '../../../functions/pools/status.js';
 import { poolWith, STEP_MS, World } from './world.js';
 
 const RUNS = Number(process.env.POOL_RUNS ?? 40);
@@ -171,6 +171,14 @@ test('a failing pool backs off for longer each time, and the next takes the jobs
   expect(first.on).toEqual([expect.stringMatching(/^b-/)]);
 });
 
+test('once start works again, a pool does not wait for that machine to join before it starts the rest', () => {
+  const world = new World([poolWith('a', { fate: 20 })]);
+  world.fates = ['fails', 'fails', 'fails'];
+  for (let n = 0; n < 3; n++) world.submit();
+  world.run(6);
+  expect([world.cloud.size, world.state.pools[0].failure]).toEqual([3, undefined]);
+});
+
 test('a machine that falls short of its offer is not launched again and again', () => {
   const world = new World([poolWith('a', { reallyHas: { gpus: 0 } })]);
   const { needs } = world.submit();
@@ -179,6 +187,7 @@ test('a machine that falls short of its offer is not launched again and again', 
   expect(explainPools(needs, world.state).words).toEqual([
     'the pool a starts none for it, since its last machine did not meet the need for 1 GPU',
   ]);
+  expect(problemOf(world.state.pools[0], [])).toBe('it offers 1 GPU, which its last machine did not have');
 });
 
 test('a silent machine that still exists is stopped only after lost_seconds, and one that is gone at once', () => {

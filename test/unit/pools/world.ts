@@ -246,7 +246,8 @@ export class World {
     const joinsAt = typeof fate === 'number' ? this.now + fate * STEP_MS : Infinity;
     this.commands.push({
       effect: () => fate !== 'fails' && this.cloud.set(id, { id, pool, joinsAt }),
-      record: () => afterStart(this.state, id, this.now, /^fails/.test(fate) ? 'no capacity' : undefined),
+      record: () =>
+        afterStart(this.state, id, this.now, /^fails/.test(fate) ? { problem: 'no capacity' } : {}),
     });
   }
 
