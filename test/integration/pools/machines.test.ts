@@ -65,14 +65,14 @@ test('a job outlives a control plane that dies in mid-launch and a machine that 
   expect([local.machines, await cluster.workers()]).toEqual([[], []]);
 });
 
-test('with authentication off too, a machine that is kept for min stays, until its head has died', async () => {
-  const serve = await startWith(
-    { min: 1, idle_seconds: 0 },
-    { BATON_LEASE_SECONDS: '5', BATON_MIN_LEASE_SECONDS: '5' },
-  );
-  const job = await cluster.untilJob(await cluster.submit('pass'), 'COMPLETED');
-  const id = job.attempts.at(-1).worker_id;
-  expect(await cluster.workers()).toMatchObject([{ worker_id: id, pool: 'local' }]);
+test('with authentication off too, a machine joins as its pool says, and leaves when its head has died', async () => {
+  const lease = { BATON_LEASE_SECONDS: '3', BATON_MIN_LEASE_SECONDS: '3' };
+  const serve = await startWith({ min: 1, max: 1, idle_seconds: 0, offers: { slots: 3 } }, lease);
+  const worker = await until(async () => (await cluster.workers())[0], 'a worker');
+  expect(worker).toMatchObject({ pool: 'local', slots: 3 });
   await serve.kill();
-  await until(() => !isAlive(Number(local.read(`machines/${id}`))), 'the worker to leave by itself');
+  await until(
+    () => !isAlive(Number(local.read(`machines/${worker.worker_id}`))),
+    'the worker to leave by itself',
+  );
 });
