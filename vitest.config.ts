@@ -9,6 +9,8 @@ const SUITES: Record<string, string[]> = {
   releases: ['test/releases/*.test.ts'],
   // Jobs on several real workers.
   nodes: ['test/nodes/*.test.ts'],
+  // The ready pools, against real Slurm and a mock of AWS.
+  pools: ['test/pools/*.test.ts'],
   // The transfers of workers that join, and some of the default tests again with such workers.
   joined: [
     'test/transfers/*.test.ts',

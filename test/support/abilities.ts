@@ -8,6 +8,7 @@ const UNTESTED_WITHOUT = {
   'full-disk': 'a full disk',
   linux: 'what only Linux has, such as /proc',
   minio: 'the S3 store',
+  moto: 'the EC2 pool',
   namespaces: 'machines on networks of their own',
   nginx: 'joining through a reverse proxy',
   'not-root': 'a worker that is not root',
@@ -15,6 +16,7 @@ const UNTESTED_WITHOUT = {
   'private-network': 'programs that listen on every interface, such as torchrun',
   'py-spy': 'reading stacks with py-spy',
   sandbox: 'the sandbox',
+  slurm: 'the Slurm pool',
   uv: 'installing requirements with uv',
 };
 
