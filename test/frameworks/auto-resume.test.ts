@@ -47,7 +47,7 @@ longRunTest('TRL', async () => {
   await expectExactResume(['python', 'sft.py']);
 });
 
-test('Lightning', async () => {
+longRunTest('Lightning', async () => {
   await expectExactResume(['python', 'fit_lightning.py', 'lightning', '1']);
 });
 

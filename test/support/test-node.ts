@@ -15,7 +15,7 @@ import {
 } from '../../workers/attempt/workspace/node-runtime.js';
 import { canTest, failureOf } from './abilities.js';
 import { cleanEnv } from './baton.js';
-import { PYTHON } from './python.js';
+import { PYTHON, QUICK_PYTHON } from './python.js';
 import { tempFolder } from './temp-folder.js';
 import { until } from './until.js';
 
@@ -49,7 +49,7 @@ export async function openTestNode(
 ) {
   const env = {
     ...cleanEnv(),
-    BATON_PYTHON: PYTHON,
+    BATON_PYTHON: QUICK_PYTHON,
     BATON_SANDBOX: 'none',
     BATON_LOG_LEVEL: 'silent',
     ...options.env,

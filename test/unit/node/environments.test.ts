@@ -4,6 +4,7 @@ import { createServer } from 'node:net';
 import { delimiter, dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { tarOf, writeWheel } from '../../support/archives.js';
+import { QUICK_PYTHON } from '../../support/python.js';
 import { tempFolder } from '../../support/temp-folder.js';
 import { openTestNode, PYTHON, SANDBOXES, type TestNode } from '../../support/test-node.js';
 import { canHave, toolPath, UV } from '../../support/tools.js';
@@ -71,7 +72,7 @@ describe('requirements files', () => {
   });
   afterAll(() => node.close());
   const command = ['python', '-c', importable('alpha', 'beta', 'private', 'setuptools')];
-  const hasSetuptools = execFileSync(PYTHON, ['-c', 'import sys; print(sys.version_info < (3, 12))']);
+  const hasSetuptools = execFileSync(QUICK_PYTHON, ['-c', 'import sys; print(sys.version_info < (3, 12))']);
   const asInVenv = String(hasSetuptools).startsWith('True') ? ['setuptools'] : [];
 
   test('that include each other are built once for their content, with what python -m venv has', async () => {

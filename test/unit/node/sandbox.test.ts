@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { tempFolder } from '../../support/temp-folder.js';
-import { bubblewrapWorks, openTestNode, type TestNode } from '../../support/test-node.js';
+import { bubblewrapWorks, openTestNode, PYTHON, type TestNode } from '../../support/test-node.js';
 
 describe.runIf(bubblewrapWorks)('in the sandbox', () => {
   // The worst case: the operator mounts a folder that holds everything that must stay private.
@@ -24,6 +24,7 @@ describe.runIf(bubblewrapWorks)('in the sandbox', () => {
       mounts: [alias, join(mount, 'home/models')],
       hiddenPaths: [join(mount, 'store')],
       env: {
+        BATON_PYTHON: PYTHON,
         ...{ BATON_SANDBOX: 'bwrap', HOME: join(mount, 'home'), AWS_SECRET_ACCESS_KEY: 'hush' },
         AWS_SHARED_CREDENTIALS_FILE: join(mount, 'credentials.ini'),
       },
