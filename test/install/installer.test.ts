@@ -10,7 +10,7 @@ import { singleQuoted } from '../../shared/runtime/shell-quoting.js';
 import { ADMIN_TOKEN } from '../support/access.js';
 import { type Cluster, startCluster } from '../support/cluster.js';
 import { tempFolder } from '../support/temp-folder.js';
-import { listening } from '../support/web-proxy.js';
+import { listening, startWebProxy } from '../support/web-proxy.js';
 import { withSmallDisk } from '../support/worker-machines.js';
 import { bareMachine, INSTALL_LINE } from './bare-machine.js';
 
@@ -130,9 +130,13 @@ describe('the script', () => {
   });
 });
 
-it('the package is whole, and as a head gives the same script until its files are replaced', async () => {
+it('the package comes whole through a proxy, and as a head gives the same script until its files are replaced', async () => {
   const machine = bareMachine(WITH_NODE);
-  expect((await machine.run(`${line} --install-only`)).code).toBe(0);
+  const proxy = await startWebProxy('ada:secret', 0);
+  onTestFinished(() => void proxy.close());
+  const env = { http_proxy: `http://ada:secret@127.0.0.1:${proxy.port}` };
+  expect((await machine.run(`${line} --install-only`, env)).code).toBe(0);
+  expect(proxy.asked.join()).toContain(offer().package.sha256);
   const root = join(machine.folder, `baton-${offer().package.sha256.slice(0, 16)}`);
   expect(readdirSync(join(root, 'node_modules'))).not.toContain('typescript');
 

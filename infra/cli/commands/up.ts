@@ -14,7 +14,8 @@ async function installLines(url: string, token: string): Promise<string[]> {
   try {
     const { installScript } = await import('../../../functions/install/script.js');
     const line = installLine(url, token, await installScript());
-    return ['On a Linux machine without Baton, this line installs it and joins:', '', line];
+    const authority = url.startsWith('https:') ? ' (for a private authority, set SSL_CERT_FILE first)' : '';
+    return [`On a Linux machine without Baton, this line installs it and joins${authority}:`, '', line];
   } catch (error) {
     return [`Other machines cannot install Baton from this one: ${messageOf(error)}`];
   }
