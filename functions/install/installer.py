@@ -4,6 +4,8 @@ It prints the shell words that run Baton, or with "install" the path of the laun
 by a rename, once it is whole and checked, so any number of installers can share a folder.
 """
 
+from __future__ import annotations
+
 import contextlib
 import errno
 import fcntl
@@ -20,6 +22,9 @@ import tarfile
 import tempfile
 import time
 import zlib
+from typing import IO, Any, Callable, Dict, Iterator, cast
+
+Json = Dict[str, Any]
 
 TRIES = 4
 LOCK_PATIENCE_SECONDS = 120
@@ -36,20 +41,20 @@ class Failure(Exception):
     """Its message names the cause and the remedy."""
 
 
-def say(text):
+def say(text: str) -> None:
     print(f"baton: {text}", file=sys.stderr, flush=True)
 
 
-def run(argv, stdin=""):
+def run(argv: list[str], stdin: str = "") -> tuple[int, str, str]:
     """The status and the output of a program."""
     try:
         done = subprocess.run(argv, input=stdin.encode(), capture_output=True)
     except OSError as error:
-        return 126, "", error.strerror
+        return 126, "", str(error.strerror)
     return done.returncode, done.stdout.decode(errors="replace").strip(), done.stderr.decode(errors="replace").strip()
 
 
-def refusal_in(path):
+def refusal_in(path: str) -> str:
     try:
         with open(path, "rb") as body:
             return "".join(filter(str.isprintable, json.loads(body.read(4096))["error"]["message"]))
@@ -57,7 +62,7 @@ def refusal_in(path):
         return "That is not an answer of Baton. Check BATON_JOIN_URL, and any proxy on the way."
 
 
-def fetch(sha256, path):
+def fetch(sha256: str, path: str) -> None:
     head = os.environ.get("BATON_JOIN_URL", "").rstrip("/")
     if not head:
         raise Failure("Set BATON_JOIN_URL to the address of the head, and BATON_TOKEN to a token for workers.")
@@ -82,7 +87,7 @@ def fetch(sha256, path):
         time.sleep(2 ** (TRIES - tries_left - 1) / 2)
 
 
-def inflate_checked(source, path, download):
+def inflate_checked(source: str, path: str, download: Json) -> None:
     digest = hashlib.sha256()
     with gzip.open(source) as packed, open(path, "wb") as plain:
         with contextlib.suppress(gzip.BadGzipFile, EOFError, zlib.error):
@@ -99,25 +104,25 @@ def inflate_checked(source, path, download):
         )
 
 
-def unpack_package(source, folder):
+def unpack_package(source: str, folder: str) -> dict[str, int]:
     sizes = {}
     with tarfile.open(source, "r:", encoding="utf-8") as archive:
         for member in archive:
             path = os.path.join(folder, member.name)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "wb") as file:
-                shutil.copyfileobj(archive.extractfile(member), file)
+                shutil.copyfileobj(cast(IO[bytes], archive.extractfile(member)), file)
             sizes[member.name] = member.size
     return sizes
 
 
-def unpack_node(source, folder):
+def unpack_node(source: str, folder: str) -> dict[str, int]:
     os.chmod(source, 0o755)
     os.rename(source, os.path.join(folder, "node"))
     return {"node": os.path.getsize(os.path.join(folder, "node"))}
 
 
-def is_whole(folder):
+def is_whole(folder: str) -> bool:
     """False also after a power cut has emptied some of its files, or a purge of old files has taken them."""
     try:
         with open(os.path.join(folder, SIZES)) as file:
@@ -127,7 +132,7 @@ def is_whole(folder):
 
 
 @contextlib.contextmanager
-def taking_turns(home):
+def taking_turns(home: str) -> Iterator[None]:
     """Only spares the head equal downloads. If the file system has no locks, or the holder hangs, each goes on."""
     with open(os.path.join(home, ".lock"), "a") as lock:
         for tries in range(LOCK_PATIENCE_SECONDS * 5):
@@ -143,7 +148,7 @@ def taking_turns(home):
         yield
 
 
-def remove_abandoned_drafts(home):
+def remove_abandoned_drafts(home: str) -> None:
     for entry in os.scandir(home):
         with contextlib.suppress(OSError):
             if entry.name.startswith(DRAFT) and entry.stat().st_mtime < time.time() - ABANDONED_SECONDS:
@@ -151,7 +156,7 @@ def remove_abandoned_drafts(home):
 
 
 @contextlib.contextmanager
-def draft_in(home):
+def draft_in(home: str) -> Iterator[str]:
     draft = tempfile.mkdtemp(prefix=DRAFT, dir=home)
     try:
         yield draft
@@ -159,7 +164,7 @@ def draft_in(home):
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def install(home, name, download, unpack):
+def install(home: str, name: str, download: Json, unpack: Callable[[str, str], dict[str, int]]) -> str:
     """The folder that holds `download`, which is fetched unless it is there."""
     folder = os.path.join(home, name.lower() + "-" + download["sha256"][:16])
     if is_whole(folder):
@@ -188,7 +193,7 @@ def install(home, name, download, unpack):
     return folder
 
 
-def fault_of_node(program, oldest):
+def fault_of_node(program: str, oldest: str) -> str | None:
     code, version, complaint = run([program, "-p", NODE_PROBE])
     if code:
         return "does not run here: " + (complaint.splitlines() or [f"it ended with {code}"])[0]
@@ -198,7 +203,7 @@ def fault_of_node(program, oldest):
     return f"is too old ({version})"
 
 
-def choose_node(home, head):
+def choose_node(home: str, head: Json) -> str:
     oldest, offered = head["oldest_node"], head["node"]
     system, _, _, _, machine = os.uname()
     own = shutil.which("node")
@@ -223,7 +228,7 @@ def choose_node(home, head):
     )
 
 
-def write_launcher(home, command):
+def write_launcher(home: str, command: str) -> str:
     path = os.path.join(home, "bin", "baton")
     text = os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n')
     with contextlib.suppress(OSError), open(path, "rb") as file:
@@ -237,7 +242,7 @@ def write_launcher(home, command):
     return path
 
 
-def warn_without_sandbox():
+def warn_without_sandbox() -> None:
     fault = "bwrap is not on PATH. To get one, install the package bubblewrap."
     if shutil.which("bwrap"):
         isolation = ["--unshare-user-try", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc"]
@@ -248,7 +253,7 @@ def warn_without_sandbox():
     say(f"Jobs will have no sandbox, and can do all that this user can: {fault}")
 
 
-def main(head, mode):
+def main(head: Json, mode: str) -> None:
     data = os.getenv("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
     home = os.path.abspath(os.getenv("BATON_INSTALL_DIR") or os.path.join(data, "baton-install"))
     try:
@@ -272,5 +277,5 @@ if __name__ == "__main__":
     try:
         main(json.loads(sys.argv[1]), sys.argv[2])
     except Failure as failure:
-        say(failure)
+        say(str(failure))
         sys.exit(1)

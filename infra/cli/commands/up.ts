@@ -74,6 +74,10 @@ export function define(command: Command): void {
     console.log('\nStopping: workers are saving their jobs. Ctrl-C again stops at once.');
     await stack.stop();
     console.log('Baton has stopped.');
+    if (settings.poolsFile)
+      console.log(
+        'Any machines that its pools have started run on, until they have no job and no unsaved output.',
+      );
     process.exit(0);
   });
   addExamples(
