@@ -14,9 +14,9 @@ it('the deployment files name only settings that exist', () => {
   );
   const named = new Set(files.flatMap((path) => read(path).match(/\bBATON_[A-Z_]+/g) ?? []));
   expect(named).toContain('BATON_JOIN_URL');
-  expect(Object.values(DEFINITIONS).map(({ variable }) => variable)).toEqual(
-    expect.arrayContaining([...named]),
-  );
+  const settings = Object.values(DEFINITIONS).map(({ variable }) => variable);
+  // No setting: Baton gives it to a pool's commands.
+  expect([...named].filter((name) => !settings.includes(name))).toEqual(['BATON_POOL']);
 });
 
 it.each([
