@@ -6,6 +6,7 @@ import type { PoolDefinition } from './definition.js';
 import { type Capacity, type Demand, type MachinePlan, planMachines, type Supply } from './demand.js';
 import { endOfStart, latestEnd, type Sighting, type Watched, watchMachine } from './machine-watch.js';
 import { profileOfOffer } from './offer.js';
+import { machinesOf } from './status.js';
 
 export interface Facts extends Sighting, Demand {
   /** The pools that some control plane has in its file. While they are being restarted, their files may differ. */
@@ -54,7 +55,7 @@ class PoolSteps implements Watched {
     private readonly facts: Facts,
   ) {
     this.pool = stateOf(definition, decision.state, facts.now);
-    this.machines = decision.state.machines.filter(({ pool }) => pool === definition.name);
+    this.machines = machinesOf(this.pool, decision.state);
     for (const machine of this.inService) watchMachine(machine, this, facts);
   }
 

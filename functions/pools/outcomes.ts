@@ -1,10 +1,14 @@
 // What the end of a command changes. Each takes a copy of the state that it may alter.
-import type { PoolsState, StoredMachine } from '../state/pools/pools-state.js';
+import type { MachineState, PoolsState, StoredMachine } from '../state/pools/pools-state.js';
 import { noteFailure, noteSuccess } from './back-off.js';
+
+function findMachine({ machines }: PoolsState, workerId: string): MachineState | undefined {
+  return machines.find(({ worker_id }) => worker_id === workerId);
+}
 
 /** False if the launch has been given up or forgotten since it was decided on. */
 export function beforeStart(state: PoolsState, workerId: string, now: number): boolean {
-  const machine = state.machines.find(({ worker_id }) => worker_id === workerId);
+  const machine = findMachine(state, workerId);
   if (!machine || machine.retired_at) return false;
   machine.start_began_at = now;
   return true;
@@ -16,7 +20,7 @@ export function afterStart(
   now: number,
   { problem, lastWords }: { problem?: string; lastWords?: string },
 ): void {
-  const machine = state.machines.find(({ worker_id }) => worker_id === workerId);
+  const machine = findMachine(state, workerId);
   const pool = state.pools.find(({ name }) => name === machine?.pool);
   if (!machine || !pool) return;
   machine.start_ended_at = now;
@@ -32,7 +36,7 @@ export function afterStart(
 }
 
 export function afterFailedStop(state: PoolsState, workerId: string, retryAt: number, problem: string): void {
-  const machine = state.machines.find(({ worker_id }) => worker_id === workerId);
+  const machine = findMachine(state, workerId);
   if (machine) Object.assign(machine, { stop_again_at: retryAt, stop_problem: problem });
 }
 

@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import type { Connection } from '../../../shared/client/connection.js';
 import { textOf } from '../../../shared/client/exchange.js';
 import type { Session } from '../../../shared/contracts/access.js';
-import { ROLES, type Role, WORKER_ROLES } from '../../../shared/contracts/states.js';
+import { isWorkerRole, ROLES, type Role } from '../../../shared/contracts/states.js';
 import { messageOf, UserError } from '../../../shared/runtime/errors.js';
 import { addApiFlags, clientOf } from '../api-access.js';
 import { addExamples } from '../flags.js';
@@ -25,8 +25,6 @@ interface Flags {
 function subcommand(parent: Command, usage: string, description: string, isDefault = false): Command {
   return parent.command(usage, { isDefault }).description(description).option('--json', 'print JSON');
 }
-
-const isForWorkers = (role: Role): boolean => WORKER_ROLES.some((each) => each === role);
 
 async function installLineOf(connection: Connection, token: string): Promise<string> {
   const script = await connection.retrying(async () => textOf(await connection.open('GET', '/install.sh')));
@@ -55,7 +53,7 @@ export function define(command: Command): void {
     if (json) return printJson(made);
     note(`The ${role} token for ${name}. Use it as BATON_TOKEN; it is not shown again.`);
     print(made.token);
-    if (isForWorkers(role)) await noteInstallLine(connection, made.token);
+    if (isWorkerRole(role)) await noteInstallLine(connection, made.token);
   });
 
   const line = subcommand(
@@ -67,7 +65,7 @@ export function define(command: Command): void {
     const { connection } = clientOf(line);
     const { role } = await connection.call<Session>('GET', '/session');
     const { token } = connection.settings;
-    if (!token || !isForWorkers(role)) {
+    if (!token || !isWorkerRole(role)) {
       throw new UserError(
         "The line holds the token, so give a worker's or a guest's with --token. " +
           'To make one: baton tokens create NAME --role worker',
