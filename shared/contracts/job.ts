@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { LatestMetrics } from './metrics.js';
 import { ATTEMPT_OUTCOMES, ERROR_CODES, JOB_STATES, RESUME_VERDICTS } from './states.js';
 
 const time = z.iso.datetime();
@@ -78,6 +79,8 @@ export const Job = z.object({
   fenced_writes: z.int(),
   attempts: z.array(Attempt),
   log_lines: z.int(),
+  metrics: LatestMetrics,
+  unread_lines: z.int().describe('Lines of its log that are not in its metrics yet'),
   result: z.unknown(),
   created_at: time,
   updated_at: time,

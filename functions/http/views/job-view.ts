@@ -138,6 +138,8 @@ function jobView(job: LiveJob, wait: Wait, { result, warning }: ShownResult): Jo
     fenced_writes: attempts.reduce((sum, { fenced_writes }) => sum + fenced_writes, 0),
     attempts,
     log_lines: job.log_lines ?? 0,
+    metrics: {},
+    unread_lines: job.log_lines ?? 0,
     result,
     created_at: iso(submittedAt(job)),
     updated_at: iso(job.updated_at),

@@ -1,5 +1,5 @@
+import { type LineFormat, LogReader, logSoFar } from '../../logs/log-reader.js';
 import type { Backends } from '../../state/records/job-records.js';
-import { type LineFormat, LogReader, logSoFar } from './log-reader.js';
 
 const FIRST_STRETCH_LINES = 1000;
 

@@ -1,6 +1,6 @@
-import { layout } from '../../../shared/storage/layout.js';
-import { ObjectMissing, type Store } from '../../../shared/storage/store.js';
-import { headerOf, listSegments, type Segment } from '../../state/logs/segments.js';
+import { layout } from '../../shared/storage/layout.js';
+import { ObjectMissing, type Store } from '../../shared/storage/store.js';
+import { headerOf, listSegments, type Segment } from '../state/logs/segments.js';
 import { LINE_BREAK, type LogPlace, wholePart } from './log-bytes.js';
 
 // The log of a long job has tens of thousands, and each reader has a list of its own.

@@ -1,4 +1,4 @@
-import { KIB, MIB } from '../../../shared/runtime/units.js';
+import { KIB, MIB } from '../../shared/runtime/units.js';
 
 const SHARED_BYTES = 32 * MIB;
 const READ_BYTES = { least: 32 * KIB, most: MIB };

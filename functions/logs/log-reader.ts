@@ -1,11 +1,11 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import type { LogLine } from '../../../shared/contracts/job.js';
-import { decodeLine } from '../../../shared/contracts/log-lines.js';
-import { KIB, plural } from '../../../shared/runtime/units.js';
-import { ApiError } from '../../api-error.js';
-import { type LogStatus, readLogText } from '../../state/logs/read-log-text.js';
-import type { Backends } from '../../state/records/job-records.js';
+import type { LogLine } from '../../shared/contracts/job.js';
+import { decodeLine } from '../../shared/contracts/log-lines.js';
+import { KIB, plural } from '../../shared/runtime/units.js';
+import { ApiError } from '../api-error.js';
+import { type LogStatus, readLogText } from '../state/logs/read-log-text.js';
+import type { Backends } from '../state/records/job-records.js';
 import { type LogPlace, wholePart } from './log-bytes.js';
 import { ReadAhead } from './read-ahead.js';
 import { StoredLog } from './stored-log.js';
