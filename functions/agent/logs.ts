@@ -1,6 +1,7 @@
 import { countLines } from '../../shared/contracts/log-lines.js';
 import { MessageRefused } from '../../shared/protocol/failures.js';
 import { formatBytes, MIB } from '../../shared/runtime/units.js';
+import { readFewLines } from '../job-metrics/catch-up.js';
 import { appendLog as appendToTail } from '../state/logs/append-log.js';
 import { storeLogTail } from '../state/records/log-segments.js';
 import type { Handler } from './authority/context.js';
@@ -21,4 +22,8 @@ export const appendLog: Handler<'appendLog'> = async (
 };
 
 export const storeLog: Handler<'storeLog'> = ({ task }, { deps }) =>
-  whileLeased(task, deps, () => storeLogTail(deps, task.job_id).then(() => ({})));
+  whileLeased(task, deps, async () => {
+    await readFewLines(deps, task.job_id);
+    await storeLogTail(deps, task.job_id);
+    return {};
+  });

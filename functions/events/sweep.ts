@@ -3,6 +3,7 @@ import type { Deps } from '../deps.js';
 import { cleanUp } from '../sweeps/clean-up.js';
 import { followGraph } from '../sweeps/graph.js';
 import { releaseGroups } from '../sweeps/groups.js';
+import { readNewLines } from '../sweeps/metrics.js';
 import { queueNotices } from '../sweeps/notices.js';
 import { sweepPools } from '../sweeps/pools/sweep-pools.js';
 import { catchUpStore } from '../sweeps/records.js';
@@ -20,6 +21,7 @@ const TASKS: Record<SweepTask, (deps: Deps) => Promise<Counts>> = {
   notices: queueNotices,
   'clean-up': cleanUp,
   pools: sweepPools,
+  metrics: readNewLines,
 };
 
 export function sweep({ task }: { task: SweepTask }, deps: Deps): Promise<Counts> {

@@ -20,6 +20,7 @@ import { getArtifact } from './jobs/get-artifact.js';
 import { getCounts } from './jobs/get-counts.js';
 import { getJob } from './jobs/get-job.js';
 import { getLogs } from './jobs/get-logs.js';
+import { getMetrics } from './jobs/get-metrics.js';
 import { getProjectFile, previewProjectFile } from './jobs/get-project-file.js';
 import { getRequest } from './jobs/get-request.js';
 import { getReview } from './jobs/get-review.js';
@@ -69,6 +70,7 @@ export const ROUTES: Route[] = [
   getArtifact,
   listCheckpoints,
   getLogs,
+  getMetrics,
   getRequest,
   listProject,
   getProjectFile,

@@ -15,6 +15,7 @@ const SWEEP_TASKS = [
   'notices',
   'clean-up',
   'pools',
+  'metrics',
 ] as const;
 export type SweepTask = (typeof SWEEP_TASKS)[number];
 

@@ -85,8 +85,8 @@ export class QueueEvents implements Events {
   }
 
   sweep(task: SweepTask): Promise<void> {
-    // That of pools comes every second, and would push all others out of Bull Board.
-    const kept = task === 'pools' && { removeOnComplete: true };
+    // These two may come every second, and would push all others out of Bull Board.
+    const kept = (task === 'pools' || task === 'metrics') && { removeOnComplete: true };
     return this.send('sweep', task, { task }, { ...mergedWithTwins(task), ...kept });
   }
 

@@ -27,6 +27,9 @@ export const layout = {
   logsOf: (jobId: string): string => `jobs/${jobId}/logs/`,
   logSegment: (jobId: string, first: number, end: number): string =>
     `jobs/${jobId}/logs/${padded(first)}-${padded(end)}.log`,
+  metricsOf: (jobId: string): string => `jobs/${jobId}/metrics/`,
+  /** What the first so many lines of the log said. */
+  metrics: (jobId: string, lines: number): string => `jobs/${jobId}/metrics/${padded(lines)}.json`,
   checkpointsOf: (jobId: string): string => `jobs/${jobId}/checkpoints/`,
   /** Holds the manifest, and the packs that this checkpoint added. */
   checkpoint: (jobId: string, checkpointId: string): string => `jobs/${jobId}/checkpoints/${checkpointId}/`,

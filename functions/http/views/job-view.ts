@@ -7,10 +7,14 @@ import {
 } from '../../../shared/contracts/job-state.js';
 import { messageOf, Outage } from '../../../shared/runtime/errors.js';
 import type { Deps } from '../../deps.js';
+import { latestOf } from '../../job-metrics/catch-up.js';
+import type { Latest } from '../../state/job-metrics/read-latest.js';
 import type { LiveJob } from '../../state/jobs/read-jobs.js';
 import { readResult } from '../../state/records/job-result.js';
 import { unreviewedBy } from './review-view.js';
 import { viewWaits, type Wait } from './wait-view.js';
+
+const METRICS_PATIENCE_MS = 1000;
 
 export function iso(ms: number): string {
   return new Date(ms).toISOString();
@@ -103,7 +107,7 @@ function withoutResult(error: unknown): ShownResult {
   return { result: null, warning: `Its result cannot be read: ${messageOf(error)}` };
 }
 
-function jobView(job: LiveJob, wait: Wait, { result, warning }: ShownResult): Job {
+function jobView(job: LiveJob, wait: Wait, { result, warning }: ShownResult, latestMetrics?: Latest): Job {
   const [latest] = job.checkpoints;
   const resumable = job.checkpoints.find((checkpoint) => checkpoint.resumable);
   const attempt = job.attempts.at(-1);
@@ -138,8 +142,8 @@ function jobView(job: LiveJob, wait: Wait, { result, warning }: ShownResult): Jo
     fenced_writes: attempts.reduce((sum, { fenced_writes }) => sum + fenced_writes, 0),
     attempts,
     log_lines: job.log_lines ?? 0,
-    metrics: {},
-    unread_lines: job.log_lines ?? 0,
+    metrics: latestMetrics?.metrics ?? {},
+    unread_lines: Math.max(0, (job.log_lines ?? 0) - (latestMetrics?.read ?? 0)),
     result,
     created_at: iso(submittedAt(job)),
     updated_at: iso(job.updated_at),
@@ -157,10 +161,15 @@ export async function viewJobs(
   jobs: LiveJob[],
   { needsResult }: ViewOptions = {},
 ): Promise<Job[]> {
-  const waitOf = await viewWaits(deps, jobs);
+  const [waitOf, latest] = await Promise.all([
+    viewWaits(deps, jobs),
+    latestOf(deps, jobs, METRICS_PATIENCE_MS),
+  ]);
   const resultOf = (job: LiveJob): Promise<ShownResult> =>
     readResult(deps.store, job).then((result) => ({ result }), needsResult ? undefined : withoutResult);
-  return Promise.all(jobs.map(async (job) => jobView(job, waitOf(job), await resultOf(job))));
+  return Promise.all(
+    jobs.map(async (job) => jobView(job, waitOf(job), await resultOf(job), latest.get(job.job_id))),
+  );
 }
 
 export async function viewJob(deps: Deps, job: LiveJob, options?: ViewOptions): Promise<Job> {

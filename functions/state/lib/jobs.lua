@@ -110,9 +110,10 @@ end
 -- Removes a job, if it is there, and leaves the positive record on which the sweep deletes its data.
 local function buryJob(id, job, revision)
   if job then unlinkJob(job) end
-  call('UNLINK', key('job', id, 'secrets'), key('job', id, 'log'))
+  call('UNLINK', key('job', id, 'secrets'), key('job', id, 'log'), key('job', id, 'metrics'), key('job', id, 'readings'))
   if call('EXISTS', key('job', id, 'dependents')) == 1 then call('ZADD', key('graph-changes'), 0, id) end
   call('ZREM', key('unstored-logs'), id)
+  call('ZREM', key('unread-logs'), id)
   call('HSET', key('purged'), id, tostring(revision))
   announce(id)
 end

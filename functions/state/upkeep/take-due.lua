@@ -1,5 +1,5 @@
 -- Hands the sweep jobs that are due for a chore, and hides them from other sweeps meanwhile.
--- args: chore: unrecorded | unstored-logs | clean-ups, limit, hide_ms
+-- args: chore: unrecorded | unstored-logs | unread-logs | clean-ups, limit, hide_ms
 -- results: done {job_ids, ticket}
 --@include ledger
 

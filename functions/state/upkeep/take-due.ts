@@ -1,7 +1,7 @@
 import type { Redis } from '../../../shared/queues/redis.js';
 import { luaList, scriptBeside } from '../script.js';
 
-type Chore = 'unrecorded' | 'unstored-logs' | 'clean-ups';
+type Chore = 'unrecorded' | 'unstored-logs' | 'unread-logs' | 'clean-ups';
 
 interface Taken {
   job_ids: string[];

@@ -35,6 +35,7 @@ if args.handlers and reached('history') then
   watch('graph', key('graph-changes'))
   watch('records', key('unrecorded'))
   watch('records', key('unstored-logs'))
+  watch('metrics', key('unread-logs'))
   if reached('ready') then watch('notices', key('due-series')) end
   -- A job within its user's guarantee may start by pre-emption when no worker is free.
   local mayStart = call('EXISTS', key('workers', 'available'), key('guaranteed-users')) > 0

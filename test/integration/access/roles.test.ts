@@ -23,6 +23,7 @@ const ALLOWED: Record<string, string[]> = {
   'GET /jobs/{id}/artifact': USERS,
   'GET /jobs/{id}/checkpoints': USERS,
   'GET /jobs/{id}/logs': USERS,
+  'GET /jobs/{id}/metrics': USERS,
   'GET /jobs/{id}/request': HOLDERS,
   'GET /jobs/{id}/project': HOLDERS,
   'GET /jobs/{id}/project/file': HOLDERS,

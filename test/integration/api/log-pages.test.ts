@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { getLogs } from '../../../functions/http/jobs/get-logs.js';
-import { ReadAhead } from '../../../functions/http/views/read-ahead.js';
+import { ReadAhead } from '../../../functions/logs/read-ahead.js';
 import { listSegments } from '../../../functions/state/logs/segments.js';
 import { storeLogTail } from '../../../functions/state/records/log-segments.js';
 import { KIB, MIB } from '../../../shared/runtime/units.js';
