@@ -1,0 +1,1 @@
+"""What is sent of a project folder. It must agree with shared/client/project-files.ts."""
