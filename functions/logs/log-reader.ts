@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { LogLine } from '../../shared/contracts/job.js';
 import { decodeLine } from '../../shared/contracts/log-lines.js';
+import { plainText } from '../../shared/runtime/terminal-codes.js';
 import { KIB, plural } from '../../shared/runtime/units.js';
 import { ApiError } from '../api-error.js';
 import { type LogStatus, readLogText } from '../state/logs/read-log-text.js';
@@ -10,9 +11,11 @@ import { type LogPlace, wholePart } from './log-bytes.js';
 import { ReadAhead } from './read-ahead.js';
 import { StoredLog } from './stored-log.js';
 
+type LineHead = Omit<LogLine, 'text'>;
+
 /** How a line is written. It comes in parts, so that a long line is never held whole. */
 export interface LineFormat {
-  start(head: Omit<LogLine, 'text'>): string;
+  start(head: LineHead): string;
   text(part: string): string;
   end: string;
 }
@@ -23,6 +26,8 @@ export interface LogRange {
   lastLine?: number;
   /** Only this node's. An attempt on one node has only node 0, and a notice of missing lines is for every node. */
   node?: number | undefined;
+  /** Only those that hold this text, in any case and whatever their colours. */
+  search?: string | undefined;
   /** At most so many. */
   limit?: number | undefined;
 }
@@ -53,14 +58,18 @@ export class LogReader {
   private linesLeft: number;
   /** Whether the line that was begun last is wanted. */
   private isWanted = false;
+  private readonly search: string | undefined;
+  /** In a search, a line is held until its end shows whether it matches. */
+  private held: { head: LineHead; text: string } | undefined;
 
   constructor(
     private readonly backends: Backends,
     private readonly jobId: string,
     private readonly format: LineFormat,
-    { after, lastLine = Number.POSITIVE_INFINITY, node, limit = Number.POSITIVE_INFINITY }: LogRange,
+    { after, lastLine = Number.POSITIVE_INFINITY, node, search, limit = Number.POSITIVE_INFINITY }: LogRange,
   ) {
     [this.node, this.lastLine, this.linesLeft] = [node, lastLine, limit];
+    this.search = search?.toLowerCase();
     this.place = { after, offset: 0 };
     this.stored = new StoredLog(backends.store, jobId);
   }
@@ -148,23 +157,38 @@ export class LogReader {
   }
 
   private formatPart(part: string): string {
-    const { place, format } = this;
-    if (place.offset > 0) return this.isWanted ? format.text(part) : '';
+    const { place } = this;
+    if (place.offset > 0) return this.isWanted ? this.continueLine(part) : '';
     const { source, node, text } = decodeLine(part);
     this.isWanted = this.node === undefined || this.node === (node ?? 0);
-    return this.isWanted ? format.start({ line: place.after + 1, source, node }) + format.text(text) : '';
+    return this.isWanted ? this.beginLine({ line: place.after + 1, source, node }, text) : '';
+  }
+
+  private beginLine(head: LineHead, text: string): string {
+    if (this.search === undefined) return this.format.start(head) + this.format.text(text);
+    this.held = { head, text };
+    return '';
+  }
+
+  private continueLine(part: string): string {
+    if (!this.held) return this.format.text(part);
+    this.held.text += part;
+    return '';
   }
 
   private endLine(): string {
+    const { held, format, search = '' } = this;
+    this.held = undefined;
+    if (held && !plainText(held.text).toLowerCase().includes(search)) return '';
     this.linesLeft--;
-    return this.format.end;
+    return held ? format.start(held.head) + format.text(held.text) + format.end : format.end;
   }
 
   private skipGap(lastMissing: number): string {
-    const { place, format } = this;
+    const { place } = this;
     const text = `[baton] ${plural(lastMissing - place.after, 'line')} dropped here: the log outgrew BATON_MAX_LOG_SIZE`;
     place.after = lastMissing;
-    return format.start({ line: lastMissing, source: 'baton' }) + format.text(text) + this.endLine();
+    return this.beginLine({ line: lastMissing, source: 'baton' }, text) + this.endLine();
   }
 }
 

@@ -1,4 +1,6 @@
+import type { Comparison } from '../contracts/comparison.js';
 import type { Group } from '../contracts/job.js';
+import type { GroupMetrics } from '../contracts/metrics.js';
 import type { Connection } from './connection.js';
 import type { WaitOptions } from './long-poll.js';
 
@@ -17,6 +19,17 @@ export class GroupHandle {
   /** How many of its jobs are in each state. */
   status(): Promise<Group> {
     return this.connection.call('GET', groupPath(this.name), { query: { owner: this.owner } });
+  }
+
+  /** Its jobs side by side: the settings that differ, their latest metrics and their results. */
+  runs(): Promise<Comparison> {
+    return this.connection.call('GET', `${groupPath(this.name)}/runs`, { query: { owner: this.owner } });
+  }
+
+  /** Each job's series of one metric, thinned to about so many points. */
+  metrics(name: string, { points }: { points?: number } = {}): Promise<GroupMetrics> {
+    const query = { name, points, owner: this.owner };
+    return this.connection.call('GET', `${groupPath(this.name)}/metrics`, { query });
   }
 
   /** The group once all its jobs have ended. */

@@ -23,5 +23,7 @@ export const Comparison = z.object({
   }),
   runs: z.array(Run),
   left_out: z.int().describe('Older jobs of the group that are beyond the limit'),
+  unread_lines: z.int().describe("Lines of ended jobs' logs that are not in their metrics yet. Ask again"),
+  warnings: z.array(z.string()).describe('What else is missing from the table, and why'),
 });
 export type Comparison = z.infer<typeof Comparison>;

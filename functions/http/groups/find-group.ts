@@ -6,6 +6,8 @@ import { ApiError, quoted } from '../../api-error.js';
 import type { Deps } from '../../deps.js';
 import type { Caller, HttpInput } from '../../route.js';
 import { countJobs } from '../../state/jobs/count-jobs.js';
+import { listJobIds } from '../../state/jobs/list-job-ids.js';
+import { type LiveJob, readJobs } from '../../state/jobs/read-jobs.js';
 import { namedOwner } from '../jobs/named-owner.js';
 import { textParameter } from '../requests/query.js';
 import { validate } from '../requests/validate.js';
@@ -14,6 +16,8 @@ export interface GroupId {
   group: string;
   owner: string | null;
 }
+
+const MOST_RUNS = 1000;
 
 export const groupPath = { name: groupName };
 
@@ -41,4 +45,17 @@ export async function findGroup({ redis }: Deps, id: GroupId, caller: Caller): P
   const counts = await countJobs(redis, id);
   if (Object.values(counts).every((count) => count === 0)) throw groupNotFound(id, caller);
   return { name: id.group, counts, ended: counts.QUEUED + counts.PENDING_REVIEW + counts.RUNNING === 0 };
+}
+
+/** A group's newest jobs, oldest first, and how many older ones it has. */
+export async function findGroupJobs(
+  deps: Deps,
+  id: GroupId,
+  caller: Caller,
+): Promise<{ jobs: LiveJob[]; leftOut: number }> {
+  const { counts } = await findGroup(deps, id, caller);
+  const page = await listJobIds(deps.redis, { group: id.group, owner: id.owner ?? '' }, MOST_RUNS);
+  const jobs = await readJobs(deps.redis, page.job_ids.reverse());
+  const total = Object.values(counts).reduce((sum, count) => sum + count, 0);
+  return { jobs, leftOut: Math.max(0, total - page.job_ids.length) };
 }

@@ -5,7 +5,7 @@ import type { Deps } from '../../deps.js';
 import { type LineFormat, LogReader, logSoFar } from '../../logs/log-reader.js';
 import { route } from '../../route.js';
 import type { LiveJob } from '../../state/jobs/read-jobs.js';
-import { truthParameter, wholeParameter } from '../requests/query.js';
+import { textParameter, truthParameter, wholeParameter } from '../requests/query.js';
 import { validate } from '../requests/validate.js';
 import { startOfTail } from '../views/log-tail.js';
 import { findJob } from './find-job.js';
@@ -76,9 +76,13 @@ export const getLogs = route({
     follow: truthParameter.default(true),
     tail: wholeParameter(0).describe('Start this many lines from the end').optional(),
     after: wholeParameter(0).describe('Start after the line with this number').optional(),
+    before: wholeParameter(1).describe('With follow=false: end before the line with this number').optional(),
     limit: wholeParameter(1).describe('With follow=false: at most this many lines').optional(),
     node: wholeParameter(0)
       .describe('Only the lines of this node. tail and limit then count those')
+      .optional(),
+    q: textParameter
+      .describe('Only the lines that hold this text, in any case and colours aside. limit then counts those')
       .optional(),
     format: z
       .enum(['text', 'json'], 'must be text or json')
@@ -100,16 +104,18 @@ export const getLogs = route({
     const after =
       resumedAfter ?? query.after ?? (await startOf(job, { tail: query.tail, node }, deps, signal));
     const format = FORMATS[query.format];
+    const search = query.q || undefined;
 
     if (query.follow) {
       const headers = { 'content-type': 'text/event-stream; charset=utf-8', 'x-accel-buffering': 'no' };
-      const reader = new LogReader(deps, job.job_id, asEvents(format), { after, node });
+      const reader = new LogReader(deps, job.job_id, asEvents(format), { after, node, search });
       return { status: 200, headers, stream: follow(job, reader, deps, signal) };
     }
     const headers = {
       'content-type': query.format === 'json' ? 'application/x-ndjson' : 'text/plain; charset=utf-8',
     };
-    const range = { after, lastLine: job.log_lines ?? 0, node, limit: query.limit };
+    const lastLine = Math.min(job.log_lines ?? 0, (query.before ?? Number.POSITIVE_INFINITY) - 1);
+    const range = { after, lastLine, node, search, limit: query.limit };
     return { status: 200, headers, stream: logSoFar(new LogReader(deps, job.job_id, format, range), signal) };
   },
 });

@@ -19,7 +19,7 @@ export const listJobs = route({
     state: z.preprocess(upperCased, z.enum(JOB_STATES, `must be one of ${JOB_STATES.join(', ')}`)).optional(),
     group: textParameter.optional(),
     owner: textParameter.describe("For admins: only this user's jobs").optional(),
-    q: textParameter.describe('Part of a name, group or id').optional(),
+    q: textParameter.describe('Words, each of which is part of its name, group or id').optional(),
     name: textParameter.describe('The whole name').optional(),
     id_prefix: textParameter.optional(),
     limit: wholeParameter(1, 1000).default(100),
@@ -36,7 +36,7 @@ export const listJobs = route({
     const owner = whose === null ? '' : whose;
     const page = await listJobIds(
       deps.redis,
-      { state, group, owner, search: q ?? name, id_prefix },
+      { state, group, owner, search: name, words: q, id_prefix },
       limit,
       cursor,
     );

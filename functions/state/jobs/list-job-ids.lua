@@ -1,5 +1,5 @@
 -- One bounded step through the narrowest index that fits, newest first (or by id, for a prefix).
--- args: limit, cursor?, state?, group?, owner?, search? (lower case), id_prefix?
+-- args: limit, cursor?, state?, group?, owner?, texts? (lower case; a job must have all), id_prefix?
 --       `owner` is '' for jobs that were submitted without a token of their own
 -- results: done {job_ids, cursor?, scanned}
 --@include ledger
@@ -13,8 +13,11 @@ local function matches(id)
   if args.state and args.state ~= state then return false end
   if args.group and args.group ~= group then return false end
   if args.owner and args.owner ~= (owner or '') then return false end
-  local searched = id .. '\n' .. (name or '') .. '\n' .. (group or '')
-  return not args.search or string.find(string.lower(searched), args.search, 1, true) ~= nil
+  local searched = string.lower(id .. '\n' .. (name or '') .. '\n' .. (group or ''))
+  for _, text in ipairs(args.texts or {}) do
+    if not string.find(searched, text, 1, true) then return false end
+  end
+  return true
 end
 
 local indexes = { key('jobs') }

@@ -7,7 +7,10 @@ export interface JobFilter {
   group?: string;
   /** The empty name stands for jobs that were submitted without a token of their own. */
   owner?: string;
+  /** Part of its name, group or id. */
   search?: string;
+  /** The same, but each of its words may be anywhere. */
+  words?: string;
   id_prefix?: string;
 }
 
@@ -17,25 +20,27 @@ interface Page {
 }
 
 const SCAN_AT_MOST = 100_000;
-const run = scriptBeside<JobFilter & { limit: number; cursor?: string }, Page & { scanned: number }>(
-  import.meta.url,
-);
+const run = scriptBeside<
+  Omit<JobFilter, 'search' | 'words'> & { texts: string[]; limit: number; cursor?: string },
+  Page & { scanned: number }
+>(import.meta.url);
 
 /** Newest first. A filter that matches little can give a short page, with a cursor to go on from. */
 export async function listJobIds(
   redis: Redis,
-  filter: JobFilter,
+  { search = '', words = '', ...filter }: JobFilter,
   limit: number,
   cursor?: string,
 ): Promise<Page> {
   // Lua lowers ASCII letters only.
-  const search = filter.search?.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
+  const lowered = (text: string): string => text.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
+  const texts = [...new Set([search, ...words.split(/\s+/)].filter(Boolean).map(lowered))];
   const page: Page = { job_ids: [], cursor };
   let scanned = 0;
   do {
     const step = await run(redis, {
       ...filter,
-      search,
+      texts,
       limit: limit - page.job_ids.length,
       cursor: page.cursor,
     });

@@ -1,0 +1,22 @@
+import { plainText } from './terminal-codes.js';
+import { numberIn, type Value } from './values.js';
+
+// Spreadsheets run a cell that starts so, even in quotes. Some first drop spaces, or take the full-width signs for these.
+const FORMULA_START = /^(\s*[-=+@＝＋－＠]|[\t\n])/;
+// Where a comma is the decimal mark, a spreadsheet splits at semicolons.
+const NEEDS_QUOTES = /[",;\t\n]|^\s|\s$/;
+// Without it, Excel reads UTF-8 in the machine's old code page.
+const BYTE_ORDER_MARK = '\ufeff';
+
+function cellOf(value: Value | undefined): string {
+  if (typeof value !== 'string' || numberIn(value) !== undefined) return String(value ?? '');
+  const plain = plainText(value.replace(/\r\n?/g, '\n'));
+  const text = FORMULA_START.test(plain) ? `'${plain}` : plain;
+  return NEEDS_QUOTES.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+/** RFC 4180, in which text stays text for a spreadsheet and does nothing to a terminal. */
+export function toCsv(rows: (Value | undefined)[][]): string {
+  const text = rows.map((row) => `${row.map(cellOf).join(',')}\r\n`).join('');
+  return /\P{ASCII}/u.test(text) ? BYTE_ORDER_MARK + text : text;
+}
