@@ -9,7 +9,7 @@ import { layout } from '../../shared/storage/layout.js';
 import { type Cluster, startCluster } from '../support/cluster.js';
 import { countingJob, Gate } from '../support/scripts.js';
 import { startRedis } from '../support/servers.js';
-import { tempFolder } from '../support/temp-folder.js';
+import { dataFolder, tempFolder } from '../support/temp-folder.js';
 import { TestProcess } from '../support/test-process.js';
 import { toolPath } from '../support/tools.js';
 import { until } from '../support/until.js';
@@ -107,7 +107,7 @@ test("a rebuild from a wrong store kills no script, and one from the job's own s
   };
 
   // The second time, the wrong store has a marker.
-  const wrong = pathToFileURL(tempFolder()).href;
+  const wrong = pathToFileURL(dataFolder()).href;
   // Without its token, a joined worker would not be heard at all.
   if (cluster.join)
     cpSync(new URL(`${cluster.storeUrl}/tokens`), new URL(`${wrong}/tokens`), { recursive: true });

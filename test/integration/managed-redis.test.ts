@@ -14,7 +14,7 @@ import { makeCertificate } from '../support/certificate.js';
 import { Cluster } from '../support/cluster.js';
 import { startGuardedApi } from '../support/guarded-api.js';
 import { startRedis, type TestRedis } from '../support/servers.js';
-import { tempFolder } from '../support/temp-folder.js';
+import { dataFolder } from '../support/temp-folder.js';
 
 const { certFile, cert, key } = makeCertificate('localhost');
 let redis: TestRedis;
@@ -72,7 +72,7 @@ it('a control plane that may not run INFO names the ACL too', async () => {
 });
 
 it('with that ACL a job runs, and every connection names its server', async () => {
-  const storeUrl = pathToFileURL(tempFolder()).href;
+  const storeUrl = pathToFileURL(dataFolder()).href;
   const cluster = new Cluster(redis, undefined, storeUrl, {
     ...QUICK_SETTINGS,
     BATON_REDIS_URL: await userWith(NEEDED_ACL),

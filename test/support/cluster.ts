@@ -7,7 +7,7 @@ import { Api } from './api.js';
 import { type BatonOptions, baton, QUICK_SETTINGS, runBaton } from './baton.js';
 import { startMinio, startRedis, type TestMinio, type TestRedis } from './servers.js';
 import { startProxy, type TcpProxy } from './tcp-proxy.js';
-import { tempFolder } from './temp-folder.js';
+import { dataFolder, tempFolder } from './temp-folder.js';
 import type { TestProcess } from './test-process.js';
 
 /** With TEST_WORKERS=joined, every cluster's workers join over HTTP, with a token that is confined. */
@@ -168,7 +168,7 @@ export async function startClusterOf<Kind extends Cluster>(
     startRedis({ args: options.redisArgs }),
     store === 's3' ? startMinio() : undefined,
   ]);
-  const storeUrl = minio?.url ?? pathToFileURL(tempFolder()).href;
+  const storeUrl = minio?.url ?? pathToFileURL(dataFolder()).href;
   const env = {
     ...QUICK_SETTINGS,
     // Reading a machine's own certificates doubles the time that Node takes to start.

@@ -3,11 +3,11 @@ import { startControlPlane } from '../../functions/host/control-plane.js';
 import { loadSettings } from '../../shared/config/settings.js';
 import { ADMIN_TOKEN, silentLog } from './access.js';
 import { Api } from './api.js';
-import { tempFolder } from './temp-folder.js';
+import { dataFolder } from './temp-folder.js';
 
 /** A control plane in this process, with authentication on, as its admin sees it. */
 export async function startGuardedApi(env: NodeJS.ProcessEnv) {
-  const storeUrl = env.BATON_STORE_URL ?? pathToFileURL(tempFolder()).href;
+  const storeUrl = env.BATON_STORE_URL ?? pathToFileURL(dataFolder()).href;
   const settings = loadSettings({
     BATON_PORT: '0',
     BATON_ADMIN_TOKEN: ADMIN_TOKEN,

@@ -14,7 +14,7 @@ import { connectRedis, untilConnected } from '../../shared/queues/redis.js';
 import { createLogger } from '../../shared/runtime/logger.js';
 import { openStore } from '../../shared/storage/open-store.js';
 import { startRedis } from './servers.js';
-import { tempFolder } from './temp-folder.js';
+import { dataFolder } from './temp-folder.js';
 
 export type SentEvent =
   | { queue: 'dispatch' }
@@ -41,7 +41,7 @@ export async function startHandlerRig(env: NodeJS.ProcessEnv = {}, redisArgs: st
   const wakeUps = new WakeUps(redis);
   const sent: SentEvent[] = [];
   const send = async (event: SentEvent) => void sent.push(event);
-  const newStore = () => openStore(pathToFileURL(tempFolder()).href, settings);
+  const newStore = () => openStore(pathToFileURL(dataFolder()).href, settings);
   const deps: Deps = {
     redis,
     settings,

@@ -1,7 +1,7 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { reservePort } from '../../infra/local/ports.js';
 import { REDIS } from '../../infra/local/tools/tool.js';
-import { tempFolder } from './temp-folder.js';
+import { dataFolder, tempFolder } from './temp-folder.js';
 import { TestProcess } from './test-process.js';
 import { MINIO, toolPath } from './tools.js';
 
@@ -37,7 +37,7 @@ async function startServer(
 ): Promise<TestServer> {
   // The port stays reserved until the test process ends, so a late client never meets another test's server.
   const { port } = await reservePort();
-  const folder = tempFolder();
+  const folder = dataFolder();
   let current = launch(port, folder);
   await untilReady(current, port);
   const killAnd = async (wipe: boolean) => {

@@ -14,10 +14,10 @@ import { openStore } from '../../shared/storage/open-store.js';
 import { DiskBudget } from '../../workers/inputs/transfer/input-lost.js';
 import { unpack } from '../../workers/inputs/unpack.js';
 import { tarOf, zipOf } from '../support/archives.js';
-import { tempFolder } from '../support/temp-folder.js';
+import { dataFolder, tempFolder } from '../support/temp-folder.js';
 
 const { signal } = new AbortController();
-const store = await openStore(pathToFileURL(tempFolder()).href, loadSettings({}));
+const store = await openStore(pathToFileURL(dataFolder()).href, loadSettings({}));
 
 async function shownToReviewer(archive: Buffer): Promise<Record<string, string>> {
   const key = sha256Hex(archive);
