@@ -11,6 +11,8 @@ import { commandWorker } from './fleet/command-worker.js';
 import { listWorkers } from './fleet/list-workers.js';
 import { cancelGroup } from './groups/cancel-group.js';
 import { getGroup } from './groups/get-group.js';
+import { getGroupMetrics } from './groups/get-group-metrics.js';
+import { getRuns } from './groups/get-runs.js';
 import { leaveLease } from './groups/leave-lease.js';
 import { takeLease } from './groups/take-lease.js';
 import { getDownload } from './install/get-download.js';
@@ -88,6 +90,8 @@ export const ROUTES: Route[] = [
   getUsage,
   collectGarbage,
   getGroup,
+  getRuns,
+  getGroupMetrics,
   cancelGroup,
   takeLease,
   leaveLease,

@@ -18,6 +18,7 @@ export interface Patience {
 
 const JOBS_AT_ONCE = 8;
 const FEW_LINES = 2000;
+const LATEST_PATIENCE_MS = 1000;
 
 class OutOfPatience extends Error {}
 
@@ -59,21 +60,17 @@ export async function readFewLines(deps: Reading, jobId: string): Promise<void> 
 }
 
 /**
- * The latest metrics of jobs. Those of an ended job are taken for final, so its unread lines get up to `patienceMs`.
+ * The latest metrics of jobs. Those of an ended job are taken for final, so its unread lines get up to a second.
  * Whatever goes wrong with that, the caller gets what there is, and the sweep goes on.
  */
-export async function latestOf(
-  deps: Reading,
-  jobs: JobSnapshot[],
-  patienceMs: number,
-): Promise<Map<string, Latest>> {
+export async function latestOf(deps: Reading, jobs: JobSnapshot[]): Promise<Map<string, Latest>> {
   const ids = jobs.filter(({ log_lines }) => log_lines).map(({ job_id }) => job_id);
   const latest = await readLatest(deps.redis, ids);
   const behind = jobs.filter(
     ({ job_id, state, log_lines = 0 }) => hasEnded(state) && (latest.get(job_id)?.read ?? 0) < log_lines,
   );
   if (behind.length === 0) return latest;
-  const patience = { endsAt: performance.now() + patienceMs };
+  const patience = { endsAt: performance.now() + LATEST_PATIENCE_MS };
   await pLimit(JOBS_AT_ONCE).map(behind, (job) => catchUp(deps, job, patience).catch(() => {}));
   return readLatest(deps.redis, ids);
 }

@@ -14,8 +14,6 @@ import { readResult } from '../../state/records/job-result.js';
 import { unreviewedBy } from './review-view.js';
 import { viewWaits, type Wait } from './wait-view.js';
 
-const METRICS_PATIENCE_MS = 1000;
-
 export function iso(ms: number): string {
   return new Date(ms).toISOString();
 }
@@ -161,10 +159,7 @@ export async function viewJobs(
   jobs: LiveJob[],
   { needsResult }: ViewOptions = {},
 ): Promise<Job[]> {
-  const [waitOf, latest] = await Promise.all([
-    viewWaits(deps, jobs),
-    latestOf(deps, jobs, METRICS_PATIENCE_MS),
-  ]);
+  const [waitOf, latest] = await Promise.all([viewWaits(deps, jobs), latestOf(deps, jobs)]);
   const resultOf = (job: LiveJob): Promise<ShownResult> =>
     readResult(deps.store, job).then((result) => ({ result }), needsResult ? undefined : withoutResult);
   return Promise.all(

@@ -41,6 +41,8 @@ const ALLOWED: Record<string, string[]> = {
   'GET /store/usage': USERS,
   'POST /store/gc': ADMINS,
   'GET /groups/{name}': USERS,
+  'GET /groups/{name}/runs': USERS,
+  'GET /groups/{name}/metrics': USERS,
   'POST /groups/{name}/cancel': USERS,
   'PUT /groups/{name}/lease': USERS,
   'DELETE /groups/{name}/lease': USERS,

@@ -174,3 +174,24 @@ test('a line that spans several pages is read once, and so are those after it', 
   await append([...lines(1, 3), `step=3 loss=3.5 ${'x'.repeat(300 * KIB)} loss=99`, ...lines(4, 6)]);
   expect((await metricsOf(id)).metrics.loss).toEqual(points(1, 6));
 });
+
+test("a group's series of one name are thinned, follow a running job, and leave out jobs without it", async () => {
+  const long = await runningJob({ group: 'sweep' });
+  await long.append(lines(1, 900));
+  await long.complete();
+  const other = await runningJob({ group: 'sweep' });
+  await other.append(['reward=3']);
+  await other.complete();
+  const live = await runningJob({ group: 'sweep' });
+  const ask = async (name: string) =>
+    (await rig.call('GET /groups/{name}/metrics', { id: 'sweep', query: { name, points: 20 } })).json.runs;
+  for (const end of [3, 5]) {
+    await live.append(lines(end - 2, end));
+    await sweepNow(live.id);
+    const [first, ...rest] = await ask('loss');
+    expect(rest).toEqual([{ job_id: live.id, axis: 'step', points: points(1, end) }]);
+    expect([first.job_id, first.points.at(-1)]).toEqual([long.id, [899, 899.5]]);
+    expect(first.points.length).toBeLessThanOrEqual(20);
+  }
+  expect(await ask('constructor')).toEqual([]);
+});
