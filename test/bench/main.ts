@@ -8,6 +8,7 @@ import { lockedStart } from './environment.js';
 import { fleet } from './fleet.js';
 import { goodput } from './goodput.js';
 import { largeDataset } from './large-dataset.js';
+import { curves, numberFlood } from './metrics.js';
 import { frozenNode, nodeRecovery } from './node-recovery.js';
 import { cliStart, idle, latency, throughput } from './overhead.js';
 import { peers } from './peers.js';
@@ -36,6 +37,8 @@ const BENCHMARKS = {
   slowdown,
   'large-checkpoint': largeCheckpoint,
   'large-log': largeLog,
+  curves,
+  'number-flood': numberFlood,
   'stalled-followers': stalledFollowers,
   fleet,
   'fair-dispatch': fairDispatch,

@@ -42,6 +42,7 @@ os.chmod("weights.bin", 0o755)
 os.symlink("weights.bin", "latest")
 json.dump({"losses": list(range(1000))}, open("result.json", "w"))
 print("naïve ✓")
+for step in (1, 2): print(f"step={step} loss={1 / step}")
 print("a warning", file=sys.stderr)`;
 
 /** Prints its secret, and gives it backwards, which is not masked. */

@@ -68,6 +68,16 @@ async function expectAllThere(cluster: Cluster, stored: Stored, changed: Record<
     expect(now.log.text.slice(0, log.text.length), name).toBe(log.text);
     expect(now.log.count, name).toBe(now.log.lines.length);
   }
+  const { metrics } = await user.json('GET', `/jobs/${stored.ids.large}/metrics`);
+  expect(metrics).toEqual({
+    loss: [
+      [1, 1],
+      [2, 0.5],
+    ],
+  });
+  expect((await user.job(stored.ids.large)).metrics).toEqual({ loss: 0.5 });
+  const file = await user.ok('GET', `/jobs/${stored.ids.large}/files/shards/3-é.txt`);
+  expect(await file.text()).toBe('333');
   expect(await readLists(cluster, user)).toMatchObject(stored.lists);
   expect((await user.fetch(`/jobs/${stored.purged}`)).status).toBe(404);
   expect((await user.fetch(PROJECT_BLOB, { method: 'HEAD' })).status).toBe(200);
