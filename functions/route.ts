@@ -17,6 +17,8 @@ export interface HttpInput<Query = unknown> {
   headers: IncomingHttpHeaders;
   body: Readable;
   caller: Caller;
+  /** Only the status and the headers will be sent. */
+  isHead?: boolean;
   /** Aborts when the client goes away. */
   signal: AbortSignal;
 }
@@ -35,6 +37,8 @@ export interface Route<Query = unknown> {
   /** With parameters in braces, as in `/jobs/{id}`. */
   path: string;
   summary: string;
+  /** Its query may hold bytes that are not UTF-8, as file names do. So may a last `{path}`, which takes slashes too. */
+  takesFileNames?: boolean;
   /** Who may call it, besides admins. */
   roles: readonly Role[] | 'anyone';
   /** For the OpenAPI document only: path parameters that have a form, and the headers that the handler reads. */

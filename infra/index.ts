@@ -2,14 +2,18 @@
 export { Baton } from '../shared/client/baton.js';
 export type { ClientOptions } from '../shared/client/connection.js';
 export type { DownloadOptions } from '../shared/client/download.js';
+export type { DownloadFileOptions } from '../shared/client/download-file.js';
 export type { Driver, DriverOptions } from '../shared/client/driver.js';
 export { ApiError, JobError, Unreachable, WaitTimeout } from '../shared/client/errors.js';
+export type { ListFilesOptions, ReadFileOptions } from '../shared/client/files.js';
 export type { GroupHandle } from '../shared/client/group-handle.js';
 export type { JobHandle } from '../shared/client/job-handle.js';
 export type { JobFilter } from '../shared/client/listing.js';
 export type { Progress } from '../shared/client/progress.js';
+export type { OutputFile } from '../shared/contracts/files.js';
 export type { Attempt, Checkpoint, Group, Job, LogLine } from '../shared/contracts/job.js';
 export type { JobRequest } from '../shared/contracts/job-request.js';
+export type { JobMetrics } from '../shared/contracts/metrics.js';
 export type { Pool } from '../shared/contracts/pool.js';
 export type { ErrorCode, JobState } from '../shared/contracts/states.js';
 export type { Worker } from '../shared/contracts/worker.js';

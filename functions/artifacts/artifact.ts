@@ -19,6 +19,8 @@ export interface ArtifactOptions {
   manifest: Manifest;
   format: 'tar.gz' | 'zip';
   signal: AbortSignal;
+  /** The manifest lists only some of what its packs hold. */
+  picksMembers?: boolean;
 }
 
 /** Files in the order of their packs. Folders come last, so that unpacking leaves their times and modes right. */
@@ -57,8 +59,8 @@ async function* inBlocks(pieces: AsyncIterable<Buffer>): AsyncGenerator<Buffer> 
 }
 
 /** A checkpoint as one archive. On damage or an outage the stream fails, and the archive never gets its end. */
-export function streamArtifact({ store, jobId, manifest, format, signal }: ArtifactOptions): Readable {
-  const members = membersOf({ store, manifest: { ...manifest, job_id: jobId }, signal });
+export function streamArtifact({ jobId, manifest, format, ...reading }: ArtifactOptions): Readable {
+  const members = membersOf({ ...reading, manifest: { ...manifest, job_id: jobId } });
   const chunks = format === 'zip' ? inBlocks(zipOf(members)) : gzipOf(inBlocks(tarOf(members)));
   return Readable.from(chunks, { objectMode: false });
 }

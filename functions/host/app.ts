@@ -17,6 +17,7 @@ import { BOARD_PATH, bullBoard } from './bull-board.js';
 import { refusalPage } from './refusal-page.js';
 import { sendError, sendResult } from './respond.js';
 import { signInPage } from './sign-in-page.js';
+import { patternOf, valuesOf } from './url-values.js';
 
 function bind(route: Route, deps: Deps): RequestHandler {
   return async (request, response) => {
@@ -24,12 +25,13 @@ function bind(route: Route, deps: Deps): RequestHandler {
     response.once('close', () => gone.abort());
     const caller = await authorize(request, route.roles, deps);
     closeOnRevocation(response, caller, deps);
+    const { params, search } = valuesOf(route, request);
     // `?state=` with nothing after it is how a form leaves a field out.
-    const given = Object.fromEntries(Object.entries(request.query).filter(([, value]) => value !== ''));
+    const given = Object.fromEntries(Object.entries(search).filter(([, value]) => value !== ''));
     const query = route.query && validate(route.query, given, 'The query');
-    const params = request.params as Record<string, string>;
+    const isHead = request.method === 'HEAD';
     const result = await route.handle(
-      { params, query, headers: request.headers, body: request, caller, signal: gone.signal },
+      { params, query, headers: request.headers, body: request, caller, isHead, signal: gone.signal },
       deps,
     );
     await sendResult(response, result, gone.signal);
@@ -59,7 +61,7 @@ export function createApp(deps: Deps, queues: QueueEvents): Express {
     next();
   });
   for (const path of new Set(ROUTES.map((route) => route.path))) {
-    const bound = app.route(path.replace(/\{(\w+)\}/g, ':$1'));
+    const bound = app.route(patternOf(path));
     for (const route of ROUTES.filter((each) => each.path === path)) bound[route.method](bind(route, deps));
     bound.all(refuseMethod(path));
   }

@@ -12,18 +12,34 @@ import { note } from './terminal.js';
 
 const DEFAULT_PARENT = 'baton-output';
 
-type SaveOptions = Pick<DownloadOptions, 'checkpoint' | 'strays' | 'overwrite'>;
+type SaveOptions = Pick<DownloadOptions, 'checkpoint' | 'strays' | 'overwrite'> & {
+  only?: string[] | undefined;
+};
 
 function warn(message: string): void {
   note(`warning: ${message}`, 'yellow');
 }
 
-function savedNothing({ job_id, state, strays }: Job): string {
+export function savedNothing({ job_id, state, strays }: Job): string {
   const when = hasEnded(state) ? 'in its output folder' : 'so far';
   const elsewhere = strays
     ? ` For the models that it saved elsewhere: baton download ${job_id} --strays`
     : '';
   return `Job ${job_id} has no output. It saved nothing ${when}.${elsewhere}`;
+}
+
+export function noMatch(jobId: string, globs: string[]): string {
+  const named = globs.map((glob) => JSON.stringify(glob)).join(' or ');
+  return `No file of job ${jobId} matches ${named}. "baton files ${jobId}" lists them.`;
+}
+
+/** A glob that matches nothing is most likely a slip, also beside one that does. */
+async function checkGlobs(handle: JobHandle, { only = [], ...choice }: SaveOptions): Promise<void> {
+  const unmatched: string[] = [];
+  for (const glob of only) if ((await handle.files({ ...choice, glob })).length === 0) unmatched.push(glob);
+  if (unmatched.length === 0) return;
+  if (unmatched.length === only.length) throw new UserError(noMatch(handle.id, unmatched));
+  warn(noMatch(handle.id, unmatched));
 }
 
 /** Says so if that checkpoint, by default the latest, is what a stopped script left. */
@@ -45,6 +61,7 @@ async function download(
   destination: string | undefined,
   options: SaveOptions,
 ): Promise<string> {
+  await checkGlobs(handle, options);
   const place = destination ?? join(DEFAULT_PARENT, options.strays ? `${handle.id}-strays` : handle.id);
   if (destination === undefined) {
     mkdirSync(DEFAULT_PARENT, { recursive: true });

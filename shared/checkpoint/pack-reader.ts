@@ -1,19 +1,26 @@
 import { createHash } from 'node:crypto';
-import type { CentralDirectory } from 'unzipper';
 import { sha256Hex } from '../contracts/ids.js';
 import type { Outage } from '../runtime/errors.js';
 import { quoted } from '../runtime/file-names.js';
 import { forEachSliced, readingAhead } from '../runtime/loops.js';
-import { MIB } from '../runtime/units.js';
+import { KIB, MIB } from '../runtime/units.js';
 import { outlastOutage } from '../runtime/waiting.js';
 import { type ObjectAccess, ObjectMissing } from '../storage/store.js';
 import { CheckpointDamaged, packKey } from './manifest.js';
 import type { FileEntry, Manifest, Pack } from './manifest-format.js';
+import {
+  type Extent,
+  FIXED_HEADER_BYTES,
+  joinedExtents,
+  localHeaderBytes,
+  memberExtents,
+} from './pack-directory.js';
 
-const RANGE_BYTES = 8 * MIB;
+export const RANGE_BYTES = 8 * MIB;
 const RANGES_AHEAD = 3;
-const END_RECORD_BYTES = 22;
-export const FIXED_HEADER_BYTES = 30;
+const MEMBERS_AHEAD = 8;
+/** Reading this much between two members costs less than another request. */
+const BRIDGED_BYTES = 2 * KIB;
 
 export interface PackSource {
   store: ObjectAccess;
@@ -23,6 +30,8 @@ export interface PackSource {
   onOutage?: (outage: Outage) => void;
   /** The reader is done with each chunk of a large file before it asks for the second after it. */
   mayReuseChunks?: boolean;
+  /** Of a shared pack that is mostly not wanted, only the wanted members are fetched. */
+  picksMembers?: boolean;
 }
 
 export interface PackContents {
@@ -34,11 +43,6 @@ export interface PackedFile {
   entry: FileEntry;
   /** Throws CheckpointDamaged before it ends if the bytes are not those that were saved. */
   content: AsyncIterable<Buffer>;
-}
-
-/** The length of the zip header that `bytes` begin with: its fixed fields, the name, and the extra field. */
-export function localHeaderBytes(bytes: Buffer): number {
-  return FIXED_HEADER_BYTES + bytes.readUInt16LE(26) + bytes.readUInt16LE(28);
 }
 
 export async function filesByPack({ packs, entries }: Manifest): Promise<PackContents[]> {
@@ -96,7 +100,47 @@ async function* verified(
   }
 }
 
-/** Opens a pack. A shared one is fetched whole; a large file is fetched in ranges, as its content is read. */
+/** A part of a file that has a pack to itself. Only a whole file has a SHA-256, so nothing is verified. */
+export function unverifiedPart(
+  source: PackSource,
+  pack: Extract<Pack, { kind: 'single' }>,
+  { start, end }: Extent,
+): AsyncGenerator<Buffer> {
+  return largeContent(source, pack, pack.offset + start, end - start);
+}
+
+/** Gives a member's bytes from its header on, or fewer if the pack is damaged. */
+type MemberReader = (member: number) => Buffer | undefined;
+
+async function fetchWhole(
+  source: PackSource,
+  pack: Extract<Pack, { kind: 'shared' }>,
+): Promise<MemberReader> {
+  const zip = await readRange(source, pack, 0, Buffer.allocUnsafeSlow(pack.bytes));
+  if (sha256Hex(zip) !== pack.sha256)
+    throw new CheckpointDamaged(source.manifest.id, `${pack.key} has the wrong SHA-256`);
+  const extents = await memberExtents(pack.bytes, async ({ start, end }) => zip.subarray(start, end));
+  return (member) => extents[member] && zip.subarray(extents[member].start);
+}
+
+async function fetchMembers(source: PackSource, { pack, files }: PackContents): Promise<MemberReader> {
+  const read = ({ start, end }: Extent): Promise<Buffer> =>
+    readRange(source, pack, start, Buffer.allocUnsafe(end - start));
+  const extents = await memberExtents(pack.bytes, read);
+  const runs = joinedExtents(
+    files.flatMap(({ member }) => extents[member] ?? []),
+    BRIDGED_BYTES,
+  );
+  const fetched: Buffer[] = [];
+  for await (const bytes of readingAhead(runs, MEMBERS_AHEAD, read)) fetched.push(bytes);
+  return (member) => {
+    const at = extents[member]?.start ?? -1;
+    const run = runs.findIndex(({ start, end }) => start <= at && at < end);
+    return fetched[run]?.subarray(at - (runs[run] as Extent).start);
+  };
+}
+
+/** Opens a pack. A shared one is fetched at once; a large file is fetched in ranges, as its content is read. */
 export async function openPack(source: PackSource, { pack, files }: PackContents): Promise<PackedFile[]> {
   if (pack.kind === 'single') {
     return files.map((entry) => ({
@@ -104,21 +148,14 @@ export async function openPack(source: PackSource, { pack, files }: PackContents
       content: verified(source, entry, largeContent(source, pack, pack.offset, entry.size)),
     }));
   }
-  const damaged = (why: string): Error => new CheckpointDamaged(source.manifest.id, `${pack.key} ${why}`);
-  const zip = await readRange(source, pack, 0, Buffer.allocUnsafeSlow(pack.bytes));
-  // Checked first: unzipper checks nothing, and can hang on a broken zip.
-  if (sha256Hex(zip) !== pack.sha256) throw damaged('has the wrong SHA-256');
-  const { Open } = (await import('unzipper')).default;
-  // Left to search for the end record, unzipper can find its signature in a file's content instead.
-  const openBuffer: (zip: Buffer, options: { tailSize: number }) => Promise<CentralDirectory> = Open.buffer;
-  const directory = await openBuffer(zip, { tailSize: END_RECORD_BYTES });
+  const picks = source.picksMembers && files.reduce((sum, { size }) => sum + size, 0) < pack.bytes * 0.75;
+  const bytesOf = await (picks ? fetchMembers(source, { pack, files }) : fetchWhole(source, pack));
   async function* unzipped(entry: FileEntry): AsyncGenerator<Buffer> {
-    const member = directory.files[entry.member];
-    if (!member) throw damaged(`lacks ${quoted(entry.path)}`);
-    // Members are stored as they are, and a slice costs a hundredth of the streams behind `member.buffer()`.
-    const start =
-      member.offsetToLocalFileHeader + localHeaderBytes(zip.subarray(member.offsetToLocalFileHeader));
-    yield zip.subarray(start, start + member.compressedSize);
+    const member = bytesOf(entry.member);
+    if (!member || member.length < FIXED_HEADER_BYTES)
+      throw new CheckpointDamaged(source.manifest.id, `${pack.key} lacks ${quoted(entry.path)}`);
+    const start = localHeaderBytes(member);
+    yield member.subarray(start, start + entry.size);
   }
   return files.map((entry) => ({ entry, content: verified(source, entry, unzipped(entry)) }));
 }

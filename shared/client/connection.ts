@@ -1,6 +1,7 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
 import { loadSettings, type Settings } from '../config/settings.js';
+import { percentEncoded } from '../contracts/file-urls.js';
 import { pause } from '../runtime/waiting.js';
 import { ApiError, Unreachable } from './errors.js';
 import { exchange, refusalOf, textOf } from './exchange.js';
@@ -19,7 +20,7 @@ export interface ClientOptions {
 }
 
 export interface Call {
-  query?: Record<string, string | number | boolean | undefined>;
+  query?: Record<string, string | string[] | number | boolean | undefined>;
   json?: unknown;
   stream?: Readable;
   bytes?: Buffer;
@@ -53,8 +54,10 @@ export class Connection {
   /** One try. Throws unless the answer is a success. */
   async open(method: string, path: string, call: Call = {}): Promise<IncomingMessage> {
     const url = new URL(this.url + path);
-    for (const [name, value] of Object.entries(call.query ?? {})) {
-      if (value !== undefined) url.searchParams.set(name, String(value));
+    // Not URLSearchParams, which would spoil a file name that is not UTF-8.
+    for (const [name, given] of Object.entries(call.query ?? {})) {
+      for (const value of [given ?? []].flat())
+        url.search += `${url.search && '&'}${name}=${percentEncoded(String(value))}`;
     }
     const text = JSON.stringify(call.json) as string | undefined;
     const headers = {

@@ -6,15 +6,14 @@ import { UserError } from '../runtime/errors.js';
 import type { Connection } from './connection.js';
 import { EmptyOutput } from './errors.js';
 import { bodyOf } from './exchange.js';
+import { type CheckpointChoice, choiceQuery } from './files.js';
 import { counted, type TransferOptions } from './progress.js';
 
 const SLASH = Buffer.from('/');
 
-export interface DownloadOptions extends TransferOptions {
-  /** Default: the latest. */
-  checkpoint?: string | undefined;
-  /** Instead of a checkpoint, the models that the script saved outside its output folder. */
-  strays?: boolean | undefined;
+export interface DownloadOptions extends CheckpointChoice, TransferOptions {
+  /** Only the files that match this glob, or one of these. They may join others in a folder. */
+  only?: string | string[] | undefined;
   /** Allows a destination that already holds files. Those of the same name are replaced. */
   overwrite?: boolean | undefined;
   /** Told of a link that was left out, because it may lead outside the folder. */
@@ -30,6 +29,39 @@ async function moveOnto(source: Buffer, target: Buffer): Promise<void> {
   } else {
     if (to && from.isDirectory()) await rm(target);
     await rename(source, target);
+  }
+}
+
+/** The first path that `moveOnto` would replace. */
+async function firstClash(source: Buffer, target: Buffer): Promise<Buffer | undefined> {
+  const [from, to] = await Promise.all([lstat(source), lstat(target).catch(() => null)]);
+  if (!to) return undefined;
+  if (!from.isDirectory() || !to.isDirectory()) return target;
+  for (const name of await readdir(source, 'buffer')) {
+    const clash = await firstClash(
+      Buffer.concat([source, SLASH, name]),
+      Buffer.concat([target, SLASH, name]),
+    );
+    if (clash) return clash;
+  }
+  return undefined;
+}
+
+/** Gives `work` an unused path below `parent`, and removes what it leaves there, also if the process exits. */
+export async function withStagingFolder(
+  parent: string,
+  work: (partial: string) => Promise<void>,
+): Promise<void> {
+  let staging: string | undefined;
+  const clear = (): void => void (staging && rmSync(staging, { recursive: true, force: true }));
+  process.on('exit', clear);
+  try {
+    await mkdir(parent, { recursive: true });
+    staging = await mkdtemp(join(parent, '.baton-download-'));
+    await work(join(staging, 'partial'));
+  } finally {
+    process.off('exit', clear);
+    clear();
   }
 }
 
@@ -55,14 +87,17 @@ export async function download(
   const isFolder = existing?.isDirectory() ?? false;
   const asArchive = !isFolder && /\.(zip|tar\.gz|tgz)$/i.test(destination);
   if (existing && !isFolder && !asArchive) throw new UserError(`${destination} is a file, not a folder.`);
-  if (existing && !options.overwrite && (!isFolder || (await readdir(target)).length > 0)) {
+  const glob = options.only === undefined ? undefined : [options.only].flat();
+  if (glob && (glob.length === 0 || glob.includes('')))
+    throw new UserError('The glob of the files to download is empty.');
+  if (existing && !options.overwrite && (!isFolder || (!glob && (await readdir(target)).length > 0))) {
     throw new UserError(
       `${destination} ${isFolder ? 'is not empty' : 'exists'}. Name another place, or ask to overwrite it.`,
     );
   }
   const query = {
-    checkpoint: options.checkpoint,
-    strays: options.strays ? 'true' : undefined,
+    ...choiceQuery(options),
+    glob,
     format: asArchive && /\.zip$/i.test(destination) ? 'zip' : undefined,
   };
 
@@ -70,19 +105,12 @@ export async function download(
     const response = await connection.open('GET', path, { query });
     const total = Number(response.headers['content-length']) || null;
     const chunks = counted(bodyOf(response), { step: 'downloading', total }, options);
-    let staging: string | undefined;
-    const clear = (): void => void (staging && rmSync(staging, { recursive: true, force: true }));
-    process.on('exit', clear);
-    try {
-      await mkdir(dirname(target), { recursive: true });
-      staging = await mkdtemp(join(isFolder ? target : dirname(target), '.baton-download-'));
-      const partial = join(staging, 'partial');
+    await withStagingFolder(isFolder ? target : dirname(target), async (partial) => {
       await (asArchive ? pipeline(chunks, createWriteStream(partial)) : unpack(chunks, partial, options));
-      await moveOnto(Buffer.from(partial), Buffer.from(target));
-    } finally {
-      response.destroy();
-      process.off('exit', clear);
-      clear();
-    }
+      const places = [Buffer.from(partial), Buffer.from(target)] as const;
+      const clash = glob && !options.overwrite && (await firstClash(...places));
+      if (clash) throw new UserError(`${clash} exists. Name another place, or ask to overwrite it.`);
+      await moveOnto(...places);
+    }).finally(() => response.destroy());
   });
 }

@@ -1,10 +1,18 @@
+import type { OutputFile } from '../contracts/files.js';
 import type { Job, ListedCheckpoint, LogLine } from '../contracts/job.js';
+import type { JobMetrics } from '../contracts/metrics.js';
 import { hasEnded } from '../contracts/states.js';
+import { pause } from '../runtime/waiting.js';
 import type { Connection } from './connection.js';
 import type { DownloadOptions } from './download.js';
+import type { DownloadFileOptions } from './download-file.js';
 import { JobError } from './errors.js';
+import type { ListFilesOptions, ReadFileOptions } from './files.js';
 import { type LogOptions, readLog } from './log-reader.js';
 import type { WaitOptions } from './long-poll.js';
+
+const METRICS_WAIT_SECONDS = 20;
+const METRICS_RETRY_MS = 200;
 
 /** One job. Making a handle sends nothing. */
 export class JobHandle<Result = unknown> {
@@ -46,6 +54,34 @@ export class JobHandle<Result = unknown> {
     return (
       await this.connection.call<{ checkpoints: ListedCheckpoint[] }>('GET', `${this.path}/checkpoints`)
     ).checkpoints;
+  }
+
+  /** The series of the numbers that it printed. For a job that has ended, they are complete. */
+  async metrics(): Promise<JobMetrics> {
+    for (;;) {
+      const call = { query: { wait: METRICS_WAIT_SECONDS }, serverWaitMs: METRICS_WAIT_SECONDS * 1000 };
+      const metrics = await this.connection.call<JobMetrics>('GET', `${this.path}/metrics`, call);
+      if (metrics.unread_lines === 0 || !hasEnded((await this.status()).state)) return metrics;
+      await pause(METRICS_RETRY_MS);
+    }
+  }
+
+  /** The files of the latest checkpoint, by path. */
+  async files(options: ListFilesOptions = {}): Promise<OutputFile[]> {
+    const { listFiles } = await import('./files.js');
+    return (await listFiles(this.connection, this.id, options)).files;
+  }
+
+  /** The bytes of one file, verified. */
+  async readFile(path: string, options: ReadFileOptions = {}): Promise<Buffer> {
+    const { readFile } = await import('./download-file.js');
+    return readFile(this.connection, this.id, path, options);
+  }
+
+  /** Saves one file as `destination`, or in it if that is a folder. Gives its place. */
+  async downloadFile(path: string, destination: string, options: DownloadFileOptions = {}): Promise<string> {
+    const { downloadFile } = await import('./download-file.js');
+    return downloadFile(this.connection, this.id, path, destination, options);
   }
 
   /** Unpacks the latest checkpoint into a folder, or saves it as the .tar.gz or .zip that `destination` names. */

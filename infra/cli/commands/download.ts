@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { addApiFlags, clientOf } from '../api-access.js';
-import { addExamples } from '../flags.js';
+import { addExamples, repeated } from '../flags.js';
 import { findJob, JOB_ARGUMENT } from '../job-lookup.js';
 import { saveOutput } from '../save-output.js';
 import { onStopSignal } from '../signals.js';
@@ -9,6 +9,7 @@ import { print, printJson } from '../terminal.js';
 interface Flags {
   output?: string;
   checkpoint?: string;
+  only?: string[];
   strays?: boolean;
   overwrite?: boolean;
   json?: boolean;
@@ -19,6 +20,7 @@ export function define(command: Command): void {
     .argument('<job>', JOB_ARGUMENT)
     .argument('[destination]', 'a folder to unpack into, or a .tar.gz or .zip (default: baton-output/ID)')
     .option('-o, --output <destination>', 'the same, as a flag')
+    .option('--only <glob>', 'only the files that match; may be repeated. "baton files" lists them', repeated)
     .option('--checkpoint <id>', 'an earlier one; "baton status --checkpoints" lists them')
     .option('--strays', 'instead, the models that it saved outside its output folder')
     .option('--overwrite', 'replace files that are already there')
@@ -36,5 +38,6 @@ export function define(command: Command): void {
     'baton download k3f9',
     'baton download k3f9 models/best',
     'baton download k3f9 weights.zip',
+    "baton download k3f9 . --only '*.safetensors' --only config.json",
   );
 }
