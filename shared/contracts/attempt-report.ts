@@ -35,6 +35,8 @@ export const CheckpointReport = z.object({
   bytes: count,
   uploaded_bytes: count,
   resumable: z.boolean(),
+  /** A refresh: the checkpoint before it, with its logs brought up to date. It is never resumable. */
+  refresh: z.boolean().optional(),
   /** Its save may not be whole. The epoch of the attempt that made that save. */
   doubt: count.optional(),
   warnings,

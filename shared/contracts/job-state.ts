@@ -84,6 +84,8 @@ export const CheckpointState = z.object({
   bytes: count,
   uploaded_bytes: count,
   resumable: z.boolean(),
+  /** The checkpoint before it, with its logs brought up to date. It is never resumable. */
+  refresh: z.boolean().optional(),
   warnings: z.array(z.string()),
 });
 export type CheckpointState = z.infer<typeof CheckpointState>;
