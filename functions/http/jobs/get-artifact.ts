@@ -8,7 +8,7 @@ import {
   checkpointParameters,
   globParameter,
   type OpenCheckpoint,
-} from '../files/open-checkpoint.js';
+} from './open-checkpoint.js';
 
 const MEDIA_TYPES = { 'tar.gz': 'application/gzip', zip: 'application/zip' } as const;
 

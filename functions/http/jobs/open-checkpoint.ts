@@ -7,8 +7,8 @@ import { OutputTree } from '../../artifacts/output-tree.js';
 import type { Deps } from '../../deps.js';
 import type { HttpInput, HttpResult } from '../../route.js';
 import { keepPinned } from '../../state/records/checkpoint-pin.js';
-import { checkpointNotFound, findJob } from '../jobs/find-job.js';
 import { textParameter, truthParameter } from '../requests/query.js';
+import { checkpointNotFound, findJob } from './find-job.js';
 
 const TREE_KEPT_MS = 15_000;
 const MOST_GLOBS = 100;
