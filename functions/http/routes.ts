@@ -20,6 +20,7 @@ import { getScript } from './install/get-script.js';
 import { cancelJob } from './jobs/cancel-job.js';
 import { getArtifact } from './jobs/get-artifact.js';
 import { getCounts } from './jobs/get-counts.js';
+import { getFile } from './jobs/get-file.js';
 import { getJob } from './jobs/get-job.js';
 import { getLogs } from './jobs/get-logs.js';
 import { getMetrics } from './jobs/get-metrics.js';
@@ -27,6 +28,7 @@ import { getProjectFile, previewProjectFile } from './jobs/get-project-file.js';
 import { getRequest } from './jobs/get-request.js';
 import { getReview } from './jobs/get-review.js';
 import { listCheckpoints } from './jobs/list-checkpoints.js';
+import { listFiles } from './jobs/list-files.js';
 import { listJobs } from './jobs/list-jobs.js';
 import { listProject } from './jobs/list-project.js';
 import { listReviews } from './jobs/list-reviews.js';
@@ -70,6 +72,8 @@ export const ROUTES: Route[] = [
   cancelJob,
   uploadDataset,
   getArtifact,
+  listFiles,
+  getFile,
   listCheckpoints,
   getLogs,
   getMetrics,

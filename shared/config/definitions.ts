@@ -105,6 +105,7 @@ export const DEFINITIONS = {
   maxProjectBytes: setting('BATON_MAX_PROJECT_SIZE', byteSize, '500MiB'),
   maxDatasetBytes: setting('BATON_MAX_DATASET_SIZE', byteSize, '1TiB'),
   maxCheckpointFiles: setting('BATON_MAX_CHECKPOINT_FILES', wholeNumber(1), '1000000'),
+  logRefreshMs: setting('BATON_LOG_REFRESH_SECONDS', secondsAsMs(0), '15'),
   maxStrayBytes: setting('BATON_MAX_STRAY_SIZE', byteSize, '10GiB'),
   maxLifetimeLosses: setting('BATON_MAX_LIFETIME_LOSSES', wholeNumber(0), '100'),
   maxLogLineBytes: setting('BATON_MAX_LOG_LINE_SIZE', byteSize, '64KiB'),

@@ -13,6 +13,7 @@ export const Checkpoint = z.object({
   bytes: z.int(),
   uploaded_bytes: z.int(),
   resumable: z.boolean(),
+  refresh: z.boolean().describe('It only brings the logs of the checkpoint before it up to date'),
   warnings: z.array(z.string()),
 });
 export type Checkpoint = z.infer<typeof Checkpoint>;

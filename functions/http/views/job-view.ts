@@ -29,7 +29,8 @@ export function checkpointView(checkpoint: CheckpointState): Checkpoint {
     : [];
   return {
     ...{ id, epoch, created_at: iso(created_at), saved_at: isoOrNull(saved_at) },
-    ...{ files, bytes, uploaded_bytes, resumable, warnings: [...checkpoint.warnings, ...ignored] },
+    ...{ files, bytes, uploaded_bytes, resumable, refresh: checkpoint.refresh ?? false },
+    warnings: [...checkpoint.warnings, ...ignored],
   };
 }
 
@@ -106,7 +107,8 @@ function withoutResult(error: unknown): ShownResult {
 }
 
 function jobView(job: LiveJob, wait: Wait, { result, warning }: ShownResult, latestMetrics?: Latest): Job {
-  const [latest] = job.checkpoints;
+  // Callers watch this for a new save, so a refresh of the logs shows only while there is nothing else.
+  const latest = job.checkpoints.find(({ refresh }) => !refresh) ?? job.checkpoints[0];
   const resumable = job.checkpoints.find((checkpoint) => checkpoint.resumable);
   const attempt = job.attempts.at(-1);
   const attempts = job.attempts.map(attemptView);

@@ -21,6 +21,8 @@ const ALLOWED: Record<string, string[]> = {
   'DELETE /jobs/{id}': USERS,
   'POST /jobs/{id}/upload': USERS,
   'GET /jobs/{id}/artifact': USERS,
+  'GET /jobs/{id}/files': USERS,
+  'GET /jobs/{id}/files/{path}': USERS,
   'GET /jobs/{id}/checkpoints': USERS,
   'GET /jobs/{id}/logs': USERS,
   'GET /jobs/{id}/metrics': USERS,
