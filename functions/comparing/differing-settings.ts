@@ -14,24 +14,28 @@ interface Column extends SettingColumn {
   typed: Set<Value>;
 }
 
+const MOST_GATHERED = 5000;
 // Merging compares each pair of columns.
 const MOST_MERGED = 400;
 const SETTINGS_PER_TURN = 10_000;
 
-async function gather(runs: Setting[][]): Promise<Column[]> {
+async function gather(jobs: AsyncIterable<Setting[]>): Promise<{ all: Column[]; runs: number }> {
   const columns = new Map<string, Column>();
-  let seen = 0;
-  for (const [run, settings] of runs.entries()) {
+  let [runs, seen] = [0, 0];
+  for await (const settings of jobs) {
     for (const { source, name, value, typed } of settings) {
+      if (++seen % SETTINGS_PER_TURN === 0) await nextTurn();
       const key = `${source} ${name}`;
+      if (columns.size >= MOST_GATHERED && !columns.has(key)) continue;
       const column = columns.get(key) ?? { source, name, values: new Map(), typed: new Set() };
       columns.set(key, column);
-      column.values.set(run, value);
+      column.values.set(runs, value);
       column.typed.add(typed ?? value);
-      if (++seen % SETTINGS_PER_TURN === 0) await nextTurn();
     }
+    runs++;
   }
-  return [...columns.values()].sort((a, b) => SOURCES.indexOf(a.source) - SOURCES.indexOf(b.source));
+  const all = [...columns.values()].sort((a, b) => SOURCES.indexOf(a.source) - SOURCES.indexOf(b.source));
+  return { all, runs };
 }
 
 /** The config has 0.001, true and [1,2] where a variable has "1e-3", "True" and "[1, 2]". */
@@ -82,8 +86,9 @@ function switchOffWhereMissing({ source, values }: Column, runs: number): void {
 }
 
 /** How many kinds of run these columns tell apart. */
-function kindsOfRun(columns: Column[], runs: Setting[][]): number {
-  return new Set(runs.map((_, run) => JSON.stringify(columns.map(({ values }) => values.get(run))))).size;
+function kindsOfRun(columns: Column[], runs: number): number {
+  const kindOf = (run: number): string => JSON.stringify(columns.map(({ values }) => values.get(run)));
+  return new Set(Array.from({ length: runs }, (_, run) => kindOf(run))).size;
 }
 
 function withUniqueNames(columns: Column[]): SettingColumn[] {
@@ -97,15 +102,13 @@ function withUniqueNames(columns: Column[]): SettingColumn[] {
 }
 
 /** A column for each setting that is not the same in all runs. One that was given in several places has one column. */
-export async function differingSettings(runs: Setting[][]): Promise<SettingColumn[]> {
-  const differs = ({ values }: Column): boolean =>
-    values.size < runs.length || new Set(values.values()).size > 1;
+export async function differingSettings(jobs: AsyncIterable<Setting[]>): Promise<SettingColumn[]> {
+  const { all, runs } = await gather(jobs);
+  const differs = ({ values }: Column): boolean => values.size < runs || new Set(values.values()).size > 1;
   // `--out runs/${lr}` differs only because lr does.
-  const typedApart = (await gather(runs)).filter(
-    ({ values, typed }) => values.size < runs.length || typed.size > 1,
-  );
+  const typedApart = all.filter(({ values, typed }) => values.size < runs || typed.size > 1);
   const columns = (await merged(typedApart.filter(({ source }) => source !== 'whole'))).filter(differs);
-  for (const column of columns) switchOffWhereMissing(column, runs.length);
+  for (const column of columns) switchOffWhereMissing(column, runs);
   for (const whole of typedApart.filter(({ source }) => source === 'whole')) {
     const shown = columns.slice(0, MOST_MERGED);
     if (kindsOfRun([...shown, whole], runs) > kindsOfRun(shown, runs)) columns.push(whole);

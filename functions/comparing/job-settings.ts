@@ -21,16 +21,12 @@ const LONGEST_FILLED_IN = 1000;
 const REFERENCE = /\$\{(\w+)\}|\$(\w+)/g;
 const JSON_STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
-function* configValues(text: string): Generator<[string, Value]> {
+function configValues(text: string): Iterable<[string, Value]> {
   // A seed of 64 bits would lose its last digits as a number.
   const exact = /\d{16}/.test(text)
     ? text.replace(JSON_STRING_OR_NUMBER, (token) => (/^-?\d{16,}$/.test(token) ? `"${token}"` : token))
     : text;
-  try {
-    yield* valuesIn(JSON.parse(exact), 'config');
-  } catch {
-    // Python's JSON may hold NaN. The config is then compared as a whole.
-  }
+  return valuesIn(JSON.parse(exact), 'config');
 }
 
 function inputText(input: InputSource | null): string | null {
@@ -87,14 +83,17 @@ function filledIn(setting: Setting, env: JobSpec['env']): Setting {
 /** All that was set for a job, in short values that are safe to show. */
 export function settingsOf(spec: JobSpec): Setting[] {
   const command = spec.command ?? [];
+  const config = settingsFrom('config', configValues(spec.training_config));
+  const wholes: [string, Value][] = [];
+  if (config.length === MOST_OF_ONE_SOURCE) wholes.push(['config', digestOf(spec.training_config)]);
+  // A shell line has more to it than the words of its commands.
+  if (command.length > MOST_OF_ONE_SOURCE || command.some((word) => /\s/.test(word)))
+    wholes.push(['command', command.join(' ')]);
   return [
-    ...settingsFrom('config', configValues(spec.training_config)),
+    ...config,
     ...settingsFrom('env', Object.entries(spec.env)),
     ...settingsFrom('arg', argumentsOf(command)).map((setting) => filledIn(setting, spec.env)),
     ...settingsFrom('job', requestValues(spec)),
-    ...settingsFrom('whole', [
-      ['command', command.join(' ')],
-      ['config', spec.training_config],
-    ]),
+    ...settingsFrom('whole', wholes),
   ];
 }

@@ -24,10 +24,12 @@ interface FoundGroup {
   relist(): Promise<Job[]>;
 }
 
+export function addOwnerFlag(command: Command): Command {
+  return command.option('--owner <name>', 'for admins: whose group, if several users have one of that name');
+}
+
 export function addGroupFlags(command: Command, description: string): Command {
-  return command
-    .option('-g, --group <name>', description)
-    .option('--owner <name>', 'for admins: whose group, if several users have one of that name');
+  return addOwnerFlag(command.option('-g, --group <name>', description));
 }
 
 export function checkGroupFlags(typed: string[], { group, owner }: GroupFlags): void {

@@ -13,10 +13,12 @@ import {
 import { describeLeftover, leftoverOf } from '../../shared/contracts/leftovers.js';
 import { hasEnded } from '../../shared/contracts/states.js';
 import { formatBytes, formatDuration, plural } from '../../shared/runtime/units.js';
+import { formatNumber, type Value } from '../../shared/runtime/values.js';
 import { printTable } from './table.js';
 import { harmless, paint, print, STATE_COLORS } from './terminal.js';
 
 const LABEL_WIDTH = 13;
+const METRICS_WIDTH = 80 - LABEL_WIDTH;
 const MOST_WORKERS_NAMED = 4;
 
 export function ago(time: string): string {
@@ -37,6 +39,10 @@ function firstAndCount([first = '', ...others]: string[]): string {
   return others.length > 0 ? `${first} +${others.length}` : first;
 }
 
+function ranFor(job: Job): string | null {
+  return job.attempts.length > 0 ? formatDuration(runTime(job, Date.now())) : null;
+}
+
 export function printJobTable(jobs: Job[]): void {
   printTable(
     ['ID', 'NAME', 'STATE', 'WORKER', 'OWNER', 'RAN', 'SUBMITTED', 'DETAIL'],
@@ -46,7 +52,7 @@ export function printJobTable(jobs: Job[]): void {
       { text: job.state, color: STATE_COLORS[job.state] },
       firstAndCount(currentWorkers(job)),
       job.submitted_by,
-      job.attempts.length > 0 ? formatDuration(runTime(job, Date.now())) : null,
+      ranFor(job),
       ago(job.created_at),
       {
         text: waitingLine(job) ?? headlineOf(job, Date.now()),
@@ -54,6 +60,35 @@ export function printJobTable(jobs: Job[]): void {
       },
     ]),
   );
+}
+
+/** The name comes last and whole, since a sweep's settings are in it. */
+export function printSortedJobs(jobs: Job[], heading: string, values: Map<Job, Value | undefined>): void {
+  const shown = (value: Value | undefined): string =>
+    typeof value === 'number' ? formatNumber(value) : String(value ?? '-');
+  printTable(
+    ['ID', 'STATE', heading, 'OWNER', 'RAN', 'NAME'],
+    jobs.map((job) => [
+      job.job_id,
+      { text: job.state, color: STATE_COLORS[job.state] },
+      shown(values.get(job)),
+      job.submitted_by,
+      ranFor(job),
+      job.name,
+    ]),
+    { whole: true },
+  );
+}
+
+/** As many to a line as fit in 80 columns. A server of an earlier release gives none. */
+function metricsLines({ metrics = {} }: Job): string {
+  const lines: string[] = [];
+  for (const [name, value] of Object.entries(metrics)) {
+    const pair = `${name}=${formatNumber(value ?? Number.NaN)}`;
+    const fits = `${lines.at(-1)}  ${pair}`.length <= METRICS_WIDTH && lines.length > 0;
+    lines.push(fits ? `${lines.pop()}  ${pair}` : pair);
+  }
+  return lines.join('\n');
 }
 
 function checkpointLine(job: Job): string {
@@ -108,6 +143,7 @@ export function printJobStatus(job: Job, current: Checkpoint | undefined): void 
     ['Time lost', timeLostLine(job)],
     ...[...warnings].map((warning): [string, string | null] => ['Warning', warning]),
     ['Hint', isSilent ? lookInsideHint(job) : null],
+    ['Metrics', metricsLines(job)],
     ['Result', resultText(job) ?? null],
     ['Error', job.error && (job.error_code ? `${job.error_code}: ${job.error}` : job.error)],
   ];

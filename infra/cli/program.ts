@@ -11,9 +11,11 @@ const COMMANDS: Record<string, Record<string, string>> = {
   },
   'Look after jobs:': {
     ls: 'List jobs, newest first',
+    compare: "Show a group's runs side by side: their settings, metrics and results",
     status: 'Show a job: why it waits, its attempts, its last checkpoint',
     logs: "Print or follow a job's log",
     wait: 'Wait until jobs end',
+    files: "List the files of a job's output",
     download: "Fetch a job's output, even while it runs",
     cancel: 'Stop jobs',
     retry: 'Queue failed or cancelled jobs again, from their checkpoints',

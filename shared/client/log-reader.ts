@@ -12,6 +12,8 @@ export interface LogOptions {
   tail?: number | undefined;
   /** Only the lines of the node with this rank. `tail` then counts those. */
   node?: number | undefined;
+  /** Only the lines that hold this text, in any case and whatever their colours. */
+  search?: string | undefined;
 }
 
 const RECONNECT_DELAY_MS = 200;
@@ -30,11 +32,11 @@ async function* wholeLinesOf(response: IncomingMessage): AsyncGenerator<string[]
 export async function* readLog(
   connection: Connection,
   path: string,
-  { follow = true, tail, node }: LogOptions,
+  { follow = true, tail, node, search: q }: LogOptions,
 ): AsyncGenerator<LogLine> {
   let after: number | undefined;
   for (;;) {
-    const query = { format: 'json', follow, node, after, tail: after === undefined ? tail : undefined };
+    const query = { format: 'json', follow, node, q, after, tail: after === undefined ? tail : undefined };
     const response = await connection.retrying(() => connection.open('GET', path, { query }), {
       patient: follow,
     });

@@ -2,8 +2,9 @@ import pLimit from 'p-limit';
 import type { Comparison, Run } from '../../../shared/contracts/comparison.js';
 import { unreadOfEnded, valuesIn } from '../../../shared/contracts/run-columns.js';
 import { messageOf, Outage } from '../../../shared/runtime/errors.js';
+import { readingAhead } from '../../../shared/runtime/loops.js';
 import { PromiseCache } from '../../../shared/runtime/promise-cache.js';
-import { plural } from '../../../shared/runtime/units.js';
+import { KIB, plural } from '../../../shared/runtime/units.js';
 import type { Value } from '../../../shared/runtime/values.js';
 import type { Store } from '../../../shared/storage/store.js';
 import { differingSettings } from '../../comparing/differing-settings.js';
@@ -16,8 +17,10 @@ import { readResult } from '../../state/records/job-result.js';
 import { viewJobs } from './job-view.js';
 
 type Values = Record<string, Value>;
+/** Messages, by job. */
+type Faults = Map<string, string>;
 
-interface SettingsTable {
+interface ValueTable {
   names: string[];
   byJob: Map<string, Values>;
   warnings: string[];
@@ -25,49 +28,56 @@ interface SettingsTable {
 
 const MOST_COLUMNS = 100;
 const JOBS_CACHED = 2000;
-const MOST_SETTINGS_CACHED = 100;
+const LONGEST_CACHED = 32 * KIB;
+const READS_AT_ONCE = 16;
 const GROUPS_CACHED = 16;
 const CACHED_MS = 3_600_000;
 
 // A page asks every few seconds, and neither a submission nor a stored result ever changes.
-const settingsByJob = new PromiseCache<Setting[]>(JOBS_CACHED, CACHED_MS);
+const settingsByJob = new PromiseCache<string>(JOBS_CACHED, CACHED_MS);
 const resultsByKey = new PromiseCache<Values>(JOBS_CACHED, CACHED_MS);
-const tablesByJobIds = new PromiseCache<SettingsTable>(GROUPS_CACHED, CACHED_MS);
+const tablesByJobIds = new PromiseCache<ValueTable>(GROUPS_CACHED, CACHED_MS);
 // For all requests together.
-const inTurnAtStore = pLimit(16);
+const inTurnAtStore = pLimit(READS_AT_ONCE);
 
-/** What could be read, by job. One job's fault must not hide the others. */
-async function readEach<T>(jobs: LiveJob[], what: string, read: (job: LiveJob) => Promise<T>) {
-  const found = new Map<string, T>();
-  const faults: string[] = [];
-  const outcomes = await Promise.allSettled(jobs.map(read));
-  for (const [at, outcome] of outcomes.entries()) {
-    const { job_id } = jobs[at] as LiveJob;
-    if (outcome.status === 'fulfilled') found.set(job_id, outcome.value);
-    else if (outcome.reason instanceof Outage) throw outcome.reason;
-    else faults.push(`${job_id}: ${messageOf(outcome.reason)}`);
-  }
-  const warning = `The ${what} of ${plural(faults.length, 'job')} cannot be read. ${faults[0]}`;
-  return { found, warnings: faults.length > 0 ? [warning] : [] };
+/** What can be read of each job, in order. One job's fault must not hide the others, so it only goes into `faults`. */
+async function* readEach<T>(
+  jobs: LiveJob[],
+  faults: Faults,
+  read: (job: LiveJob) => Promise<T>,
+): AsyncGenerator<T> {
+  const readOne = (job: LiveJob): Promise<T | undefined> =>
+    read(job).catch((error) => {
+      if (error instanceof Outage) throw error;
+      faults.set(job.job_id, messageOf(error));
+      return undefined;
+    });
+  for await (const value of readingAhead(jobs, READS_AT_ONCE, readOne)) if (value) yield value;
+}
+
+function unreadable(faults: Faults, what: string): string[] {
+  const [first] = faults;
+  return first ? [`The ${what} of ${plural(faults.size, 'job')} cannot be read. ${first.join(': ')}`] : [];
 }
 
 async function readSettings(store: Store, { job_id }: LiveJob): Promise<Setting[]> {
-  const settings = await settingsByJob.get(job_id, () =>
-    inTurnAtStore(async () => settingsOf((await readSubmission(store, job_id)).spec)),
+  const json = await settingsByJob.get(job_id, () =>
+    inTurnAtStore(async () => JSON.stringify(settingsOf((await readSubmission(store, job_id)).spec))),
   );
-  if (settings.length > MOST_SETTINGS_CACHED) settingsByJob.forget(job_id);
-  return settings;
+  if (json.length > LONGEST_CACHED) settingsByJob.forget(job_id);
+  return JSON.parse(json);
 }
 
 function beyondLimit(count: number, what: string): string[] {
   return count > MOST_COLUMNS ? [`Only the first ${MOST_COLUMNS} ${what} are shown.`] : [];
 }
 
-async function readSettingsTable(store: Store, jobs: LiveJob[]): Promise<SettingsTable> {
+async function readSettingsTable(store: Store, jobs: LiveJob[]): Promise<ValueTable> {
   const key = jobs.map(({ job_id }) => job_id).join();
   const table = await tablesByJobIds.get(key, async () => {
-    const { found, warnings } = await readEach(jobs, 'settings', (job) => readSettings(store, job));
-    const all = await differingSettings([...found.values()]);
+    const faults: Faults = new Map();
+    const all = await differingSettings(readEach(jobs, faults, (job) => readSettings(store, job)));
+    const readable = jobs.filter(({ job_id }) => !faults.has(job_id));
     const columns = all.slice(0, MOST_COLUMNS);
     const valuesOf = (run: number): Values =>
       Object.fromEntries(
@@ -75,8 +85,8 @@ async function readSettingsTable(store: Store, jobs: LiveJob[]): Promise<Setting
       );
     return {
       names: columns.map(({ name }) => name),
-      byJob: new Map([...found.keys()].map((jobId, run) => [jobId, valuesOf(run)])),
-      warnings: [...warnings, ...beyondLimit(all.length, 'settings')],
+      byJob: new Map(readable.map(({ job_id }, run) => [job_id, valuesOf(run)])),
+      warnings: [...unreadable(faults, 'settings'), ...beyondLimit(all.length, 'settings')],
     };
   });
   if (table.byJob.size < jobs.length) tablesByJobIds.forget(key);
@@ -94,6 +104,13 @@ function readResultValues(store: Store, job: LiveJob): Promise<Values> {
   return job.result_key ? resultsByKey.get(job.result_key, () => inTurnAtStore(read)) : read();
 }
 
+async function readResults(store: Store, jobs: LiveJob[]): Promise<Omit<ValueTable, 'names'>> {
+  const [byJob, faults] = [new Map<string, Values>(), new Map()];
+  const read = async (job: LiveJob) => [job.job_id, await readResultValues(store, job)] as const;
+  for await (const [jobId, values] of readEach(jobs, faults, read)) byJob.set(jobId, values);
+  return { byJob, warnings: unreadable(faults, 'result') };
+}
+
 /** Leaves the runs only the values that have a column. */
 function limitColumns(runs: Run[], kind: 'metrics' | 'results'): { names: string[]; warnings: string[] } {
   const all = [...new Set(runs.flatMap((run) => Object.keys(run[kind])))];
@@ -108,7 +125,7 @@ function limitColumns(runs: Run[], kind: 'metrics' | 'results'): { names: string
 export async function viewComparison(deps: Deps, jobs: LiveJob[]): Promise<Omit<Comparison, 'left_out'>> {
   const [settings, stored, views] = await Promise.all([
     readSettingsTable(deps.store, jobs),
-    readEach(jobs, 'result', (job) => readResultValues(deps.store, job)),
+    readResults(deps.store, jobs),
     // Without their results, which the view would fetch whole every time.
     viewJobs(
       deps,
@@ -117,7 +134,7 @@ export async function viewComparison(deps: Deps, jobs: LiveJob[]): Promise<Omit<
   ]);
   const runs = views.map(({ job_id, name, state, metrics }) => ({
     ...{ job_id, name, state, settings: settings.byJob.get(job_id) ?? {} },
-    ...{ metrics, results: stored.found.get(job_id) ?? {} },
+    ...{ metrics, results: stored.byJob.get(job_id) ?? {} },
   }));
   const [metrics, results] = [limitColumns(runs, 'metrics'), limitColumns(runs, 'results')];
   return {

@@ -9,6 +9,7 @@ interface Flags {
   follow?: boolean;
   tail?: number;
   node?: number;
+  search?: string;
   json?: boolean;
 }
 
@@ -18,10 +19,11 @@ export function define(command: Command): void {
     .option('-f, --follow', 'go on until the job ends')
     .option('-n, --tail <n>', 'start with the last so many lines', parsedAs('--tail', wholeNumber(0)))
     .addOption(nodeOption('for a job on several nodes: only the lines of this one'))
+    .option('--search <text>', 'only the lines that hold this, in any case')
     .option('--json', 'print each line as JSON, with its number, source and node');
-  addApiFlags(command).action(async (typed: string, { follow = false, tail, node, json }: Flags) => {
+  addApiFlags(command).action(async (typed: string, { follow = false, tail, node, search, json }: Flags) => {
     const job = await findJob(clientOf(command), typed);
-    await printLog(job.logs({ follow, tail, node }), { merged: true, json });
+    await printLog(job.logs({ follow, tail, node, search }), { merged: true, json });
   });
   addExamples(command, 'baton logs k3f9 | grep loss', 'baton logs -f -n 20 k3f9', 'baton logs --node 1 k3f9');
 }

@@ -16,8 +16,10 @@ export function define(command: Command): void {
     const group = plan.jobs[0]?.request.group ?? null;
     if (json) return printJson({ ...(ids.length === 1 && { job_id: ids[0] }), job_ids: ids, group });
     print(ids.join('\n'));
-    if (ids.length > 1 && group) note(`Wait for them with: baton wait --group ${shellWord(group)}`);
-    else if (ids.length === 1 && process.stdout.isTTY) note(`Follow it with: baton logs -f ${ids[0]}`);
+    if (ids.length > 1 && group) {
+      note(`Wait for them with: baton wait --group ${shellWord(group)}`);
+      note(`See them side by side with: baton compare ${shellWord(group)}`);
+    } else if (ids.length === 1 && process.stdout.isTTY) note(`Follow it with: baton logs -f ${ids[0]}`);
   });
   addExamples(
     command,

@@ -54,12 +54,18 @@ async function followAndSave(
   return exitStatusOf(jobs);
 }
 
-function howToGoOn(handles: JobHandle[], { jobs }: Plan): string {
+/** As it is typed in a shell, if several jobs all have the same one. */
+function sharedGroup({ jobs }: Plan): string | undefined {
+  const [group, ...others] = new Set(jobs.map(({ request }) => request.group));
+  return group && others.length === 0 && jobs.length > 1 ? shellWord(group) : undefined;
+}
+
+function howToGoOn(handles: JobHandle[], plan: Plan): string {
   const ids = handles.map(({ id }) => id).join(' ');
   if (handles.length === 1)
     return `The job goes on.\n  Follow it:  baton logs -f ${ids}\n  Stop it:    baton cancel ${ids}`;
-  const groups = [...new Set(jobs.map(({ request }) => request.group))];
-  const which = groups.length === 1 && groups[0] ? `--group ${shellWord(groups[0])}` : ids;
+  const group = sharedGroup(plan);
+  const which = group ? `--group ${group}` : ids;
   return `The jobs go on.\n  Wait for them:  baton wait ${which}\n  Stop them:      baton cancel ${which}`;
 }
 
@@ -76,7 +82,10 @@ export async function runOnServer(command: Command, plan: Plan, flags: RunFlags)
   parting = `Stopped following. ${howToGoOn(handles, plan)}`;
   const what = handles.length === 1 ? `job ${handles[0]?.id}` : plural(handles.length, 'job');
   note(`Submitted ${what}. Ctrl-C only stops following.`);
-  return followAndSave(handles, plan, flags, flags.output !== undefined);
+  const status = await followAndSave(handles, plan, flags, flags.output !== undefined);
+  const group = sharedGroup(plan);
+  if (group) note(`See them side by side with: baton compare ${group}`);
+  return status;
 }
 
 /** What a job asks of a worker by label or path, this machine's workers offer. */
