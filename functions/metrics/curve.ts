@@ -1,67 +1,104 @@
-import type { Reading, Trace } from './trace.js';
+import type { CurveDetails, Points } from '../../shared/contracts/metrics.js';
+import { chooseAxis, type Evidence, type Position, type Reading } from './axes.js';
+import type { Named } from './name-table.js';
+import { withHighsAndLows } from './thinning.js';
 
-export interface Point {
-  x: number;
-  y: number;
-  attempt: number;
+/** What is kept of one name. */
+export interface Curve extends Named {
+  exact: boolean;
+  evidence: Evidence;
+  /** In the order read. */
+  readings: Reading[];
+  /** Stretches that a later attempt did again, once thinning has taken them out of `readings`. */
+  repeated: Reading[][];
 }
 
-export interface Curve {
-  name: string;
-  axis: 'step' | 'epoch' | 'reading';
-  /** The run as it stands: where attempts overlap, the later one. */
-  points: Point[];
-  /** By attempt, what a later one did again. */
-  repeated: Point[][];
-  /** The newest value, which may be NaN or infinite and so not among the points. */
-  latest: number;
+const MOST_REPEATS = 8;
+/** Thinning keeps the readings on both sides of so many of the latest changes of attempt. */
+const MOST_SEAMS = 16;
+
+interface Layout {
+  /** The run as it stands: one reading for each position, in order. */
+  current: Reading[];
+  repeated: Reading[][];
 }
 
-type Position = (reading: Reading) => number | undefined;
-
-/** An axis must place most readings, move, and never go back within an attempt. */
-function fits(position: Position, attempts: Reading[][]): boolean {
-  const placed = attempts.map((readings) => readings.flatMap((reading) => position(reading) ?? []));
-  const all = placed.flat();
-  return (
-    all.length * 2 > attempts.flat().length &&
-    all.every(Number.isFinite) &&
-    new Set(all).size > 1 &&
-    placed.every((xs) => xs.every((x, index) => x >= (xs[index - 1] ?? x)))
-  );
-}
-
-function chooseAxis(attempts: Reading[][]): [Curve['axis'], Position] {
-  const all = attempts.flat();
-  const stepsStartOver = all.some(({ step = 0, epoch = 0 }, index) => {
-    const before = all[index - 1];
-    return (
-      before?.step !== undefined && before.epoch !== undefined && epoch > before.epoch && step <= before.step
-    );
-  });
-  const stepsPerEpoch = all.reduce((most, { step = 0 }) => Math.max(most, step), 0) + 1;
-  const candidates: [Curve['axis'], Position][] = [
-    stepsStartOver
-      ? ['epoch', ({ epoch, step = 0 }) => (epoch === undefined ? undefined : epoch + step / stepsPerEpoch)]
-      : ['step', ({ step }) => step],
-    ['epoch', ({ epoch }) => epoch],
-  ];
-  return candidates.find(([, position]) => fits(position, attempts)) ?? ['reading', ({ order }) => order];
-}
-
-export function curveOf(name: string, traces: Trace[], latest: number): Curve {
-  const attempts = traces.map((trace) => trace.readings);
-  const [axis, position] = chooseAxis(attempts);
-  const curve: Curve = { name, axis, points: [], repeated: [], latest };
-  for (const [index, { attempt }] of traces.entries()) {
-    const points = (attempts[index] ?? []).flatMap((reading) => {
-      const x = position(reading);
-      return x === undefined ? [] : [{ x, y: reading.value, attempt }];
-    });
-    const resumedAt = points[0]?.x ?? Number.POSITIVE_INFINITY;
-    const overlap = curve.points.findIndex(({ x }) => x >= resumedAt);
-    if (overlap >= 0) curve.repeated.push(curve.points.splice(overlap));
-    curve.points.push(...points);
+function layOut({ readings, repeated: earlier }: Curve, position: Position): Layout {
+  const current: Reading[] = [];
+  const xs: number[] = [];
+  const repeated = [...earlier];
+  for (const reading of readings) {
+    const x = position(reading);
+    if (x === null) continue;
+    const furthest = xs.at(-1) ?? Number.NEGATIVE_INFINITY;
+    if (x <= furthest) {
+      const isSameAttempt = current.at(-1)?.[1] === reading[1];
+      if (isSameAttempt && x < furthest) continue;
+      xs.length = xs.findLastIndex((each) => each < x) + 1;
+      const replaced = current.splice(xs.length);
+      if (!isSameAttempt) repeated.push(replaced);
+    }
+    current.push(reading);
+    xs.push(x);
   }
-  return curve;
+  return { current, repeated: repeated.slice(-MOST_REPEATS) };
+}
+
+export function sizeOf({ readings, repeated }: Curve): number {
+  return repeated.reduce((sum, { length }) => sum + length, readings.length);
+}
+
+function fewer(stretches: Reading[][], most: number): Reading[][] {
+  const each = Math.max(2, Math.floor(most / stretches.length));
+  return stretches.map((stretch) => withHighsAndLows(stretch, each, ([value]) => value));
+}
+
+/** Leaves about `most` readings or fewer: the ends, the seams, and the lowest and highest of each stretch. */
+export function thin(curve: Curve, most: number): void {
+  const [, position] = chooseAxis(curve.evidence);
+  const { current, repeated } = layOut(curve, position);
+  curve.repeated = fewer(repeated, most / 5);
+  curve.readings = current;
+  const [first, last] = [current[0], current.at(-1)];
+  if (!first || !last || current.length <= most * 0.8) return;
+  const seams = current.flatMap((reading, at) => (at > 0 && reading[1] !== current[at - 1]?.[1] ? at : []));
+  const kept = new Set([0, current.length - 1]);
+  for (const at of seams.slice(-Math.min(MOST_SEAMS, Math.ceil(most / 20)))) kept.add(at - 1).add(at);
+  // Widths are powers of two, so that a later thinning joins whole stretches and the old part stays as dense as the new.
+  const span = (position(last) ?? 0) - (position(first) ?? 0);
+  const width = 2 ** Math.ceil(Math.log2(span / (most * 0.4)));
+  const stretchOf = (reading: Reading): number => Math.floor((position(reading) ?? 0) / width);
+  let stretch = { id: stretchOf(first), low: 0, high: 0 };
+  for (const [at, reading] of current.entries()) {
+    const id = stretchOf(reading);
+    if (id !== stretch.id) {
+      kept.add(stretch.low).add(stretch.high);
+      stretch = { id, low: at, high: at };
+    } else if (reading[0] < (current[stretch.low]?.[0] ?? 0)) stretch.low = at;
+    else if (reading[0] > (current[stretch.high]?.[0] ?? 0)) stretch.high = at;
+  }
+  kept.add(stretch.low).add(stretch.high);
+  curve.readings = current.filter((_, at) => kept.has(at));
+}
+
+export function viewOf(curve: Curve): { points: Points; details: CurveDetails } {
+  const [axis, position] = chooseAxis(curve.evidence);
+  const { current, repeated } = layOut(curve, position);
+  const pointsOf = (readings: Reading[]): Points =>
+    readings.flatMap((reading): Points => {
+      const x = position(reading);
+      return x === null ? [] : [[x, reading[0]]];
+    });
+  const attempts = current
+    .filter((reading, at) => reading[1] !== current[at - 1]?.[1])
+    .map((reading) => ({ epoch: reading[1], from: position(reading) ?? 0 }));
+  return {
+    points: pointsOf(current),
+    details: {
+      axis,
+      exact: curve.exact,
+      attempts,
+      repeated: repeated.map(pointsOf).filter(({ length }) => length),
+    },
+  };
 }
