@@ -1,6 +1,7 @@
 // What the dashboard and the command line both say of a job. No zod here: client commands must start quickly.
 import { formatDuration } from '../runtime/units.js';
 import { hasStalled } from './attempt-times.js';
+import { causeOf } from './error-words.js';
 import type { Attempt, Job } from './job.js';
 import { wasNotReviewed } from './review-words.js';
 import { HANDED_OFF, hasEnded, SILENCE_WARNING } from './states.js';
@@ -78,9 +79,8 @@ function runningHeadline(job: Job, now: number): string {
 
 /** What is most worth knowing about a job in its state, for one line of a list. */
 export function headlineOf(job: Job, now: number): string {
-  // The last line of a traceback names the exception.
   const headline = hasEnded(job.state)
-    ? (resultText(job) ?? job.error?.trim().split('\n').at(-1) ?? job.warnings[0])
+    ? (resultText(job) ?? (job.error ? causeOf(job.error) : job.warnings[0]))
     : (job.waiting_reason ?? runningHeadline(job, now));
   return headline?.slice(0, HEADLINE_LENGTH) ?? '';
 }

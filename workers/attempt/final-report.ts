@@ -225,7 +225,7 @@ async function failed(
     return null;
   });
   const hint = otherCause ?? (suspect ? retryHint(claimed.job, suspect) : '');
-  const error = describeExit('the script', exit, log.endOfStderr()) + hint;
+  const error = describeExit('the script', exit, log.endOfStderr(), log.buriedException()) + hint;
   const error_code = exit.outOfMemory ? 'out_of_memory' : 'script_failed';
   return { outcome: { kind: 'failed', error_code, error, exit_code: exit.code }, checkpoint };
 }

@@ -78,6 +78,10 @@ export class AttemptLog {
     return this.masked(this.stderr.text());
   }
 
+  buriedException(): string | undefined {
+    return this.stderr.buriedException(this.masked);
+  }
+
   /**
    * Resolves once Redis has every line, and the store too unless it is away. When the time is up the rest is
    * dropped instead, so that a log never costs the checkpoint that is committed after it.

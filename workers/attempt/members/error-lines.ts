@@ -1,4 +1,5 @@
 import { stripVTControlCharacters } from 'node:util';
+import { OF_LAUNCHER, OF_LOST_PEER } from '../../../shared/contracts/error-words.js';
 
 /** What a script printed earlier says nothing of why it ends. */
 const RECENT_MS = 30_000;
@@ -7,12 +8,6 @@ const LONGEST_LINE = 1000;
 /** The last line of a Python traceback, or a launcher's word of a crash. Launchers put the rank before it. */
 const ERROR_LINE =
   /^(?:\[\w+\]: ?)*((?:[\w.]*(?:Error|Exception))(?::.*)?)$|(Signal \d+ \(SIG(?!TERM|ABRT)\w+\) received).*/;
-/** A launcher only passes on that one of its ranks has failed. */
-const OF_LAUNCHER =
-  /ChildFailedError|SignalException|CalledProcessError|ProcessRaisedException|ProcessExitedException/;
-/** What Gloo, NCCL, torch's store and JAX say when another rank has gone. */
-const OF_LOST_PEER =
-  /gloo\/transport\/|caused by a remote worker|connectFullMesh failed|DistNetworkError|Did the remote server shutdown|ncclRemoteError|remote process exited|closed by (remote )?peer|NCCL communicator was aborted|Watchdog caught collective|JAX distributed service detected/;
 /** A script's own sockets say this of another rank, but so does a download that breaks. */
 const OF_ANY_SOCKET = /ConnectionResetError|BrokenPipeError|EOFError|Connection reset by peer/;
 
