@@ -7,7 +7,7 @@ from ._group import Group
 from ._job import Job
 from ._progress import Progress
 from ._request import JobRequest
-from ._types import JobStatus
+from ._types import JobStatus, LogLine, OutputFile
 
 __all__ = [
     "ApiError",
@@ -19,6 +19,8 @@ __all__ = [
     "JobError",
     "JobRequest",
     "JobStatus",
+    "LogLine",
+    "OutputFile",
     "Progress",
     "Unreachable",
     "WaitTimeout",

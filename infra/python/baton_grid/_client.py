@@ -9,11 +9,12 @@ from ._driver import Driver
 from ._group import Group
 from ._job import Job
 from ._listing import list_jobs
+from ._lists import JobList, StatusList
 from ._progress import ProgressOption
 from ._project.listing import list_project
-from ._request import JobRequest, StrPath, requests_for
+from ._request import JobRequest, requests_for
 from ._submitting import post_batch, post_job, prepare
-from ._types import JobState, JobStatus
+from ._types import JobState, JobStatus, StrPath
 from ._upload import upload_input, upload_project
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Baton:
     ) -> list[Job]:
         """All or none. `depends_on` may hold the position of an earlier request."""
         job_ids = post_batch(self._connection, prepare(self._connection, requests, progress), idempotency_key)
-        return [self.job(job_id) for job_id in job_ids]
+        return JobList(map(self.job, job_ids))
 
     def map(
         self,
@@ -84,7 +85,7 @@ class Baton:
     ) -> list[JobStatus]:
         """The statuses of jobs, newest first. All of them, without `limit`."""
         filters = {"state": state, "group": group, "owner": owner, "q": search, "id_prefix": id_prefix}
-        return list_jobs(self._connection, filters, limit)
+        return StatusList(list_jobs(self._connection, filters, limit))
 
     def group(self, name: str, *, owner: str | None = None) -> Group:
         """Each user has their own group of a name. An admin reaches another's with `owner`."""

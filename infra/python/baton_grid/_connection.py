@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 
@@ -36,6 +36,12 @@ def segment(text: str) -> str:
     """Text as one part of a URL's path. Bare dots would be read as a step up."""
     quoted = quote(text, safe="", errors="surrogateescape")
     return quoted if quoted.strip(".") else quoted.replace(".", "%2E")
+
+
+def _query_text(query: Mapping[str, Any]) -> str:
+    """Not left to httpx, which refuses a file's name that is not UTF-8."""
+    given = {name: str(v).lower() if isinstance(v, bool) else v for name, v in query.items() if v is not None}
+    return f"?{urlencode(given, doseq=True, errors='surrogateescape', quote_via=quote)}" if given else ""
 
 
 class Connection:
@@ -73,10 +79,9 @@ class Connection:
         """
         left = max(deadline - time.monotonic(), 0.001)
         timeout = httpx.Timeout(min(self._stall_seconds + server_wait, left), connect=min(self._connect_seconds, left))
-        params = {name: value for name, value in (query or {}).items() if value is not None}
         client = self._client()
         request = client.build_request(
-            method, self.url + path, params=params, content=body, headers=headers, timeout=timeout
+            method, self.url + path + _query_text(query or {}), content=body, headers=headers, timeout=timeout
         )
         try:
             with closing(client.send(request, stream=True)) as response:

@@ -14,6 +14,7 @@ from ._errors import BatonError, ignoring_status
 from ._group import group_path
 from ._job import Job
 from ._listing import list_jobs
+from ._lists import JobList
 from ._progress import ProgressOption
 from ._request import JobRequest, requests_for
 from ._submitting import post_job, prepare
@@ -68,7 +69,7 @@ class Driver:
         self, configs: Iterable[Mapping[str, Any]], *, progress: ProgressOption = None, **request: Unpack[JobRequest]
     ) -> list[Job]:
         """One job for each config. After a restart the list may differ: only new configs become new jobs."""
-        return [self._submit(each) for each in prepare(self._connection, requests_for(request, configs), progress)]
+        return JobList(map(self._submit, prepare(self._connection, requests_for(request, configs), progress)))
 
     def leave(self) -> None:
         """Gives up the lease. Jobs that have not started are cancelled; running ones finish."""

@@ -11,7 +11,7 @@ _REDRAW_SECONDS = 0.2
 
 
 class Progress(NamedTuple):
-    """How far a transfer is. After a broken connection, `bytes` starts again from 0."""
+    """How far a transfer is. After a broken connection, `bytes` may start again from 0."""
 
     step: Step
     bytes: int
@@ -34,9 +34,11 @@ def _draw(step: Step, done: int, total: int | None, end: str = "") -> None:
     print(f"\r{step} {format_bytes(done)}{share}".ljust(48), end=end, file=sys.stderr, flush=True)
 
 
-def counted(chunks: Iterable[bytes], step: Step, total: int | None, progress: ProgressOption) -> Iterator[bytes]:
+def counted(
+    chunks: Iterable[bytes], step: Step, total: int | None, progress: ProgressOption, done: int = 0
+) -> Iterator[bytes]:
     """The same chunks. A function is told of each; True keeps one line up to date on stderr."""
-    done, next_draw = 0, 0.0
+    next_draw = 0.0
     for chunk in chunks:
         done += len(chunk)
         if callable(progress):

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Union
 
 from ._job import Job
+from ._types import StrPath
 
-StrPath = Union[str, "os.PathLike[str]"]
 _Scalar = Union[StrPath, float, bool]
 _InputType = Literal["object_store", "url", "path", "hf", "s3", "job"]
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypedDict
+import os
+from typing import Any, Literal, TypedDict, Union
 
+StrPath = Union[str, "os.PathLike[str]"]
 JobState = Literal["QUEUED", "PENDING_REVIEW", "RUNNING", "COMPLETED", "FAILED", "CANCELLED"]
 
 
@@ -75,10 +77,36 @@ class JobStatus(TypedDict):
     fenced_writes: int
     attempts: list[Attempt]
     log_lines: int
+    unread_lines: int
     metrics: dict[str, float | None]
     result: Any
     created_at: str
     updated_at: str
+
+
+class _FromNode(TypedDict, total=False):
+    node: int
+
+
+class LogLine(_FromNode):
+    """It has `node`, the rank that it came from, only in an attempt on several nodes."""
+
+    line: int
+    source: Literal["stdout", "stderr", "baton"]
+    text: str
+
+
+class _Linked(TypedDict, total=False):
+    link: str
+
+
+class OutputFile(_Linked):
+    """It has `link`, the path of its target, only if it is a link."""
+
+    path: str
+    size: int
+    sha256: str
+    modified_at: str
 
 
 class GroupStatus(TypedDict):
