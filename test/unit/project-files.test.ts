@@ -1,62 +1,69 @@
-import { symlinkSync } from 'node:fs';
-import { join } from 'node:path';
-import { expect, it } from 'vitest';
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { afterEach, expect, it, vi } from 'vitest';
+import type { Draft } from '../../infra/cli/requests/draft.js';
+import { unsentOfProject } from '../../infra/cli/requests/unsent.js';
 import { listProject } from '../../shared/client/project-files.js';
 import { tempFolder } from '../support/temp-folder.js';
 
+/** By path. One that ends in a slash is an empty folder. */
+type Files = Record<string, string | { hex?: string; link?: string; executable?: string }>;
+
+interface Case {
+  name: string;
+  files: Files;
+  /** Commands of git that run once the files are there, and files that are made after them. */
+  git?: string[][];
+  later_files?: Files;
+  /** Git is then taken off PATH. */
+  without_git?: boolean;
+  /** The one to send, if it is not the top. */
+  folder?: string;
+  output_dir?: string;
+  sent: string[];
+  /** What is sent in place of the content on disk. */
+  changed?: Record<string, string>;
+  unsent_paths?: string[];
+}
+
+// The Python client runs the same cases.
+const shared: { git_home: Record<string, string>; cases: Case[] } = JSON.parse(
+  readFileSync(new URL('../support/project-cases.json', import.meta.url), 'utf8'),
+);
 const limits = { maxBytes: 1000 };
 const sent = (folder: string) => listProject(folder, limits).files.map(({ path }) => path);
 
-it('skips .git, virtual environments of any name, and old output, without counting their size', () => {
-  const large = 'x'.repeat(5000);
-  const folder = tempFolder({
-    'train.py': '',
-    '.git/objects/pack': large,
-    'my-env/pyvenv.cfg': '',
-    'my-env/lib/torch.so': large,
-    'conda/conda-meta/history': large,
-    'models/__pycache__/a.pyc': '',
-    'models/output/keep.py': '',
-    'output/last.pt': large,
-  });
-  expect(sent(folder)).toEqual(['models/output/keep.py', 'train.py']);
-});
+function make(root: string, files: Files = {}): void {
+  for (const [name, content] of Object.entries(files)) {
+    const path = join(root, name);
+    mkdirSync(dirname(path), { recursive: true });
+    if (name.endsWith('/')) mkdirSync(path);
+    else if (typeof content === 'string') writeFileSync(path, content);
+    else if (content.link) symlinkSync(content.link, path);
+    else if (content.hex) writeFileSync(path, content.hex, 'hex');
+    else writeFileSync(path, content.executable ?? '', { mode: 0o755 });
+  }
+}
 
-it('follows nested ignore files, and lets .batonignore overrule git', () => {
-  const folder = tempFolder({
-    '.gitignore': '*.csv\n/logs/\nlocal.py\n',
-    '.batonignore': '!local.py\nnotes\n.*ignore\n',
-    'a.csv': '',
-    'B.CSV': '',
-    'local.py': '',
-    'logs/x': '',
-    'notes/x': '',
-    'src/.gitignore': '!labels.csv\n',
-    'src/labels.csv': '',
-    'src/logs/y': '',
-    'src/other.csv': '',
-  });
-  expect(sent(folder)).toEqual(['B.CSV', 'local.py', 'src/labels.csv', 'src/logs/y']);
-});
+afterEach(() => void vi.unstubAllEnvs());
 
-it('obeys the repository around the folder, unless that ignores the folder itself', () => {
-  const repository = tempFolder({
-    '.git/HEAD': '',
-    '.gitignore': '.env\nscratch/\n',
-    'project/.env': 'KEY=1',
-    'project/train.py': '',
-    'scratch/try.py': '',
-  });
-  expect(sent(join(repository, 'project'))).toEqual(['train.py']);
-  expect(sent(join(repository, 'scratch'))).toEqual(['try.py']);
-});
+it.for(shared.cases.map((each) => [each.name, each] as const))('%s', ([, each]) => {
+  const [root, home] = [tempFolder(), tempFolder(shared.git_home)];
+  vi.stubEnv('XDG_CONFIG_HOME', home);
+  vi.stubEnv('GIT_CONFIG_GLOBAL', join(home, 'config'));
+  vi.stubEnv('GIT_CONFIG_NOSYSTEM', '1');
+  make(root, each.files);
+  for (const words of each.git ?? []) execFileSync('git', words, { cwd: root, stdio: 'pipe' });
+  make(root, each.later_files);
+  if (each.without_git) vi.stubEnv('PATH', home);
 
-it.each([
-  ['a BOM and CRLF', Buffer.from('\uFEFFdata\r\n.gitignore\r\n')],
-  ['UTF-16', Buffer.from('\uFEFFdata\r\n.gitignore\r\n', 'utf16le')],
-  ['a Latin-1 comment', Buffer.from('# données\ndata\n.gitignore', 'latin1')],
-])('reads an ignore file with %s', (_, bytes) => {
-  expect(sent(tempFolder({ '.gitignore': bytes, 'data/x': '', 'train.py': '' }))).toEqual(['train.py']);
+  const list = listProject(join(root, each.folder ?? ''), { ...limits, outputDir: each.output_dir });
+  expect(list.files.map(({ path }) => path)).toEqual(each.sent);
+  const changed = list.files.flatMap(({ path, content }) => (content ? [[path, String(content)]] : []));
+  expect(Object.fromEntries(changed)).toEqual(each.changed ?? {});
+  if (each.unsent_paths)
+    expect(unsentOfProject(list, { envFiles: [] } as unknown as Draft, new Set())).toEqual(each.unsent_paths);
 });
 
 it('sends links as links, and tells which lead outside', () => {
@@ -73,6 +80,7 @@ it('lists the biggest paths of a project that is too large', () => {
     'data/a': 'x'.repeat(600),
     'data/b': 'x'.repeat(300),
     'old.pt': 'x'.repeat(500),
+    'output/not-counted.pt': 'x'.repeat(5000),
   });
   expect(() => sent(folder)).toThrow(/900 B {2}data\/\n +500 B {2}old\.pt\n.*\.batonignore/s);
 });

@@ -1,97 +1,28 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeEach, describe, expect, it, vi } from 'vitest';
+import { expect, it } from 'vitest';
 import { unsentHint } from '../../../workers/attempt/workspace/unsent-hint.js';
 import { planned } from '../../support/planned.js';
 import { tempFolder } from '../../support/temp-folder.js';
-
-const home = tempFolder({ 'git/ignore': '*.swp\n', config: '[user]\nname = A\nemail = a@example.org\n' });
-
-beforeEach(() => {
-  vi.stubEnv('XDG_CONFIG_HOME', home);
-  vi.stubEnv('GIT_CONFIG_GLOBAL', join(home, 'config'));
-  vi.stubEnv('GIT_CONFIG_NOSYSTEM', '1');
-});
-
-function git(cwd: string, ...words: string[]): void {
-  execFileSync('git', words, { cwd, stdio: 'pipe' });
-}
-
-/** Empty files of these names, and those with content. */
-function repository(names: string[], files: Record<string, string> = {}): string {
-  const folder = tempFolder({ ...Object.fromEntries(names.map((name) => [name, ''])), ...files });
-  git(folder, 'init');
-  return folder;
-}
 
 const plannedIn = (folder: string) => planned('. -- python t.py', folder);
 const sentFrom = async (folder: string) =>
   (await plannedIn(folder)).sent.filter((path) => !/ignore$/.test(path));
 
-describe('in a repository', () => {
-  it("the user's own ignore file and info/exclude count, and a new file is sent", async () => {
-    const folder = repository(['t.py', 't.py.swp', 'notes/a', 'größe 1.py'], {
-      '.git/info/exclude': 'notes/\n',
-    });
-    expect(await sentFrom(folder)).toEqual(['größe 1.py', 't.py']);
+it('the request names what was left out but for caches, and the remedy that a job offers sends it', async () => {
+  const folder = tempFolder({
+    ...{ 'src/t.py': '', 'src/local.py': '', 'src/a.pyc': '', 'data/a.csv': '', '.ruff_cache/a': '' },
+    '.gitignore': 'local.py\n*.pyc\n*.csv\n.ruff_cache\n',
   });
-
-  it('a tracked file is sent though a rule ignores it, also from a folder within', async () => {
-    const folder = repository(['app/t.py', 'app/data/load.py', 'app/data/rows.csv'], {
-      '.gitignore': 'data/\n',
-    });
-    git(folder, 'add', '--force', 'app/data/load.py');
-    expect(await sentFrom(folder)).toEqual(['app/data/load.py', 'app/t.py']);
-    expect(await sentFrom(join(folder, 'app'))).toEqual(['data/load.py', 't.py']);
-  });
-
-  it('a submodule is sent by its own rules', async () => {
-    const library = repository(['table.csv', 'kept.bin'], { '.gitignore': '*.bin\n' });
-    git(library, 'add', '--force', '.');
-    git(library, 'commit', '-m', 'First');
-    const folder = repository(['t.py', 'rows.csv'], { '.gitignore': '*.csv\n' });
-    git(folder, '-c', 'protocol.file.allow=always', 'submodule', 'add', library, 'lib');
-    writeFileSync(join(folder, 'lib/built.bin'), '');
-    expect(await sentFrom(folder)).toEqual(['.gitmodules', 'lib/kept.bin', 'lib/table.csv', 't.py']);
-  });
-
-  it('.batonignore has the last word, either way', async () => {
-    const folder = repository(
-      ['t.py', 'paper.pdf', 'a.swp', 'data/small/a.csv', 'data/large.csv', 'vocab/a'],
-      {
-        '.gitignore': 'data/\nvocab/\n',
-        '.batonignore': '*.pdf\n!a.swp\n!data/small/a.csv\n!vocab/\n',
-      },
-    );
-    git(folder, 'add', 'paper.pdf');
-    expect(await sentFrom(folder)).toEqual(['a.swp', 'data/small/a.csv', 't.py', 'vocab/a']);
-  });
-
-  it('a folder that git ignores is sent when the user names it', async () => {
-    const folder = repository(['t.py', 'scratch/try.py'], { '.gitignore': 'scratch/\n' });
-    expect(await sentFrom(join(folder, 'scratch'))).toEqual(['try.py']);
-  });
-
-  it('.gitignore still counts on a machine without git', async () => {
-    const folder = repository(['t.py', 'rows.csv'], { '.gitignore': '*.csv\n' });
-    const { PATH } = process.env;
-    vi.stubEnv('PATH', tempFolder());
-    expect(await sentFrom(folder).finally(() => vi.stubEnv('PATH', PATH))).toEqual(['t.py']);
-  });
-
-  it('the request names what was left out but for caches, and the remedy that a job offers sends it', async () => {
-    const folder = repository(['src/t.py', 'src/local.py', 'src/a.pyc', 'data/a.csv', '.ruff_cache/a'], {
-      '.gitignore': 'local.py\n*.pyc\n*.csv\n.ruff_cache\n',
-    });
-    const { unsent_paths } = (await plannedIn(folder)).request;
-    expect(unsent_paths).toEqual(['data/', 'src/local.py']);
-    const remedies = ["No such file: 'data/a.csv'", "No module named 'local'"].map(
-      (error) => /"(!.*)" in \.batonignore/.exec(unsentHint(unsent_paths ?? [], error))?.[1],
-    );
-    writeFileSync(join(folder, '.batonignore'), remedies.join('\n'));
-    expect(await sentFrom(folder)).toEqual(['data/a.csv', 'src/local.py', 'src/t.py']);
-  });
+  execFileSync('git', ['init'], { cwd: folder, stdio: 'pipe' });
+  const { unsent_paths } = (await plannedIn(folder)).request;
+  expect(unsent_paths).toEqual(['data/', 'src/local.py']);
+  const remedies = ["No such file: 'data/a.csv'", "No module named 'local'"].map(
+    (error) => /"(!.*)" in \.batonignore/.exec(unsentHint(unsent_paths ?? [], error))?.[1],
+  );
+  writeFileSync(join(folder, '.batonignore'), remedies.join('\n'));
+  expect(await sentFrom(folder)).toEqual(['data/a.csv', 'src/local.py', 'src/t.py']);
 });
 
 it('scripts with CRLF are sent with LF, and a line says so; other files stay as they are', async () => {
