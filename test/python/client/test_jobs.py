@@ -53,7 +53,9 @@ def test_a_project_runs_on_its_dataset_and_is_sent_only_once(baton, tmp_path):
     (tmp_path / "code").mkdir()
     (tmp_path / "code/.gitignore").write_text("local.yaml\n")
     (tmp_path / "code/local.yaml").touch()
-    (tmp_path / "code/main.sh").write_bytes(b'echo "$1" $(cat "$DATASET_DIR"/*)\r\ncat local.yaml\r\n')
+    (tmp_path / "code/main.sh").write_bytes(
+        b'set -u\r\necho "$1" $(cat "$DATASET_PATH/rows.csv")\r\ncat local.yaml\r\n'
+    )
     (tmp_path / "blob").write_text(rows := unique("rows"))
     (tmp_path / "data").mkdir()
     (tmp_path / "data/rows.csv").symlink_to(tmp_path / "blob")

@@ -85,9 +85,13 @@ def test_an_upload_that_is_cut_starts_again_and_one_that_changes_is_refused(clus
     assert sent[:2] + sent[-3:] == [1, 2, 1, 2, 3]
     distant._connection.call("HEAD", f"/blobs/{ref.removeprefix('sha256:')}")
 
+    def change_once_hashed(progress):
+        if progress.step == "hashing":
+            path.write_bytes(os.urandom(8))
+
     path.write_bytes(os.urandom(8))
     with pytest.raises(BatonError, match="rows.bin changed while it was being sent"):
-        distant.upload_input(path, progress=lambda _: path.write_bytes(os.urandom(8)) if _.step == "hashing" else 0)
+        distant.upload_input(path, progress=change_once_hashed)
 
 
 def test_trusts_an_authority_that_a_variable_names_and_uses_no_proxy(tmp_path, monkeypatch):

@@ -9,6 +9,17 @@ from pathspec import GitIgnoreSpec
 
 # No name holds it. At the end of both pattern and path, it keeps a pattern from matching all that is below a match.
 _END = "\0"
+# Git knows these within brackets, and pathspec does not.
+_CLASSES = {
+    "digit": "0-9",
+    "lower": "a-z",
+    "upper": "A-Z",
+    "alpha": "a-zA-Z",
+    "alnum": "a-zA-Z0-9",
+    "xdigit": "a-fA-F0-9",
+    "blank": " \t",
+    "space": " \t\r\n",
+}
 
 
 class Rule:
@@ -25,6 +36,7 @@ class Rule:
             self.leads_to = self._prefix + start.lstrip("/").replace("/", os.sep)
         self._folders_only = pattern.endswith("/")
         pattern = re.sub(r"(^|/)\*\*$", r"\1**/*", pattern.removesuffix("/"))
+        pattern = re.sub(r"\[:(\w+):]", lambda match: _CLASSES.get(match[1], match[0]), pattern)
         escape = "\\" if pattern.startswith(("!", "#")) else ""
         self._spec = GitIgnoreSpec.from_lines([escape + pattern + _END])
 
