@@ -22,7 +22,7 @@ const REQUIREMENTS = join(PYTHON_TESTS, 'requirements.txt');
 const SHARED_WORKER = 'w1';
 
 /** A Python with pytest and the client's dependencies. TEST_CLIENT_PYTHON names another, such as a 3.9. */
-async function clientPython(): Promise<string> {
+export async function clientPython(): Promise<string> {
   if (process.env.TEST_CLIENT_PYTHON) return process.env.TEST_CLIENT_PYTHON;
   const uv = await toolPath(UV);
   const contents = QUICK_PYTHON + readFileSync(REQUIREMENTS, 'utf8');

@@ -13,7 +13,7 @@ from ._errors import BatonError
 
 _CHUNK_BYTES = 2**20
 # The first of January 2000. Zero would do, but zip, and so pip, refuses dates before 1980.
-_FIXED_TIME = 946_684_800
+FIXED_TIME = 946_684_800
 
 
 class Entry(NamedTuple):
@@ -47,7 +47,7 @@ def exactly(size: int, chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
 def _header(entry: Entry, source: str, follow_links: bool) -> tarfile.TarInfo:
     found = os.stat(source, follow_symlinks=follow_links)
     header = tarfile.TarInfo(entry.path)
-    header.mtime = _FIXED_TIME
+    header.mtime = FIXED_TIME
     header.mode = (found.st_mode & 0o755) | 0o600
     if entry.content is not None:
         header.size, header.mode = len(entry.content), 0o755

@@ -14,7 +14,7 @@ from ._project.listing import Project
 _STORING_SECONDS = 120
 
 
-def _upload_blob(
+def upload_blob(
     connection: Connection,
     filename: str,
     read: Callable[[], Iterable[bytes]],
@@ -63,7 +63,7 @@ def upload_project(connection: Connection, project: Project, progress: ProgressO
     def read() -> Iterator[bytes]:
         return gzipped(tar_chunks(project.root, project.entries, follow_links=False))
 
-    return _upload_blob(connection, "project.tar.gz", read, progress)
+    return upload_blob(connection, "project.tar.gz", read, progress)
 
 
 def _everything_in(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[Entry]:
@@ -85,11 +85,11 @@ def _everything_in(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -
 def upload_input(connection: Connection, path: str, progress: ProgressOption) -> str:
     filename = os.path.basename(os.path.abspath(path))
     if os.path.isfile(path):
-        return _upload_blob(connection, filename, lambda: file_chunks(path), progress, os.path.getsize(path))
+        return upload_blob(connection, filename, lambda: file_chunks(path), progress, os.path.getsize(path))
     if not os.path.isdir(path):
         raise FileNotFoundError(f"{path} is not a file or a folder.")
     entries = list(_everything_in(path))
     if not entries:
         raise ValueError(f"{path} is empty.")
     # Data and weights hardly shrink, and gzip would be slower than the network.
-    return _upload_blob(connection, f"{filename}.tar", lambda: tar_chunks(path, entries, follow_links=True), progress)
+    return upload_blob(connection, f"{filename}.tar", lambda: tar_chunks(path, entries, follow_links=True), progress)
