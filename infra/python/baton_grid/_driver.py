@@ -6,6 +6,7 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _RENEWALS_PER_LEASE = 4
+_SUBMISSIONS_AT_ONCE = 8
 
 
 def _identity(request: dict[str, Any]) -> str:
@@ -63,13 +65,18 @@ class Driver:
 
     def submit(self, *, progress: ProgressOption = None, **request: Unpack[JobRequest]) -> Job:
         """Gives the job that an earlier driver of this group made of the same request, if there is one."""
-        return self._submit(prepare(self._connection, [request], progress)[0])
+        return self._submit(*self._keyed([request], progress)[0])
 
     def map(
         self, configs: Iterable[Mapping[str, Any]], *, progress: ProgressOption = None, **request: Unpack[JobRequest]
     ) -> list[Job]:
         """One job for each config. After a restart the list may differ: only new configs become new jobs."""
-        return JobList(map(self._submit, prepare(self._connection, requests_for(request, configs), progress)))
+        keyed = self._keyed(requests_for(request, configs), progress)
+        threads = ThreadPoolExecutor(_SUBMISSIONS_AT_ONCE)
+        try:
+            return JobList(threads.map(lambda pair: self._submit(*pair), keyed))
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
 
     def leave(self) -> None:
         """Gives up the lease. Jobs that have not started are cancelled; running ones finish."""
@@ -90,16 +97,22 @@ class Driver:
     def __repr__(self) -> str:
         return f"<Driver of {self.group!r}>"
 
-    def _submit(self, request: dict[str, Any]) -> Job:
+    def _keyed(self, requests: list[JobRequest], progress: ProgressOption) -> list[tuple[dict[str, Any], str]]:
+        """Each request as the API takes it, with its idempotency key."""
+        keyed = []
+        for request in prepare(self._connection, requests, progress):
+            request["group"] = self.group
+            identity = _identity(request)
+            # Asking twice for the same job means two jobs, as in repeated trials.
+            with self._counting:
+                self._times_submitted[identity] += 1
+                keyed.append((request, f"{identity}-{self._times_submitted[identity]}"))
+        return keyed
+
+    def _submit(self, request: dict[str, Any], key: str) -> Job:
         if self._has_left.is_set():
             raise BatonError(f"This driver has left the group {self.group}.")
-        grouped = {**request, "group": self.group}
-        identity = _identity(grouped)
-        # Asking twice for the same job means two jobs, as in repeated trials.
-        with self._counting:
-            self._times_submitted[identity] += 1
-            key = f"{identity}-{self._times_submitted[identity]}"
-        accepted = post_job(self._connection, grouped, key)
+        accepted = post_job(self._connection, request, key)
         self._job_ids.add(accepted["job_id"])
         job = Job(self._connection, accepted["job_id"], self._end_stands)
         if accepted["state"] in ("CANCELLED", "FAILED"):

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import time
 from typing import Any, cast
 
 from ._connection import Connection, log, segment
@@ -8,6 +9,10 @@ from ._lists import runs_of
 from ._table import Table
 from ._types import GroupStatus
 from ._waiting import poll_until
+
+# How long `runs` waits for the last numbers of ended jobs to be read from their logs.
+_CATCH_UP_SECONDS = 60
+_ASK_AGAIN_SECONDS = 0.5
 
 
 def group_path(name: str) -> str:
@@ -53,7 +58,12 @@ class Group:
 
         Each has `job_id`, `name`, `state`, the settings that differ, its latest metrics and the values in its result.
         """
-        comparison = self._connection.call("GET", f"{self._path}/runs", query=self._query)
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        while True:
+            comparison = self._connection.call("GET", f"{self._path}/runs", query=self._query)
+            if not comparison["unread_lines"] or time.monotonic() > deadline:
+                break
+            time.sleep(_ASK_AGAIN_SECONDS)
         for gap in _gaps_in(comparison):
             log.warning("%s", gap)
         return runs_of(comparison)

@@ -2,11 +2,12 @@ from __future__ import annotations
 
 import io
 import os
+import time
 from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from typing import Any, cast
 
-from ._connection import Connection, log, segment
+from ._connection import Connection, segment
 from ._download import download, refuse_to_overwrite, staged
 from ._errors import JobError
 from ._file_fetch import FileFetch
@@ -17,7 +18,9 @@ from ._types import JobStatus, ListedCheckpoint, LogLine, OutputFile, StrPath
 from ._unpacking import is_misread
 from ._waiting import poll_until
 
+_ENDED = ("COMPLETED", "FAILED", "CANCELLED")
 _CATCH_UP_SECONDS = 20
+_ASK_AGAIN_SECONDS = 0.2
 _FILES_PER_PAGE = 10_000
 
 
@@ -57,7 +60,7 @@ class Job:
         """The job once it has ended, in whatever way. Raises WaitTimeout after `timeout` seconds."""
 
         def is_final(job: JobStatus) -> bool:
-            return job["state"] in ("COMPLETED", "FAILED", "CANCELLED") and self._end_stands(job)
+            return job["state"] in _ENDED and self._end_stands(job)
 
         ended = poll_until(self._connection, self._path, is_final, what=f"job {self.id}", timeout=timeout)
         return cast(JobStatus, ended)
@@ -76,11 +79,13 @@ class Job:
         return read_log(self._connection, self._path, follow, tail, node)
 
     def metrics(self) -> dict[str, list[tuple[float, float]]]:
-        """By name, the thinned (step, value) series of the numbers that it printed. `status()` has the latest."""
+        """By name, the thinned (step, value) series of the numbers that it printed. Complete once the job has ended."""
         query = {"wait": _CATCH_UP_SECONDS}
-        answer = self._connection.call("GET", f"{self._path}/metrics", query=query, server_wait=_CATCH_UP_SECONDS)
-        if answer["unread_lines"]:
-            log.warning("The last %d lines of job %s are not in its metrics yet.", answer["unread_lines"], self.id)
+        while True:
+            answer = self._connection.call("GET", f"{self._path}/metrics", query=query, server_wait=_CATCH_UP_SECONDS)
+            if not answer["unread_lines"] or self.status()["state"] not in _ENDED:
+                break
+            time.sleep(_ASK_AGAIN_SECONDS)
         return {name: [(step, value) for step, value in points] for name, points in answer["metrics"].items()}
 
     def files(
