@@ -10,7 +10,7 @@ const HERE = import.meta.dirname;
 export const BUILT = join(HERE, 'built');
 const STAMP = join(BUILT, 'stamp');
 /** These look for files of their own, or for packages that are not installed, or are seldom loaded. */
-const LEFT_OUT_PACKAGES = /^(@aws-sdk\/|@smithy\/|@bull-board\/|unzipper$)/;
+const LEFT_OUT_PACKAGES = /^(@aws-sdk\/|@smithy\/|@bull-board\/)/;
 /** A program, a module that imports by computed names, and what runs in a browser. */
 const LEFT_OUT_SOURCES = /^infra\/cli\/(main|program)\.ts$|^functions\/dashboard\/page\/|\.d\.ts$/;
 
