@@ -17,6 +17,8 @@ function dependenciesExcept(bundled) {
 
 function bundleDashboard() {
   const page = 'functions/dashboard/page';
+  const notice = (name) =>
+    `/* Includes ${name}.\n${readFileSync(`node_modules/${name.toLowerCase()}/LICENSE`, 'utf8')}*/\n`;
   return build({
     entryPoints: [`${page}/main.tsx`, `${page}/styles/index.css`].map((path) => ({
       in: path,
@@ -26,7 +28,7 @@ function bundleDashboard() {
     bundle: true,
     minify: true,
     format: 'esm',
-    banner: { js: `/* Includes Preact.\n${readFileSync('node_modules/preact/LICENSE', 'utf8')}*/` },
+    banner: { js: notice('Preact') + notice('uPlot'), css: notice('uPlot') },
     metafile: true,
   });
 }

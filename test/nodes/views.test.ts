@@ -86,6 +86,8 @@ test.skipIf(!hasBrowser())(
     await page.getByText('600 lines').waitFor();
     await page.getByRole('log').press('Home');
     await line(101, 'lag=0', 1);
+    await page.getByLabel('Search the log').fill('step=450 ');
+    await page.locator('.found[data-line="951"]', { hasText: 'lag=450' }).waitFor();
 
     await page.goto('/#/workers');
     const card = page.locator('.card', { hasText: 'node 1 of 2' });

@@ -1,4 +1,4 @@
-import { type Browser, type BrowserContextOptions, chromium, type Page } from 'playwright-core';
+import { type Browser, type BrowserContextOptions, chromium, type Locator, type Page } from 'playwright-core';
 import { onPath } from '../../infra/local/tools/on-path.js';
 import { canTest } from './abilities.js';
 
@@ -46,6 +46,12 @@ export async function openPage(
     },
   );
   return { page, faults };
+}
+
+/** Moves the pointer to a place in an element, given as parts of its width and height. */
+export async function pointAt(element: Locator, left: number, top: number): Promise<void> {
+  const { width, height } = await element.evaluate((each) => each.getBoundingClientRect().toJSON());
+  await element.hover({ position: { x: left * width, y: top * height } });
 }
 
 export async function signIn(page: Page, token: string, path = '/'): Promise<void> {

@@ -5,9 +5,11 @@ import { useOutage } from './api/outage.js';
 import { usePolled } from './api/polling.js';
 import { send } from './api/requests.js';
 import { WorkersPage } from './fleet/workers-page.js';
+import { GroupPage } from './group/group-page.js';
 import { JobPage } from './job/job-page.js';
 import { JobsPage } from './jobs/jobs-page.js';
 import { Action, ActionNotice } from './parts/action.js';
+import { backTo } from './parts/kept-place.js';
 import { type Place, usePlace } from './parts/navigation.js';
 import { ReviewerPage } from './review/reviewer-page.js';
 import { UsersPage } from './users/users-page.js';
@@ -23,13 +25,15 @@ function Page({ place, session }: { place: Place; session: Session }): JSX.Eleme
   const [{ section, id, query }, { role }] = [place, session];
   if (section === 'jobs' && id)
     return isWorkerRole(role) ? <ReviewerPage key={id} id={id} /> : <JobPage key={id} id={id} role={role} />;
+  if (section === 'groups' && id && !isWorkerRole(role))
+    return <GroupPage key={id} name={id} query={query} />;
   switch (sectionOf(place, session)) {
     case 'workers':
-      return <WorkersPage role={role} />;
+      return <WorkersPage session={session} />;
     case 'users':
       return <UsersPage query={query} session={session} />;
     case 'jobs':
-      return <JobsPage query={query} role={role} />;
+      return <JobsPage query={query} session={session} />;
   }
 }
 
@@ -56,7 +60,7 @@ export function App(): JSX.Element {
           {sections.map(([name, title]) => (
             <a
               key={name}
-              href={`#/${name}`}
+              href={place.id && name === 'jobs' ? backTo('#/jobs') : `#/${name}`}
               aria-current={name === sectionOf(place, session) ? 'page' : undefined}
             >
               {title}

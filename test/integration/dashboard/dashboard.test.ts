@@ -1,6 +1,6 @@
 import type { Browser, Page } from 'playwright-core';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { hasBrowser, openPage, signIn, startBrowser } from '../../support/browser.js';
+import { hasBrowser, openPage, pointAt, signIn, startBrowser } from '../../support/browser.js';
 import { type Cluster, startCluster } from '../../support/cluster.js';
 import { crashInThirdSave } from '../../support/crashed-job.js';
 import { fakeGpus } from '../../support/fake-gpus.js';
@@ -29,7 +29,7 @@ async function confirm(action: string) {
   await page.getByRole('dialog').getByRole('button', { name: action }).click();
 }
 
-// The tests share one cluster and run in order: the first needs it empty.
+// The tests share one cluster and run in order.
 describe.skipIf(!hasBrowser())('the dashboard', () => {
   beforeAll(async () => {
     [cluster, browser] = await Promise.all([
@@ -42,12 +42,6 @@ describe.skipIf(!hasBrowser())('the dashboard', () => {
   beforeEach(() => void faults.splice(0));
   afterEach(() => expect(faults).toEqual([]));
   afterAll(() => Promise.all([browser?.close(), cluster?.stop()]));
-
-  test('tells a newcomer what to type', async () => {
-    await sees('baton run train.py');
-    await link('Workers').click();
-    await sees(`baton worker --join ${cluster.url} `);
-  });
 
   test('pages, searches and filters jobs', async () => {
     const all = Array.from({ length: 102 }, (_, index) => `trial-${index}`);
@@ -70,7 +64,21 @@ describe.skipIf(!hasBrowser())('the dashboard', () => {
     await link('Newer').click();
     await listsOnly(...newestFirst.slice(50, 100));
 
+    // Both ways back from a job lead to the same page of the list, scrolled as it was.
+    await link('trial-10').scrollIntoViewIfNeeded();
+    const place = () => page.evaluate(() => `${location.hash} ${scrollY}`);
+    const left = await place();
+    expect(left).toMatch(/cursor=.* [1-9]\d\d+$/);
+    for (const goBack of [() => page.goBack(), () => link('Jobs').click()]) {
+      await link('trial-10').click();
+      await showsState('Queued');
+      await goBack();
+      await listsOnly(...newestFirst.slice(50, 100));
+      expect(await place()).toBe(left);
+    }
+
     await link('a&b #1').click();
+    await link('List jobs').click();
     await listsOnly('trial-7');
     await link(/^Group: a&b #1/).click();
     await link(/^Cancelled ?1$/).click();
@@ -145,10 +153,11 @@ time.sleep(0 if resumed else 600)
     await showsState('Completed');
     await sees('at step 8');
     expect(await page.locator('.chart strong').textContent()).toBe('0.125');
-    const lines = await page
-      .locator('.chart polyline')
-      .evaluateAll((all) => all.map((line) => line.getAttribute('points')?.split(' ').length));
-    expect(lines).toEqual([8, 3]);
+    await sees('attempt 2', '.chart');
+    await pointAt(page.locator('.plot-area'), 4 / 7, 0.8);
+    await sees('10at step 5, done again', '.chart');
+    await pointAt(page.locator('.plot-area'), 4 / 7, 0.97);
+    await sees('0.2at step 5', '.chart');
     expect(await page.locator('.attempts .badge').allTextContents()).toEqual(['Lost', 'Completed']);
     expect(await page.locator('.track').first().locator('.saved, .unsaved, .failure').count()).toBe(3);
     await sees(/unsaved, .* to recover/);
@@ -244,6 +253,28 @@ print("the end")
     await row(12_345);
     await button('Follow').click();
     await sees('the end', '.log');
+
+    const finds = async (standing: string, line: RegExp) => {
+      await sees(new RegExp(`^${standing}$`), '.log-search');
+      await page.locator('.log-line.found', { hasText: line }).waitFor();
+    };
+    await page.getByLabel('Search the log').fill('ROW 777');
+    await finds('1 of 11', /^row 777 /);
+    await page.keyboard.press('Enter');
+    await finds('2 of 11', /^row 7770 /);
+    await button('Previous match').dblclick();
+    await finds('11 of 11', /^row 7779 /);
+    await page.getByLabel('Search the log').fill('/1000 done');
+    await finds('1 of 1', /^1000/);
+    expect(await page.locator('.log mark').allTextContents()).toEqual(['/1000 done']);
+    await page.getByLabel('Search the log').fill('[32m');
+    await sees('No match', '.log-search');
+    await page.getByLabel('Search the log').fill('of the log');
+    await finds('1 of 1,000\\+', /^row 2 /);
+    await button('Next match').evaluate((next: HTMLElement) => {
+      for (let press = 0; press < 1000; press++) next.click();
+    });
+    await finds('1,001 of 2,000\\+', /^row 1002 /);
   });
 
   test('reviews a job with its script in view, hidden characters and all', async () => {

@@ -53,12 +53,13 @@ function poll<T>(path: string, everyMs: number | undefined, show: (polled: Polle
 /**
  * Keeps a route's answer fresh, and keeps the last one through an outage. It polls because a browser allows
  * six connections to a host, which event streams in a few tabs would use up. Hidden tabs rest.
+ * It also asks again whenever `version` changes.
  */
-export function usePolled<T>(path: string | undefined, everyMs?: number): Polled<T> {
+export function usePolled<T>(path: string | undefined, everyMs?: number, version?: string): Polled<T> {
   const [polled, setPolled] = useState<Polled<T> & { path?: string }>({});
   useEffect(
     () => (path ? poll<T>(path, everyMs, (answer) => setPolled({ ...answer, path })) : undefined),
-    [path, everyMs],
+    [path, everyMs, version],
   );
   return polled.path === path ? polled : { value: path ? polled.value : undefined, stale: true };
 }

@@ -1,76 +1,83 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
-import type { Curve, Point } from './curve.js';
-import { formatNumber, scaleOf } from './scale.js';
+import { useMemo, useState } from 'preact/hooks';
+import type { CurveDetails, Points } from '../../../../shared/contracts/metrics.js';
+import { type Drawing, drawingOf, placeOf } from '../charts/drawing.js';
+import { digitsFor, formatNumber, formatPosition } from '../charts/numbers.js';
+import { Dot, Plot, type Spot } from '../charts/plot.js';
 
-export function Chart({ curve: { name, axis, points, repeated, latest } }: { curve: Curve }): JSX.Element {
-  const [pointed, setPointed] = useState<Point | undefined>(undefined);
-  const all = [points, ...repeated].flat();
-  const xs = scaleOf(
-    all.map(({ x }) => x),
-    0,
+const COLORS = { kept: 'var(--active)', repeated: 'var(--bad)' };
+const MOST_NAMED_ATTEMPTS = 2;
+
+interface Props {
+  name: string;
+  points: Points;
+  details: CurveDetails;
+  /** Whether the newest value was NaN or infinite, and so is not among the points. */
+  endsInNaN: boolean;
+  isLog: boolean;
+}
+
+function Resumes({ drawing, details }: { drawing: Drawing; details: CurveDetails }): JSX.Element {
+  const resumes = details.attempts
+    .slice(1)
+    .map(({ epoch, from }) => ({ epoch, left: placeOf(drawing, [from, 1])[0] }))
+    .filter(({ left }) => left >= 0 && left <= 1);
+  return (
+    <>
+      {resumes.map(({ epoch, left }) => (
+        <div key={epoch} class="resume" style={{ left: `${100 * left}%` }}>
+          {resumes.length <= MOST_NAMED_ATTEMPTS && (
+            <span class={left > 0.7 ? 'before' : undefined}>attempt {epoch}</span>
+          )}
+        </div>
+      ))}
+    </>
   );
-  const ys = scaleOf(
-    all.map(({ y }) => y),
-    0.08,
+}
+
+export function Chart({ name, points, details, endsInNaN, isLog }: Props): JSX.Element {
+  const [pointed, setPointed] = useState<Spot>();
+  const { axis, repeated } = details;
+  // A curve with nothing above 0, such as a log-likelihood, would vanish.
+  const fitsLog = points.some(([, value]) => value > 0);
+  const drawing = useMemo(() => {
+    // What was done again is on top, or the same values a second time would hide it.
+    const lines = [
+      { key: 'kept', points, color: COLORS.kept, width: 1.6 },
+      ...repeated.map((stretch) => ({
+        key: 'repeated',
+        points: stretch,
+        color: COLORS.repeated,
+        width: 1.6,
+      })),
+    ];
+    return drawingOf({ lines, axis, isLog: isLog && fitsLog });
+  }, [points, repeated, axis, isLog, fitsLog]);
+  const digits = useMemo(() => digitsFor(points.map(([, value]) => value)), [points]);
+  const point = pointed?.point ?? (points.at(-1) as Points[number]);
+  const [showsNaN, isRepeated] = [endsInNaN && !pointed, pointed?.key === 'repeated'];
+  const ends = [points[0] as Points[number], points.at(-1) as Points[number]].map(
+    ([x, value]) => `${formatNumber(value, digits)} at ${axis} ${formatPosition(x)}`,
   );
-  const path = (line: Point[]): string =>
-    line.map(({ x, y }) => `${xs.at(x).toFixed(2)},${(100 - ys.at(y)).toFixed(2)}`).join(' ');
-  const resumes = points.filter(({ attempt }, index) => attempt !== (points[index - 1]?.attempt ?? attempt));
-  const xTicks = xs.ticks.filter((tick) => axis === 'epoch' || Number.isInteger(tick));
-  const marked = pointed ?? (points.at(-1) as Point);
-  const value = pointed?.y ?? latest;
-
-  function pointAt({ clientX, currentTarget }: PointerEvent): void {
-    const { left, width } = (currentTarget as HTMLElement).getBoundingClientRect();
-    const distance = ({ x }: Point): number => Math.abs(xs.at(x) - (100 * (clientX - left)) / width);
-    setPointed(points.reduce((nearest, point) => (distance(point) < distance(nearest) ? point : nearest)));
-  }
-
   return (
     <figure class="chart" aria-label={name}>
       <figcaption>
-        <span class="clip">{name}</span>
-        <strong>{formatNumber(value)}</strong>
+        <span class="clip" title={name}>
+          {name}
+        </span>
+        {isLog && !fitsLog && <small class="muted">linear</small>}
+        <strong class={showsNaN || isRepeated ? 'bad toned' : undefined}>
+          {formatNumber(showsNaN ? null : point[1], digits)}
+        </strong>
         <span class="muted">
-          {Number.isFinite(value) ? 'at' : 'after'} {axis} {formatNumber(marked.x)}
+          {showsNaN ? 'after' : 'at'} {axis} {formatPosition(point[0])}
+          {isRepeated && ', done again'}
         </span>
       </figcaption>
-      <div
-        class="plot"
-        aria-hidden="true"
-        onPointerMove={pointAt}
-        onPointerLeave={() => setPointed(undefined)}
-      >
-        {ys.ticks.map((tick) => (
-          <div key={tick} class="y-tick" style={{ bottom: `${ys.at(tick)}%` }}>
-            <span>{formatNumber(tick)}</span>
-          </div>
-        ))}
-        {xTicks.map((tick) => (
-          <span
-            key={tick}
-            class={xs.at(tick) > 97 ? 'x-tick last' : 'x-tick'}
-            style={{ left: `${xs.at(tick)}%` }}
-          >
-            {formatNumber(tick)}
-          </span>
-        ))}
-        {resumes.map(({ x, attempt }) => (
-          <div key={attempt} class="resume" style={{ left: `${xs.at(x)}%` }}>
-            {resumes.length < 3 && (
-              <span class={xs.at(x) > 70 ? 'before' : undefined}>attempt {attempt}</span>
-            )}
-          </div>
-        ))}
-        <svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
-          <polyline points={path(points)} />
-          {repeated.map((line, index) => (
-            <polyline key={index} class="repeated" points={path(line)} />
-          ))}
-        </svg>
-        <i class="dot" style={{ left: `${xs.at(marked.x)}%`, bottom: `${ys.at(marked.y)}%` }} />
-      </div>
+      <Plot drawing={drawing} description={`From ${ends.join(' to ')}`} onPoint={setPointed}>
+        {drawing && <Resumes drawing={drawing} details={details} />}
+        {drawing && <Dot drawing={drawing} point={point} color={COLORS[isRepeated ? 'repeated' : 'kept']} />}
+      </Plot>
     </figure>
   );
 }

@@ -1,10 +1,12 @@
 import type { JSX } from 'preact';
+import type { Session } from '../../../../shared/contracts/access.js';
 import type { PoolList } from '../../../../shared/contracts/pool.js';
 import type { Review } from '../../../../shared/contracts/review.js';
-import { isWorkerRole, type Role } from '../../../../shared/contracts/states.js';
+import { isWorkerRole } from '../../../../shared/contracts/states.js';
 import type { Worker, WorkerList } from '../../../../shared/contracts/worker.js';
 import { plural } from '../../../../shared/runtime/units.js';
 import { usePolled } from '../api/polling.js';
+import { apiAddress } from '../parts/api-address.js';
 import { Empty } from '../parts/layout.js';
 import { useTitle } from '../parts/navigation.js';
 import { WaitingReviews } from '../review/waiting-reviews.js';
@@ -12,7 +14,7 @@ import { LostWorkers } from './lost-workers.js';
 import { Pools } from './pools.js';
 import { WorkerCard } from './worker-card.js';
 
-function NoWorkers({ hasPools }: { hasPools: boolean }): JSX.Element {
+function NoWorkers({ hasPools, session }: { hasPools: boolean; session: Session }): JSX.Element {
   return (
     <Empty title="No workers are connected">
       <p>
@@ -20,10 +22,20 @@ function NoWorkers({ hasPools }: { hasPools: boolean }): JSX.Element {
           ? 'Pools start them for the jobs that fit. To add a machine of your own:'
           : 'Jobs wait until there is one. On a machine that should run them:'}
       </p>
-      <pre>{`baton worker --join ${new URL('.', location.href).href.replace(/\/$/, '')} --token TOKEN`}</pre>
+      <pre>{`baton worker --join ${apiAddress()}`}</pre>
+      {session.authentication && (
+        <p>
+          It takes a worker's token from the variable <code>BATON_TOKEN</code>.{' '}
+          {session.role === 'admin'
+            ? "With an admin's token there, this makes one, and prints a line that installs Baton too:"
+            : 'An admin makes one.'}
+        </p>
+      )}
+      {session.authentication && session.role === 'admin' && (
+        <pre>{`baton tokens create my-worker --role worker --url ${apiAddress()}`}</pre>
+      )}
       <p class="muted">
-        <code>baton tokens</code> makes the token. Where BATON_REDIS_URL and BATON_STORE_URL are set,{' '}
-        <code>baton worker</code> alone will do.
+        Where BATON_REDIS_URL and BATON_STORE_URL are set, <code>baton worker</code> alone will do.
       </p>
     </Empty>
   );
@@ -42,7 +54,8 @@ function totalsOf(workers: Worker[]): string {
   return `${plural(workers.length, 'worker')} · ${slots}${busyGpus} in use`;
 }
 
-export function WorkersPage({ role }: { role: Role }): JSX.Element {
+export function WorkersPage({ session }: { session: Session }): JSX.Element {
+  const { role } = session;
   const { value, refusal } = usePolled<WorkerList>('workers?lost=true&activity=true', 1500);
   const { lost = [], activity = [] } = value ?? {};
   const workers = value?.workers.toSorted((a, b) =>
@@ -62,7 +75,7 @@ export function WorkersPage({ role }: { role: Role }): JSX.Element {
       {reviews.length > 0 && <WaitingReviews reviews={reviews} />}
       {pools.length > 0 && <Pools pools={pools} />}
       {lost.length > 0 && <LostWorkers workers={lost} />}
-      {workers?.length === 0 && <NoWorkers hasPools={pools.length > 0} />}
+      {workers?.length === 0 && <NoWorkers hasPools={pools.length > 0} session={session} />}
       <div class="workers">
         {workers?.map((worker) => (
           <WorkerCard

@@ -42,7 +42,7 @@ export function Checkpoints({ job, checkpoints }: Props): JSX.Element {
   return (
     <Card title="Checkpoints">
       <ul class="checkpoints">
-        {checkpoints.map(({ id, epoch, created_at, files, bytes, resumable, current, warnings }) => (
+        {checkpoints.map(({ id, epoch, created_at, files, bytes, resumable, refresh, current, warnings }) => (
           <li key={id}>
             <code>{id}</code>
             {current && job.state !== 'COMPLETED' && (
@@ -52,7 +52,8 @@ export function Checkpoints({ job, checkpoints }: Props): JSX.Element {
             )}
             <span class="muted">
               <Ago time={created_at} /> · {plural(files, 'file')} · {formatBytes(bytes)}
-              {!resumable && ` · left by a ${leftBy(job, { epoch })}, not resumable`}
+              {!resumable &&
+                ` · ${refresh ? 'newer logs' : `left by a ${leftBy(job, { epoch })}`}, not resumable`}
             </span>
             <span class="buttons">
               {canRetry(job) && resumable && (

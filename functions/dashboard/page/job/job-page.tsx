@@ -13,11 +13,13 @@ import { formatDuration } from '../../../../shared/runtime/units.js';
 import { usePolled } from '../api/polling.js';
 import { send, serverNow } from '../api/requests.js';
 import { Curves } from '../curves/curves.js';
+import { Files } from '../files/files.js';
 import { LogView } from '../log/log-view.js';
 import { Action } from '../parts/action.js';
 import { Badge } from '../parts/badge.js';
+import { backTo } from '../parts/kept-place.js';
 import { Ago, Card, Empty, Fact } from '../parts/layout.js';
-import { jobLink, jobsLink, useTitle } from '../parts/navigation.js';
+import { groupLink, jobLink, useTitle } from '../parts/navigation.js';
 import { Request } from '../review/request.js';
 import { ReviewCard } from '../review/review-card.js';
 import { Checkpoints, canRetry, LeftoverNote } from './checkpoints.js';
@@ -104,7 +106,7 @@ function Summary({ job, now }: { job: Job; now: number }): JSX.Element {
         <Ago time={job.created_at} />
         {job.submitted_by && <small> by {job.submitted_by}</small>}
       </Fact>
-      <Fact title="Group">{job.group && <a href={jobsLink({ group: job.group })}>{job.group}</a>}</Fact>
+      <Fact title="Group">{job.group && <a href={backTo(groupLink(job.group))}>{job.group}</a>}</Fact>
       <Fact title="Priority">{job.priority}</Fact>
       <Fact title="Place in the queue">{job.queue_position?.toLocaleString('en')}</Fact>
       <Fact title="Nodes">{nodesAskedFor(job)}</Fact>
@@ -170,13 +172,14 @@ export function JobPage({ id, role }: { id: string; role: Role }): JSX.Element |
       {review && <ReviewCard review={review} />}
       <Summary job={job} now={now} />
       {job.attempts.length > 0 && <Timeline job={job} checkpoints={checkpoints} now={now} />}
-      <Curves jobId={id} lines={job.log_lines} />
+      {job.log_lines > 0 && <Curves job={job} />}
       {job.log_lines > 0 && <LogView job={job} />}
       {job.result !== null && job.result !== undefined && (
         <Card title="Result">
           <pre class="padded result">{JSON.stringify(job.result, null, 2)}</pre>
         </Card>
       )}
+      {job.checkpoint && <Files job={job} checkpoints={checkpoints} />}
       {checkpoints.length > 0 && <Checkpoints job={job} checkpoints={checkpoints} />}
       {!mayReview && <Request id={id} />}
       {role === 'admin' && <QueueMessages job={job} now={now} />}

@@ -1,11 +1,14 @@
 import type { JSX } from 'preact';
+import type { Session } from '../../../../shared/contracts/access.js';
 import type { JobList, StateCounts } from '../../../../shared/contracts/job.js';
 import { NO_OWNER } from '../../../../shared/contracts/job-words.js';
-import { JOB_STATES, type Role } from '../../../../shared/contracts/states.js';
+import { JOB_STATES } from '../../../../shared/contracts/states.js';
 import { usePolled } from '../api/polling.js';
+import { apiAddress } from '../parts/api-address.js';
 import { statusLabel } from '../parts/badge.js';
+import { useKeptScroll } from '../parts/kept-place.js';
 import { Empty } from '../parts/layout.js';
-import { currentPlace, jobsLink, useTitle, withQuery } from '../parts/navigation.js';
+import { currentPlace, groupLink, jobsLink, useTitle, withQuery } from '../parts/navigation.js';
 import { SearchBox } from '../parts/search-box.js';
 import { JobsTable } from './jobs-table.js';
 
@@ -44,25 +47,33 @@ function StateFilter({ filter, counts }: { filter: Filter; counts?: StateCounts 
   );
 }
 
-function NoJobs({ filtered, more }: { filtered: boolean; more: boolean }): JSX.Element {
-  if (filtered) {
-    return (
-      <Empty title={more ? 'No match among these jobs' : 'No jobs match'}>
-        <p>
-          {more && 'Choose "Older" to search on. '}
-          <a href="#/jobs">Show all jobs</a>
-        </p>
-      </Empty>
-    );
-  }
+function NoMatch({ more }: { more: boolean }): JSX.Element {
+  return (
+    <Empty title={more ? 'No match among these jobs' : 'No jobs match'}>
+      <p>
+        {more && 'Choose "Older" to search on. '}
+        <a href="#/jobs">Show all jobs</a>
+      </p>
+    </Empty>
+  );
+}
+
+function NoJobs({ needsToken }: { needsToken: boolean }): JSX.Element {
+  const header = needsToken ? ' -H "Authorization: Bearer $BATON_TOKEN"' : '';
   return (
     <Empty title="No jobs yet">
+      {needsToken && (
+        <p>
+          These commands take your token from the variable <code>BATON_TOKEN</code>, so export it first.
+        </p>
+      )}
       <p>Run a script, and follow its log:</p>
-      <pre>baton run train.py</pre>
+      <pre>{`echo 'print(42)' | baton run - --url ${apiAddress()}`}</pre>
       <p>Or submit one without installing anything:</p>
-      <pre>{`curl ${new URL('jobs', location.href)} -d '{"training_script": "print(42)"}'`}</pre>
+      <pre>{`curl ${apiAddress('jobs')}${header} -d '{"training_script": "print(42)"}'`}</pre>
       <p class="muted">
-        What a script saves in $OUTPUT_DIR is checkpointed, and is there again if it has to move.
+        For a script of your own, put its name in place of the dash. What it saves in $OUTPUT_DIR is
+        checkpointed, and is there again if it has to move.
       </p>
     </Empty>
   );
@@ -100,7 +111,8 @@ function Pages({
   );
 }
 
-export function JobsPage({ query, role }: { query: URLSearchParams; role: Role }): JSX.Element {
+export function JobsPage({ query, session }: { query: URLSearchParams; session: Session }): JSX.Element {
+  const { role, authentication } = session;
   const filter = filterOf(query);
   const cursor = query.get('cursor');
   const path = withQuery('jobs', { ...filter, q: filter.q?.trim(), cursor, limit: PAGE_SIZE });
@@ -108,6 +120,7 @@ export function JobsPage({ query, role }: { query: URLSearchParams; role: Role }
   // These count everyone's jobs, and a user sees only their own.
   const counted = usePolled<{ counts: StateCounts }>(role === 'admin' ? 'counts' : undefined, 1500);
   useTitle('Jobs');
+  useKeptScroll(list !== undefined);
   return (
     <>
       <div class="heading">
@@ -115,6 +128,11 @@ export function JobsPage({ query, role }: { query: URLSearchParams; role: Role }
         {filter.group && (
           <a class="button chip" href={jobsLink({ ...filter, group: null })} title="Show all groups">
             Group: {filter.group} ×
+          </a>
+        )}
+        {filter.group && (
+          <a class="button" href={groupLink(filter.group, { owner: filter.owner })}>
+            Compare runs
           </a>
         )}
         {filter.owner && (
@@ -126,6 +144,7 @@ export function JobsPage({ query, role }: { query: URLSearchParams; role: Role }
           text={filter.q ?? ''}
           label="Search jobs"
           placeholder="Search name, group or id"
+          hasShortcut
           onSearch={search}
         />
       </div>
@@ -141,8 +160,10 @@ export function JobsPage({ query, role }: { query: URLSearchParams; role: Role }
               jobs={list.jobs}
               withOwners={role === 'admin' && list.jobs.some((job) => job.submitted_by)}
             />
+          ) : query.toString() !== '' ? (
+            <NoMatch more={list.next_cursor !== null} />
           ) : (
-            <NoJobs filtered={query.toString() !== ''} more={list.next_cursor !== null} />
+            <NoJobs needsToken={authentication} />
           )}
           {!stale && <Pages filter={filter} cursor={cursor} next={list.next_cursor} />}
         </div>

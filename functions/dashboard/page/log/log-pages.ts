@@ -29,8 +29,8 @@ export class LogPages {
   private loading = false;
   private rows = 0;
   private readonly scan: LogScan | undefined;
-  /** For one node's rows: the line after which each page starts. */
-  private readonly pageStarts: number[] = [];
+  /** For one node's rows: the number of each one's line. */
+  private readonly lineNumbers: number[] = [];
   private scanned = { rows: 0, lines: 0 };
 
   constructor(
@@ -38,13 +38,10 @@ export class LogPages {
     private readonly onChange: () => void,
   ) {
     if (source.node === undefined) return;
-    let rows = 0;
     this.scan = new LogScan(source, {
-      add: ({ line }) => {
-        if (rows++ % PAGE_LINES === 0) this.pageStarts.push(line - 1);
-      },
+      add: ({ line }) => this.lineNumbers.push(line),
       report: (lines) => {
-        this.scanned = { rows, lines };
+        this.scanned = { rows: this.lineNumbers.length, lines };
         onChange();
       },
     });
@@ -57,6 +54,12 @@ export class LogPages {
 
   row(number: number): LogLine | undefined {
     return this.pages.get(pageOf(number))?.[(number - 1) % PAGE_LINES];
+  }
+
+  /** Undefined for a line of one node that has not been counted yet. */
+  rowOf(line: number): number | undefined {
+    if (!this.scan) return line;
+    return line <= this.scanned.lines ? this.lineNumbers.indexOf(line) + 1 : undefined;
   }
 
   show(first: number, last: number, lines: number): void {
@@ -95,7 +98,8 @@ export class LogPages {
 
   private async load(page: number): Promise<void> {
     const known = this.pages.get(page) ?? [];
-    const after = known.at(-1)?.line ?? this.pageStarts[page] ?? page * PAGE_LINES;
+    const firstLine = this.lineNumbers[page * PAGE_LINES] ?? page * PAGE_LINES + 1;
+    const after = known.at(-1)?.line ?? firstLine - 1;
     const count = this.missingFrom(page);
     const read = await readLog(this.source, after, count);
     if (read.length === 0) throw new Error('These lines cannot be read just now.');

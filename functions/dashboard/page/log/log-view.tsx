@@ -6,7 +6,9 @@ import { logPath } from '../api/requests.js';
 import { Card } from '../parts/layout.js';
 import { LogPages } from './log-pages.js';
 import { isLongRead } from './log-scan.js';
+import { LogSearch } from './log-search.js';
 import { NodeChoice } from './node-choice.js';
+import { Marked, SearchTools } from './search-tools.js';
 
 const ROW_PX = 19;
 const ROWS_IN_VIEW = 22;
@@ -21,15 +23,27 @@ const KEY_ROWS: Record<string, number> = {
   End: Number.POSITIVE_INFINITY,
 };
 
+function scrollAcrossToMatch(log: HTMLElement): void {
+  const mark = log.querySelector('.found mark');
+  if (!mark) return;
+  const right = mark.getBoundingClientRect().right - log.getBoundingClientRect().left + log.scrollLeft;
+  log.scrollLeft = right < log.clientWidth ? 0 : right - (3 * log.clientWidth) / 4;
+}
+
 /** Only the rows in view exist, so a log of any length costs the same. */
 export function LogView({ job }: { job: Job }): JSX.Element {
   const { job_id: jobId, log_lines: lines } = job;
   const [node, setNode] = useState<number | undefined>(undefined);
   const [, setLoads] = useState(0);
-  const pages = useMemo(
-    () => new LogPages({ jobId, node }, () => setLoads((loads) => loads + 1)),
-    [jobId, node],
+  const redraw = (): void => setLoads((loads) => loads + 1);
+  const pages = useMemo(() => new LogPages({ jobId, node }, redraw), [jobId, node]);
+  const [sought, setSought] = useState('');
+  const search = useMemo(
+    () => (sought ? new LogSearch({ jobId, node }, sought, redraw) : undefined),
+    [jobId, node, sought],
   );
+  /** Counted, so that a step to the only match brings it back into view. */
+  const [steps, setSteps] = useState(0);
   /** Rows above the view. Undefined while the view follows the end. */
   const [held, setHeld] = useState<number | undefined>(undefined);
   const scroller = useRef<HTMLDivElement>(null);
@@ -44,6 +58,20 @@ export function LogView({ job }: { job: Job }): JSX.Element {
   const last = Math.min(allRows, Math.ceil(above) + rows);
   const moveTo = (row: number): void => setHeld(row >= mostAbove ? undefined : Math.max(0, row));
 
+  const foundLine = search?.matches[search.chosen];
+  // The search may be ahead of what the page knows of the log's length.
+  const foundRow = foundLine !== undefined && foundLine <= lines ? pages.rowOf(foundLine) : undefined;
+  const isFoundLoaded =
+    foundRow !== undefined && foundRow >= first && foundRow <= last && !!pages.row(foundRow);
+
+  useEffect(() => search?.cover(lines), [search, lines]);
+  useEffect(() => () => search?.close(), [search]);
+  useEffect(() => {
+    if (foundRow) setHeld(Math.max(0, foundRow - ROWS_IN_VIEW / 2));
+  }, [search, foundRow, steps]);
+  useEffect(() => {
+    if (scroller.current) scrollAcrossToMatch(scroller.current);
+  }, [search, foundRow, isFoundLoaded]);
   useEffect(() => pages.show(first, last, lines), [pages, first, last, lines]);
   useEffect(() => () => pages.close(), [pages]);
   useLayoutEffect(() => {
@@ -70,6 +98,11 @@ export function LogView({ job }: { job: Job }): JSX.Element {
   function choose(chosen: number | undefined): void {
     setNode(chosen);
     setHeld(undefined);
+  }
+
+  function stepToMatch(by: 1 | -1): void {
+    search?.step(by);
+    setSteps(steps + 1);
   }
 
   const progress = isLongRead(lines - searched)
@@ -111,7 +144,10 @@ export function LogView({ job }: { job: Job }): JSX.Element {
     </span>
   );
   return (
-    <Card title="Log" tools={tools}>
+    <Card
+      title="Log"
+      tools={[<SearchTools key="search" search={search} onSearch={setSought} onStep={stepToMatch} />, tools]}
+    >
       <div
         ref={scroller}
         class="log"
@@ -136,9 +172,13 @@ export function LogView({ job }: { job: Job }): JSX.Element {
                 const line = pages.row(first + index);
                 const number = node === undefined ? first + index : line?.line;
                 return (
-                  <div key={first + index} class={`log-line ${line?.source ?? ''}`} data-line={number}>
+                  <div
+                    key={first + index}
+                    class={`log-line ${line?.source ?? ''} ${first + index === foundRow ? 'found' : ''}`}
+                    data-line={number}
+                  >
                     {line?.node !== undefined && <span class="log-node" data-node={line.node} />}
-                    {line && plainText(line.text)}
+                    {line && <Marked text={plainText(line.text)} sought={sought} />}
                   </div>
                 );
               })}

@@ -9,9 +9,21 @@ export interface Place {
 
 type Fields = Record<string, string | null | undefined>;
 
+// A group's name is any text. A job's id goes into paths as it is.
+const ADDRESS = /^#\/(\w+)(?:\/((?<=^#\/groups\/)[^?]+|\w+))?(?:\?(.*))?$/;
+
+/** Someone who types an address leaves a % as it is. */
+function decoded(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
 export function currentPlace(): Place {
-  const [, section = 'jobs', id, query] = /^#\/(\w+)(?:\/(\w+))?(?:\?(.*))?$/.exec(location.hash) ?? [];
-  return { section, id, query: new URLSearchParams(query) };
+  const [, section = 'jobs', id, query] = ADDRESS.exec(location.hash) ?? [];
+  return { section, id: id && decoded(id), query: new URLSearchParams(query) };
 }
 
 export function usePlace(): Place {
@@ -38,6 +50,10 @@ export function withQuery(path: string, fields: Fields): string {
 
 export function jobsLink(fields: Fields): string {
   return withQuery('#/jobs', fields);
+}
+
+export function groupLink(name: string, fields: Fields = {}): string {
+  return withQuery(`#/groups/${encodeURIComponent(name.toWellFormed())}`, fields);
 }
 
 export function jobLink(id: string): string {

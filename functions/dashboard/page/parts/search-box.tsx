@@ -7,10 +7,14 @@ interface Props {
   text: string;
   label: string;
   placeholder: string;
+  /** Whether `/` leads to it. */
+  hasShortcut?: boolean;
   onSearch(text: string): void;
+  /** For Enter on a text that has been searched for already. */
+  onEnter?(event: KeyboardEvent): void;
 }
 
-export function SearchBox({ text, label, placeholder, onSearch }: Props): JSX.Element {
+export function SearchBox({ text, label, placeholder, hasShortcut, onSearch, onEnter }: Props): JSX.Element {
   const input = useRef<HTMLInputElement>(null);
   const timer = useRef<ReturnType<typeof setTimeout> | undefined>(undefined);
 
@@ -21,7 +25,7 @@ export function SearchBox({ text, label, placeholder, onSearch }: Props): JSX.El
 
   useEffect(() => {
     function focusOnSlash(event: KeyboardEvent): void {
-      if (event.key !== '/' || event.target instanceof HTMLInputElement) return;
+      if (!hasShortcut || event.key !== '/' || event.target instanceof HTMLInputElement) return;
       event.preventDefault();
       input.current?.select();
     }
@@ -32,12 +36,21 @@ export function SearchBox({ text, label, placeholder, onSearch }: Props): JSX.El
     };
   }, []);
 
+  function searchNow(): void {
+    clearTimeout(timer.current);
+    timer.current = undefined;
+    onSearch(input.current?.value ?? '');
+  }
+
   function searchSoon(): void {
     clearTimeout(timer.current);
-    timer.current = setTimeout(() => {
-      timer.current = undefined;
-      onSearch(input.current?.value ?? '');
-    }, TYPING_PAUSE_MS);
+    timer.current = setTimeout(searchNow, TYPING_PAUSE_MS);
+  }
+
+  function onKeyDown(event: KeyboardEvent): void {
+    if (event.key !== 'Enter') return;
+    if (timer.current === undefined) onEnter?.(event);
+    else searchNow();
   }
 
   return (
@@ -46,12 +59,13 @@ export function SearchBox({ text, label, placeholder, onSearch }: Props): JSX.El
         ref={input}
         type="search"
         aria-label={label}
-        aria-keyshortcuts="/"
+        aria-keyshortcuts={hasShortcut ? '/' : undefined}
         placeholder={placeholder}
         maxLength={200}
         onInput={searchSoon}
+        onKeyDown={onKeyDown}
       />
-      <kbd class="wide-only">/</kbd>
+      {hasShortcut && <kbd class="wide-only">/</kbd>}
     </label>
   );
 }

@@ -53,7 +53,13 @@ export function UsersPage({ query, session }: { query: URLSearchParams; session:
         <h1>Users</h1>
         {users.length > 0 && <span class="muted">{totalsOf(users)}</span>}
         {users.length > 0 && (
-          <SearchBox text={text} label="Search users" placeholder="Search by name" onSearch={search} />
+          <SearchBox
+            text={text}
+            label="Search users"
+            placeholder="Search by name"
+            hasShortcut
+            onSearch={search}
+          />
         )}
         {isAdmin && (
           <Press label="Set limits" hint="Also for a user who is not listed" onPress={() => setEditing({})} />
