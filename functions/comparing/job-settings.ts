@@ -4,7 +4,7 @@ import type { Value } from '../../shared/runtime/values.js';
 import { argumentsOf } from './command-settings.js';
 import { digestOf, shortDigest, shortValue, shownText } from './shown-text.js';
 
-/** Where a setting was given. `whole` is all of the command or the config, for what their parts do not show. */
+/** Where a setting was given. One that is `whole` is shown only if nothing else tells two runs apart. */
 export const SOURCES = ['config', 'env', 'arg', 'job', 'whole'] as const;
 export type Source = (typeof SOURCES)[number];
 
@@ -35,8 +35,7 @@ function inputText(input: InputSource | null): string | null {
 }
 
 function codeDigest({ training_script: script, code }: JobSpec): string | null {
-  if (script !== null) return digestOf(script + (code?.sha256 ?? ''));
-  return code && shortDigest(code.sha256);
+  return code ? shortDigest(code.sha256) : script && digestOf(script);
 }
 
 /** The fields that can change what a job computes, or how fast. */
@@ -89,6 +88,8 @@ export function settingsOf(spec: JobSpec): Setting[] {
   // A shell line has more to it than the words of its commands.
   if (command.length > MOST_OF_ONE_SOURCE || command.some((word) => /\s/.test(word)))
     wholes.push(['command', command.join(' ')]);
+  // Beside a project, a script is mostly one that a program wrote, with the settings in it. The Python executor's is.
+  if (spec.code && spec.training_script) wholes.push(['training_script', digestOf(spec.training_script)]);
   return [
     ...config,
     ...settingsFrom('env', Object.entries(spec.env)),

@@ -75,9 +75,13 @@ export function runFieldCalled(name: string | undefined): (typeof RUN_FIELDS)[nu
 
 /** A sweep's names only repeat its settings. */
 function namesSayMore(runs: Run[], columns: RunColumn[]): boolean {
-  const settings = columns.filter(({ kind }) => kind === 'settings').map(({ name }) => ` ${name}=`);
-  const stemOf = (name: string): string =>
-    name.slice(0, Math.min(...settings.map((each) => ` ${name}${each}`.indexOf(each))));
+  const settings = columns.filter(({ kind }) => kind === 'settings');
+  const keys = new Set(settings.flatMap(({ name }) => [name, name.split('.').at(-1)]));
+  const stemOf = (name: string): string => {
+    const words = name.split(' ');
+    const first = words.findIndex((word) => word.includes('=') && keys.has(word.split('=')[0]));
+    return first < 0 ? name : words.slice(0, first).join(' ');
+  };
   return new Set(runs.map(({ name }) => stemOf(name ?? ''))).size > 1;
 }
 
@@ -91,10 +95,8 @@ interface RunTable {
 }
 
 export function printRunTable({ runs, columns, chosen, sortedBy }: RunTable): void {
-  // What the runs are sorted by stands next to their settings.
-  const placeOf = (column: RunColumn): number =>
-    column.kind === 'settings' ? 0 : column === sortedBy ? 1 : 2;
-  const shown = chosen ?? columns.toSorted((a, b) => placeOf(a) - placeOf(b));
+  // What the runs are sorted by comes first, so that it is never in a later part of the table.
+  const shown = [...new Set([...(sortedBy ? [sortedBy] : []), ...(chosen ?? columns)])];
   const cellOf = (run: Run, column: RunColumn): Cell => {
     const text = shownValue(run, column);
     const isCut = !chosen && column.kind === 'results' && text.length > LONGEST_RESULT_TEXT;

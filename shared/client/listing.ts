@@ -7,7 +7,7 @@ export interface JobFilter {
   group?: string | undefined;
   /** For admins: only this user's jobs. */
   owner?: string | undefined;
-  /** Part of the name. */
+  /** Words, each of which is part of the name, the group or the id. */
   search?: string | undefined;
   idPrefix?: string | undefined;
   /** Default: all. */

@@ -37,11 +37,11 @@ const cellsOf = (text: string, between: RegExp | string) =>
 test("compare shows a sweep's settings, metrics and results in the order asked for", async () => {
   expect(hint).toContain('baton compare lrs');
   expect(cellsOf(await cli('compare lrs --sort loss'), / {2,}/)).toEqual([
-    ['STATE', 'lr', 'loss', 'note', 'test.margin'],
-    ['COMPLETED', '0.01', '0.5', '=1+1 [2J', '-0.01'],
-    ['COMPLETED', '0.001', '0.59', '=1+1 [2J', '-0.001'],
-    ['COMPLETED', '0.1', '1.4', '=1+1 [2J', '-0.1'],
-    ['COMPLETED', '5', 'NaN', '-', '-'],
+    ['STATE', 'loss', 'lr', 'note', 'test.margin'],
+    ['COMPLETED', '0.5', '0.01', '=1+1 [2J', '-0.01'],
+    ['COMPLETED', '0.59', '0.001', '=1+1 [2J', '-0.001'],
+    ['COMPLETED', '1.4', '0.1', '=1+1 [2J', '-0.1'],
+    ['COMPLETED', 'NaN', '5', '-', '-'],
   ]);
 });
 

@@ -2,6 +2,7 @@
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { result } from '../../../functions/events/result.js';
+import { nameBlob } from '../../../functions/state/records/blobs.js';
 import { storeLogTail } from '../../../functions/state/records/log-segments.js';
 import { Comparison } from '../../../shared/contracts/comparison.js';
 import type { LogLine } from '../../../shared/contracts/job.js';
@@ -73,6 +74,19 @@ test('the fields of a request are settings, without secrets or logins', async ()
   const [first, second] = await settingsOf({ training_script: 'a = 1' }, { training_script: 'a = 2' });
   expect(first).toEqual({ code: expect.stringMatching(/^[0-9a-f]{8}$/) });
   expect(second).not.toEqual(first);
+});
+
+test('a script that was written for a call has a column only if the config does not tell the calls apart', async () => {
+  const code_ref = 'a'.repeat(64);
+  await putJson(rig.deps.store, layout.blob(code_ref), 'a project');
+  await nameBlob(rig.deps.store, code_ref, 'project.tar');
+  const call = (n: number, lr: number) => ({
+    code_ref,
+    training_script: `run(${n})`,
+    training_config_json: { lr },
+  });
+  expect(await settingsOf(call(1, 1), call(2, 2))).toEqual([{ lr: 1 }, { lr: 2 }]);
+  expect(Object.keys((await settingsOf(call(1, 1), call(2, 1)))[0])).toEqual(['training_script']);
 });
 
 test('runs that differ never look alike, however long or odd the difference', async () => {

@@ -29,17 +29,17 @@ test('a narrow terminal gets the table in parts, with nothing cut off', () => {
     { name: 't.py model=模型', settings: { model: '模型', prompt }, metrics: { lr: 1, loss: 0.25 } },
     { name: 't.py model=b', settings: { model: 'b\u202e\x1b', prompt: 'short' }, metrics: { loss: null } },
   ];
-  expect(tableOf(runs, 30)).toBe(`ID    STATE   model
-job0  FAILED  模型
-job1  FAILED  b
+  expect(tableOf(runs, 30)).toBe(`ID    STATE   loss  model
+job0  FAILED  0.25  模型
+job1  FAILED  NaN   b
 
 ID    prompt
 job0  ${prompt}
 job1  short
 
-ID    loss  lr
-job0  0.25  1
-job1  NaN   -
+ID    lr
+job0  1
+job1  -
 `);
 });
 

@@ -21,7 +21,7 @@ test('numbers are shown short', () => {
 
 test("Python's csv reads back every text, and none starts a formula", () => {
   const kept = ['a,b', 'say "hi"', 'two\nlines', 'größe 模型', ' x ', 'a;=1', '-0.5', '-1e-3'];
-  const formulas = ['=1+1', '+A1', '-2+3', '@SUM(A1)', ' =1', '\t=1', '＝1'];
+  const formulas = ['=1+1', '+A1', '+49', '-2+3', '@SUM(A1)', ' =1', '\t=1', '＝1'];
   const input = toCsv([kept, formulas, [-3, true, null, '\x1b[2J=1', '\r=1']]);
   const reader = `import csv, io, json, sys
 print(json.dumps(list(csv.reader(io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", newline="")))))`;
