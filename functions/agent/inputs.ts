@@ -45,6 +45,7 @@ async function describeAndPin(
       result,
       checkpointId: latest?.id ?? null,
       leftover: leftoverOf(job, latest, lastWhole),
+      guestData: mark !== undefined,
     };
   }
 }

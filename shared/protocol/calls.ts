@@ -52,6 +52,8 @@ const Dependency = z.object({
   checkpointId: z.string().nullable(),
   /** Set if that checkpoint is what a stopped script left. */
   leftover: z.object({ leftBy: z.enum(LEFT_BY), lastWhole: z.string().nullable() }).nullable(),
+  /** Whether a guest had a hand in its output. An older control plane does not say. */
+  guestData: z.boolean().optional(),
 });
 export type Dependency = z.infer<typeof Dependency>;
 

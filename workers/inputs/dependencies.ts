@@ -19,6 +19,7 @@ export interface Dependency {
   checkpointId: string | null;
   /** Set if that checkpoint is what a stopped script left. */
   leftover?: Leftover | null;
+  guestData?: boolean;
 }
 
 const RESTORES_AT_ONCE = 4;
@@ -26,11 +27,12 @@ const RESTORES_AT_ONCE = 4;
 function* jobsJson(dependencies: Dependency[]): Generator<string> {
   yield '[';
   for (const [index, dependency] of dependencies.entries()) {
-    const { jobId, name, state, trainingConfig, result, checkpointId, leftover } = dependency;
+    const { jobId, name, state, trainingConfig, result, checkpointId, leftover, guestData } = dependency;
     const fields = JSON.stringify({
       ...{ job_id: jobId, name, state, result: result ?? null },
       output_left_by: leftover?.leftBy ?? null,
       last_whole_checkpoint: leftover ? leftover.lastWhole : checkpointId,
+      guest_data: guestData,
     });
     // The config goes in as text: parsing it would round large integers, such as seeds.
     yield `${index ? ',' : ''}\n${fields.slice(0, -1)},"config":${trainingConfig || '{}'}}`;
