@@ -95,6 +95,7 @@ function checkpointLine(job: Job): string {
   const { checkpoint } = job;
   if (!checkpoint) return hasEnded(job.state) ? 'none' : 'none yet';
   const size = `${plural(checkpoint.files, 'file')}, ${formatBytes(checkpoint.bytes)}`;
+  if (checkpoint.refresh) return `no save yet, only logs: ${size}`;
   return `${checkpointAge(job)}: ${size} (${checkpoint.id}${checkpoint.resumable ? '' : ', for download only'})`;
 }
 

@@ -26,13 +26,13 @@ export function leftBy({ attempts }: Attempts, checkpoint: { epoch: number }): L
   return (outcome && CAUSES[outcome]) ?? 'crash';
 }
 
-/** Null for a whole checkpoint, or for none. */
+/** Null for a whole checkpoint, for a refresh of its logs, or for none. */
 export function leftoverOf(
   job: Attempts,
-  checkpoint: { epoch: number; resumable: boolean } | null | undefined,
+  checkpoint: { epoch: number; resumable: boolean; refresh?: boolean | undefined } | null | undefined,
   current: { id: string } | undefined,
 ): Leftover | null {
-  if (!checkpoint || checkpoint.resumable) return null;
+  if (!checkpoint || checkpoint.resumable || checkpoint.refresh) return null;
   return { leftBy: leftBy(job, checkpoint), lastWhole: current?.id ?? null };
 }
 

@@ -85,6 +85,7 @@ export interface RigOptions extends Partial<CheckpointerOptions['spec']> {
   outputName?: string;
   visibleOutputDir?: string;
   maxCheckpointFiles?: number;
+  logRefreshMs?: number;
 }
 
 /** One attempt's folders and Checkpointer, with a list in place of Redis. */
@@ -124,7 +125,10 @@ export class Rig {
       ...this.common(),
       fence: `1-${randomToken()}`,
       spec: { checkpoint_mode: 'auto', checkpoint_interval_seconds: 300, checkpoint_exclude: [], ...options },
-      settings: { maxCheckpointFiles: options.maxCheckpointFiles ?? 1_000_000 },
+      settings: {
+        maxCheckpointFiles: options.maxCheckpointFiles ?? 1_000_000,
+        logRefreshMs: options.logRefreshMs ?? 0,
+      },
       jobDir,
       spoolDir,
       commitFile,

@@ -4,6 +4,7 @@ import type { CaptureParts } from './capture-parts.js';
 import { Checkpoints, type FinalOptions } from './checkpoints.js';
 import { holdsContent } from './detect/changes.js';
 import { finalCapture, type ScriptEnding, whatWasLeft } from './final-checkpoint.js';
+import { GrownLogs } from './grown-logs.js';
 import type { RunningParts } from './spooler.js';
 import { UploadQueue } from './upload-queue.js';
 
@@ -13,6 +14,10 @@ export class Checkpointer extends Checkpoints {
 
   protected loopOver(parts: RunningParts): CaptureLoop {
     return new CaptureLoop(parts);
+  }
+
+  protected refreshLogs(parts: CaptureParts, ending: AbortSignal): Promise<void> {
+    return this.uploads.refreshLogs(new GrownLogs(parts), ending);
   }
 
   protected untilUploaded(): Promise<void> {

@@ -44,6 +44,7 @@ export abstract class Checkpoints {
   private loop: WatchLoop | undefined;
   private endOfSaves: SaveEnd | undefined;
   private watching: Promise<void> = Promise.resolve();
+  private refreshing: Promise<void> = Promise.resolve();
   private startedAt = 0;
   private restoredBytes = 0;
   private strayWarning: string | undefined;
@@ -63,6 +64,9 @@ export abstract class Checkpoints {
 
   /** Undefined where another node decides when to capture. */
   protected abstract loopOver(parts: RunningParts): WatchLoop | undefined;
+
+  /** Resolves once the signal has aborted, or at once where another node does this. */
+  protected abstract refreshLogs(parts: CaptureParts, ending: AbortSignal): Promise<void>;
 
   protected abstract untilUploaded(): Promise<void>;
 
@@ -160,6 +164,7 @@ export abstract class Checkpoints {
     const signal = AbortSignal.any([options.signal, this.finishing.signal]);
     this.loop = this.loopOver({ ...parts, script, signal });
     if (this.loop) this.watching = this.loop.run();
+    this.refreshing = this.refreshLogs(parts, signal);
     void this.watchForStraySaves(parts.watcher, signal);
   }
 
@@ -257,7 +262,7 @@ export abstract class Checkpoints {
     this.loop?.end();
     if (finishesCopy) await this.watching;
     this.finishing.abort();
-    await this.watching;
+    await Promise.all([this.watching, this.refreshing]);
   }
 
   private async untilLook(isAwaited: (look: Look) => boolean, signal: AbortSignal): Promise<boolean> {

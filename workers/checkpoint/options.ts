@@ -18,7 +18,7 @@ export interface CheckpointerOptions {
   nodes?: number;
   spec: Pick<JobSpec, 'checkpoint_mode' | 'checkpoint_interval_seconds' | 'checkpoint_exclude'> &
     Partial<Pick<JobSpec, 'auto_resume'>>;
-  settings: Pick<Settings, 'maxCheckpointFiles'>;
+  settings: Pick<Settings, 'maxCheckpointFiles' | 'logRefreshMs'>;
   /** The folder that the script runs in. */
   jobDir: string;
   outputDir: string;

@@ -5,11 +5,21 @@ import { outlastOutage } from '../../shared/runtime/waiting.js';
 import { CaptureQueue, removeSpool, type Spool } from './capture-queue.js';
 import type { Selection } from './detect/selection.js';
 import type { Listing } from './files/listing.js';
+import type { GrownLogs, LogsOrder } from './grown-logs.js';
+import { LogRefresher, type Refresh } from './log-refresher.js';
 import type { CheckpointerOptions } from './options.js';
 import type { Pacing } from './pacing.js';
 import { bytesOf, planPacks } from './pack/pack-plan.js';
-import { type Capture, type Persist, type Upload, uploadCapture } from './pack/upload.js';
+import {
+  type Capture,
+  type Persist,
+  tryOnce,
+  type Upload,
+  type UploadOptions,
+  uploadCapture,
+} from './pack/upload.js';
 import { UploadMeter } from './pack/upload-meter.js';
+import { withLogs } from './pack/with-logs.js';
 import type { Problems } from './problems.js';
 
 /** Uploads and commits captures in order, as soon as they come. */
@@ -18,6 +28,7 @@ export class UploadQueue extends CaptureQueue<{
   meter: UploadMeter;
   abandon: AbortController;
 }> {
+  private refresher: LogRefresher | undefined;
   private lastNumber = 0;
   private outages = 0;
   private working: Promise<void> = Promise.resolve();
@@ -67,6 +78,17 @@ export class UploadQueue extends CaptureQueue<{
     return this.working;
   }
 
+  /** Refreshes the logs between checkpoints, until the signal aborts. */
+  async refreshLogs(logs: GrownLogs, ending: AbortSignal): Promise<void> {
+    this.refresher = new LogRefresher(this.options, {
+      isIdle: () => this.isIdle,
+      nextCheckpointId: () => this.nextCheckpointId(),
+      areLogsDue: (lastId) => logs.areDue(lastId),
+      storeRefresh: (order, signal) => this.storeRefresh(logs, order, signal),
+    });
+    await this.refresher.run(ending);
+  }
+
   /** Uploads a capture that the caller will commit. */
   async uploadFinal(capture: Capture, persist = this.waitOutOutages): Promise<UploadedCheckpoint> {
     return (await this.upload(capture, this.options.signal, persist)).checkpoint;
@@ -79,14 +101,32 @@ export class UploadQueue extends CaptureQueue<{
     this.problems.set('upload', message);
   };
 
+  private get place(): Pick<UploadOptions, 'store' | 'jobId' | 'outputPath'> {
+    const { store, jobId, outputDir, visibleOutputDir = outputDir } = this.options;
+    return { store, jobId, outputPath: visibleOutputDir };
+  }
+
+  private nextCheckpointId(): string {
+    return checkpointIdOf(this.options.fence, ++this.lastNumber);
+  }
+
+  private async storeRefresh(grown: GrownLogs, order: LogsOrder, signal: AbortSignal): Promise<Refresh> {
+    const { committed, stored } = this;
+    const { logs, uploadedBytes } = await grown.store(order, signal);
+    const { listing, files } = await withLogs(committed, stored, logs);
+    const { checkpoint, manifestBytes } = await uploadCapture(
+      { listing, sources: [], resumable: false, newSave: false, warnings: [], spoolMs: 0 },
+      { ...this.place, id: order.checkpointId, parent: files, signal, persist: tryOnce },
+    );
+    return { files: checkpoint.files, bytes: checkpoint.bytes, packBytes: uploadedBytes, manifestBytes };
+  }
+
   private async upload(capture: Capture, signal: AbortSignal, persist: Persist): Promise<Upload> {
-    const { store, jobId, fence, outputDir, visibleOutputDir = outputDir } = this.options;
+    this.refresher?.giveWay();
     const upload = await this.measured(capture, persist, (capture, persist) =>
       uploadCapture(capture, {
-        store,
-        jobId,
-        id: checkpointIdOf(fence, ++this.lastNumber),
-        outputPath: visibleOutputDir,
+        ...this.place,
+        id: this.nextCheckpointId(),
         parent: this.stored,
         signal,
         persist,

@@ -71,6 +71,10 @@ export class CrewCheckpointer extends Checkpoints {
     return this.rounds;
   }
 
+  protected async refreshLogs(_: CaptureParts, ending: AbortSignal): Promise<void> {
+    await this.rounds?.uploads.refresher.run(ending);
+  }
+
   protected async untilUploaded(): Promise<void> {
     await this.rounds?.uploads.untilIdle();
   }

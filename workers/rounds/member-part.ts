@@ -5,11 +5,21 @@ import type { FinalOptions } from '../checkpoint/checkpoints.js';
 import { changesBetween, holdsContent } from '../checkpoint/detect/changes.js';
 import { type Found, hasSameStamp, type Listing } from '../checkpoint/files/listing.js';
 import { finalCapture, type ScriptEnding, whatWasLeft } from '../checkpoint/final-checkpoint.js';
+import { GrownLogs, type LogsOrder, type StoredLogs } from '../checkpoint/grown-logs.js';
 import type { Persist } from '../checkpoint/pack/upload.js';
 import { isWorthALook, pollMsOf } from '../checkpoint/polling.js';
 import { NotSettled, type RunningParts, Spooler } from '../checkpoint/spooler.js';
 import type { NumberedSaves } from './numbered-saves.js';
-import type { Copied, CopyTerms, Outline, PartLook, PartService, StoredPart } from './part.js';
+import {
+  type Copied,
+  type CopyTerms,
+  type Item,
+  itemOf,
+  type Outline,
+  type PartLook,
+  type PartService,
+  type StoredPart,
+} from './part.js';
 import type { PartQueue } from './part-queue.js';
 import { SaveBeats } from './save-beats.js';
 
@@ -19,6 +29,8 @@ export class MemberPart implements PartService {
   final: (FinalOptions & { how: ScriptEnding }) | undefined;
   private readonly spooler: Spooler;
   private readonly beats = new SaveBeats();
+  private readonly logs: GrownLogs;
+  private storingLogs = new AbortController();
   private seen: Listing;
   private copied: Listing = new Map();
   private version = 0;
@@ -33,6 +45,7 @@ export class MemberPart implements PartService {
     private readonly isDone: () => boolean,
   ) {
     this.spooler = new Spooler(parts);
+    this.logs = new GrownLogs(parts, queue.firstPack);
     this.seen = parts.watcher.listing;
   }
 
@@ -121,6 +134,7 @@ export class MemberPart implements PartService {
 
   async upload({ round, checkpointId }: { round: number; checkpointId: string }): Promise<StoredPart> {
     const { problems } = this.parts;
+    this.storingLogs.abort();
     const waitOutOutages: Persist = (write, signal) =>
       outlastOutage(write, signal, ({ message }) => problems.set('upload', message));
     const part = await this.queue.upload(round, checkpointId, this.final?.persist ?? waitOutOutages);
@@ -134,6 +148,18 @@ export class MemberPart implements PartService {
     this.numberedSaves.forget(capture?.rotated ?? [], this.seen);
     if (capture && hasSave)
       this.parts.options.onSave?.(capture.save ?? { at: Date.now(), files: [] }, 'committed');
+  }
+
+  areLogsDue({ lastId }: Pick<LogsOrder, 'lastId'>): Promise<boolean> {
+    return this.logs.areDue(lastId);
+  }
+
+  async storeLogs(order: LogsOrder): Promise<StoredLogs<Item>> {
+    this.storingLogs.abort();
+    this.storingLogs = new AbortController();
+    const signal = AbortSignal.any([this.parts.signal, this.storingLogs.signal]);
+    const { logs, uploadedBytes } = await this.logs.store(order, signal);
+    return { logs: logs.map(itemOf), uploadedBytes };
   }
 
   ending(): ScriptEnding | undefined {

@@ -7,9 +7,9 @@ import type { Selection } from '../checkpoint/detect/selection.js';
 import { type Found, isUnchanged, type Listing } from '../checkpoint/files/listing.js';
 import type { CheckpointerOptions } from '../checkpoint/options.js';
 import type { PlannedPack } from '../checkpoint/pack/pack-plan.js';
-import { factsOf, type StoredFile, type StoredFiles, storedCopyOf } from '../checkpoint/pack/stored-state.js';
+import { type StoredFile, type StoredFiles, storedCopyOf } from '../checkpoint/pack/stored-state.js';
 import { type Persist, storedFileOf, uploadPacks, warningsAbout } from '../checkpoint/pack/upload.js';
-import type { Item, StoredPart } from './part.js';
+import { type Item, itemOf, type StoredPart } from './part.js';
 
 export interface PartCapture extends SpooledCapture {
   rotated: string[];
@@ -52,6 +52,10 @@ export class PartQueue extends CaptureQueue<Uploading> {
       if (this.rank === 0 || this.ownPaths.has(found.path)) this.foundUnstored.push(found);
       else this.leftToOthers.set(found.path, found);
     }
+  }
+
+  get firstPack(): number {
+    return this.rank * PACKS_PER_RANK + 1;
   }
 
   override get owesCapture(): boolean {
@@ -103,7 +107,7 @@ export class PartQueue extends CaptureQueue<Uploading> {
     const { store, jobId } = this.options;
     const signal = AbortSignal.any([this.options.signal, current.abandon.signal]);
     const { stored, bytes } = await this.measured(capture, persist, (capture, persist) =>
-      uploadPacks(capture, { store, jobId, id, signal, persist }, this.rank * PACKS_PER_RANK + 1),
+      uploadPacks(capture, { store, jobId, id, signal, persist }, this.firstPack),
     );
     current.added = stored;
     return { ...(await this.describe(current)), uploadedBytes: bytes };
@@ -160,8 +164,7 @@ export class PartQueue extends CaptureQueue<Uploading> {
       if (type === 'folder') return [{ path, type, mode, mtime_us }];
       if (type === 'symlink') return [{ path, type, mode, mtime_us, target: this.targetOf(found) }];
       if (type !== 'file') return [];
-      const file = storedFileOf(found, added, this.stored);
-      return [{ ...factsOf(file), type, pack: file.pack, member: file.member }];
+      return [itemOf(storedFileOf(found, added, this.stored))];
     };
     const found = this.foundUnstored.filter((each) => isUnchanged(each, listing.get(each.path)));
     const named = new Set([...written, ...found].map(({ path }) => path));

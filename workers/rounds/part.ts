@@ -1,7 +1,9 @@
 // What rank 0 and the members tell each other about checkpoints. A part is one member's share of a checkpoint.
 import type { Entry, FileFacts, Pack } from '../../shared/checkpoint/manifest-format.js';
 import type { ScriptEnding } from '../checkpoint/final-checkpoint.js';
+import type { LogsOrder, StoredLogs } from '../checkpoint/grown-logs.js';
 import type { Stakes } from '../checkpoint/pacing.js';
+import { factsOf, type StoredFile } from '../checkpoint/pack/stored-state.js';
 import type { SaveBeat } from './save-beats.js';
 
 export const PARTS = 'parts';
@@ -39,6 +41,10 @@ export interface Outline extends Removals {
 
 export type Item =
   Exclude<Entry, { type: 'file' }> | (FileFacts & { type: 'file'; pack: Pack; member: number });
+
+export function itemOf(file: StoredFile): Item {
+  return { ...factsOf(file), type: 'file', pack: file.pack, member: file.member };
+}
 
 /** A part whose packs are in the store. */
 export interface StoredPart extends Removals {
@@ -78,6 +84,9 @@ export interface PartService {
   answer(): Promise<void>;
   upload(order: { round: number; checkpointId: string }): Promise<StoredPart>;
   settle(result: { isCommitted: boolean; doubt?: number | undefined; hasSave?: boolean }): void;
+  areLogsDue(order: Pick<LogsOrder, 'lastId'>): Promise<boolean>;
+  /** Its share of a refresh. The upload of a round cuts it short. */
+  storeLogs(order: LogsOrder): Promise<StoredLogs<Item>>;
   /** How its script ended. Undefined if its worker never got as far as deciding that. */
   ending(): ScriptEnding | undefined;
   /** Copies nothing, since no script is left to change its output. */

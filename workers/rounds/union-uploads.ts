@@ -4,7 +4,9 @@ import { messageOf, type Outage } from '../../shared/runtime/errors.js';
 import { quoted } from '../../shared/runtime/file-names.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
 import type { CaptureParts } from '../checkpoint/capture-parts.js';
-import { type Persist, putManifest } from '../checkpoint/pack/upload.js';
+import type { LogsOrder } from '../checkpoint/grown-logs.js';
+import { LogRefresher, type Refresh } from '../checkpoint/log-refresher.js';
+import { type Persist, putManifest, tryOnce } from '../checkpoint/pack/upload.js';
 import type { Crew } from '../nodes/crew.js';
 import { type Remote, unheeded } from '../nodes/services.js';
 import type { PartService, StoredPart } from './part.js';
@@ -20,6 +22,7 @@ export class UnionUploads {
   union: Union;
   /** Of the last round that was committed. */
   doubt: number | undefined;
+  readonly refresher: LogRefresher;
   private lastId = 0;
   /** An earlier copy may build on a round that has failed. */
   private firstUsableCopy = 0;
@@ -38,6 +41,13 @@ export class UnionUploads {
     const { restored, jobId, restoredDoubt } = parts.options;
     this.union = restored?.manifest.job_id === jobId ? Union.of(restored.manifest) : new Union();
     this.doubt = restoredDoubt;
+    this.refresher = new LogRefresher(parts.options, {
+      isIdle: () => this.isIdle && crew.isWhole,
+      nextCheckpointId: () => this.nextCheckpointId(),
+      areLogsDue: async (lastId) =>
+        (await Promise.all(members.map((member) => member.areLogsDue({ lastId })))).includes(true),
+      storeRefresh: (order, signal) => this.storeRefresh(order, signal),
+    });
   }
 
   get isIdle(): boolean {
@@ -126,9 +136,9 @@ export class UnionUploads {
     resumable: boolean,
     persist: Persist,
   ): Promise<{ checkpoint: UploadedCheckpoint; union: Union }> {
-    const { store, jobId, fence, outputDir, visibleOutputDir = outputDir, signal } = this.parts.options;
+    this.refresher.giveWay();
     const startedAt = performance.now();
-    const id = checkpointIdOf(fence, ++this.lastNumber);
+    const id = this.nextCheckpointId();
     const savedAt: number[] = [];
     const parts = await Promise.all(
       this.members.map(async (member) => {
@@ -139,16 +149,15 @@ export class UnionUploads {
     );
     const union = this.union.after(parts);
     this.warnOfRename(parts, union);
-    const manifest = union.manifest({
-      ...{ job_id: jobId, id, output_path: visibleOutputDir },
-      ...{ nodes: parts.length, writers: this.writers() },
-    });
-    const manifestBytes = await persist(() => putManifest(store, manifest, signal), signal);
-    const sizes = manifest.entries.flatMap((entry) => (entry.type === 'file' ? entry.size : []));
+    const { manifestBytes, ...sizes } = await this.storeManifest(
+      id,
+      union,
+      persist,
+      this.parts.options.signal,
+    );
     const checkpoint: UploadedCheckpoint = {
       id,
-      files: sizes.length,
-      bytes: sizes.reduce((sum, size) => sum + size, 0),
+      ...sizes,
       uploaded_bytes: parts.reduce((sum, part) => sum + part.uploadedBytes, manifestBytes),
       resumable,
       doubt: resumable ? doubtOf(parts) : undefined,
@@ -158,6 +167,36 @@ export class UnionUploads {
       duration_ms: Math.round(performance.now() - startedAt),
     };
     return { checkpoint, union };
+  }
+
+  private nextCheckpointId(): string {
+    return checkpointIdOf(this.parts.options.fence, ++this.lastNumber);
+  }
+
+  private async storeManifest(
+    id: string,
+    union: Union,
+    persist: Persist,
+    signal: AbortSignal,
+  ): Promise<Omit<Refresh, 'packBytes'>> {
+    const { store, jobId, outputDir, visibleOutputDir = outputDir } = this.parts.options;
+    const manifest = union.manifest({
+      ...{ job_id: jobId, id, output_path: visibleOutputDir },
+      ...{ nodes: this.members.length, writers: this.writers() },
+    });
+    const manifestBytes = await persist(() => putManifest(store, manifest, signal), signal);
+    const sizes = manifest.entries.flatMap((entry) => (entry.type === 'file' ? entry.size : []));
+    return { files: sizes.length, bytes: sizes.reduce((sum, size) => sum + size, 0), manifestBytes };
+  }
+
+  private async storeRefresh(order: LogsOrder, signal: AbortSignal): Promise<Refresh> {
+    const last = this.union;
+    const shares = await Promise.all(this.members.map((member) => member.storeLogs(order)));
+    const union = last.after(
+      shares.map(({ logs }) => ({ written: logs, found: [], moved: [], removed: [], rotated: [] })),
+    );
+    const packBytes = shares.reduce((sum, share) => sum + share.uploadedBytes, 0);
+    return { ...(await this.storeManifest(order.checkpointId, union, tryOnce, signal)), packBytes };
   }
 
   private warnOfRename(parts: StoredPart[], next: Union): void {

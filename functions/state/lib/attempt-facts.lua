@@ -73,7 +73,7 @@ local function dateSave(attempt, checkpoint)
 end
 
 -- The newest resumable checkpoints that there is room for beside `latest`. Also any that a script ignored or may be
--- ignoring, and the one to fall back on from a save that is in doubt.
+-- ignoring, and the one to fall back on from a save that is in doubt. A refresh of the logs displaces none.
 local function checkpointsToKeep(job, attempt, latest)
   local kept, room = {}, tonumber(job.keep_checkpoints) - (latest.resumable and 1 or 0)
   local current, doubt = latest.resumable, latest.doubt
@@ -84,7 +84,7 @@ local function checkpointsToKeep(job, attempt, latest)
       local mayBeIgnored = earlier.id == attempt.resumed_from and attempt.resume ~= 'loaded'
       local isFallback = doubt and earlier.doubt ~= doubt
       if isFallback then doubt = nil end
-      if room > 0 or earlier.ignored_by or mayBeIgnored or isFallback then
+      if room > 0 or latest.refresh or earlier.ignored_by or mayBeIgnored or isFallback then
         table.insert(kept, json)
         room = room - 1
       end
@@ -101,7 +101,7 @@ end
 local function addCheckpoint(job, attempt, checkpoint, completes)
   local list, newSave = key('job', job.job_id, 'checkpoints'), checkpoint.new_save
   addGuestMark(job, attempt.guest)
-  observe('checkpoint_duration', checkpoint.duration_ms)
+  if not checkpoint.refresh then observe('checkpoint_duration', checkpoint.duration_ms) end
   count('checkpoint_uploaded_bytes', checkpoint.uploaded_bytes)
   checkpoint.epoch, checkpoint.new_save, checkpoint.duration_ms = attempt.epoch, nil, nil
   checkpoint.created_at = nextRevision(job)

@@ -45,12 +45,14 @@ export function define(command: Command): void {
       if (checkpoints.length === 0) return note(`Job ${job.id} has no checkpoint.`);
       printTable(
         ['CHECKPOINT', 'TAKEN', 'FILES', 'SIZE', 'RESUMABLE', 'WARNINGS'],
-        checkpoints.map(({ id, epoch, created_at, files, bytes, resumable, current, warnings }) => [
+        checkpoints.map(({ id, epoch, created_at, files, bytes, resumable, refresh, current, warnings }) => [
           id,
           ago(created_at),
           String(files),
           formatBytes(bytes),
-          resumable ? `yes${current ? ', current' : ''}` : `no, left by a ${leftBy(status, { epoch })}`,
+          resumable
+            ? `yes${current ? ', current' : ''}`
+            : `no, ${refresh ? 'only newer logs' : `left by a ${leftBy(status, { epoch })}`}`,
           warnings.join('; '),
         ]),
       );

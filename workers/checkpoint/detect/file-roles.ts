@@ -69,6 +69,12 @@ export class FileRoles {
     return this.unfinished.files.get(path)?.isPassedOver ? 'passed over' : 'save';
   }
 
+  logPaths(): string[] {
+    return [...new Set([...this.logs.paths, ...this.open.keys()])].filter(
+      (path) => this.roleOf(path) === 'log',
+    );
+  }
+
   readonly isBackground = (path: string): boolean => this.roleOf(path) !== 'save';
 
   /** Whether it may change at any moment without saying anything about a save. */

@@ -30,6 +30,10 @@ export class LogFiles {
     return this.logs.has(path) || (isOpen && this.mayBeLog(path) && likelihoodOfSave(path) < LIKELY);
   }
 
+  get paths(): Iterable<string> {
+    return this.logs;
+  }
+
   add(path: string): void {
     this.logs.add(path);
   }

@@ -12,6 +12,8 @@ const PROGRESS_NAME = /^[a-z_-]*(progress|status|heartbeat|loss(es)?)(\.[a-z]+)?
 const INPUT_FOLDER = /(^|\/)(\.?cache|__pycache__|site-packages|node_modules|pretrained)\//i;
 const TRACKER_FOLDER = /(^|\/)wandb\//;
 const LOG = /\.(log(\.\d+)?|out|err)$|\.tfevents\./i;
+const LOG_WORD = /(^|[^a-z])(logs?|metrics?|history|scalars|loss(es)?|stdout|stderr)([^a-z]|$)/i;
+const TEXT = /\.(txt|csv|tsv|jsonl|ndjson)$/i;
 const DATA_FOLDER = /(^|\/)data(sets?)?\//i;
 
 /** Whether the name is one that people give to a model's weights. */
@@ -30,6 +32,14 @@ export function looksLikeModel(path: string): boolean {
 
 export function isNamedLikeLog(path: string): boolean {
   return LOG.test(path);
+}
+
+/** Of a file that grows like a log: whether its name rules out a save that is being written bit by bit. */
+export function isSurelyNoSave(path: string): boolean {
+  const name = baseNameOf(path);
+  if (LOG.test(name)) return true;
+  if (MODEL_EXTENSION.test(name)) return false;
+  return LOG_WORD.test(name) || (TEXT.test(name) && !MODEL_WORD.test(name) && !STATE_WORD.test(name));
 }
 
 export const UNLIKELY = 0;

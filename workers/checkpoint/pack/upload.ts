@@ -39,6 +39,8 @@ export interface Capture {
 /** Repeats one write to the store for as long as its failures are worth waiting out. */
 export type Persist = <T>(write: () => Promise<T>, signal: AbortSignal) => Promise<T>;
 
+export const tryOnce: Persist = (write) => write();
+
 export interface UploadOptions {
   store: ObjectAccess;
   jobId: string;
@@ -52,6 +54,7 @@ export interface UploadOptions {
 export interface Upload {
   checkpoint: UploadedCheckpoint;
   stored: StoredFiles;
+  manifestBytes: number;
 }
 
 /** Returns its size. */
@@ -80,7 +83,7 @@ export async function putManifest(
 
 /** Stores a capture's packs, numbered from `firstPack`. Returns the files in them, and the bytes that were sent. */
 export async function uploadPacks(
-  { sources }: Capture,
+  { sources }: Pick<Capture, 'sources'>,
   { store, jobId, id, signal, persist }: Omit<UploadOptions, 'outputPath' | 'parent'>,
   firstPack = 1,
 ): Promise<{ stored: Map<string, StoredFile>; bytes: number }> {
@@ -157,5 +160,5 @@ export async function uploadCapture(capture: Capture, options: UploadOptions): P
     saved_at: capture.save?.at,
     duration_ms: Math.round(capture.spoolMs + performance.now() - startedAt),
   };
-  return { checkpoint, stored };
+  return { checkpoint, stored, manifestBytes };
 }
