@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { createHash, type Hash } from 'node:crypto';
 import { isPlainPath, percentEncoded } from '../contracts/file-urls.js';
 import type { FileList, OutputFile } from '../contracts/files.js';
 import { UserError } from '../runtime/errors.js';
@@ -23,6 +23,13 @@ export interface ListFilesOptions extends CheckpointChoice {
 }
 
 export interface ReadFileOptions extends CheckpointChoice, TransferOptions {}
+
+export interface FetchOptions extends ReadFileOptions {
+  /** The caller has this much of the file with that ETag, and wants only the rest. */
+  start?: { bytes: number; hash: Hash; etag: string } | undefined;
+}
+
+export class WrongHash extends UserError {}
 
 /** Takes the bytes of a file in order. */
 export interface FileSink {
@@ -75,14 +82,19 @@ export async function fetchFile(
   jobId: string,
   path: string,
   sink: FileSink,
-  options: ReadFileOptions,
-): Promise<void> {
+  options: FetchOptions,
+): Promise<Hash> {
   const url = filePathOf(jobId, path);
-  let [hash, bytes, etag] = [createHash('sha256'), 0, ''];
+  let { hash, bytes, etag } = options.start ?? { hash: createHash('sha256'), bytes: 0, etag: '' };
   await connection.retrying(async () => {
     const headers = bytes > 0 ? { range: `bytes=${bytes}-`, 'if-range': etag } : {};
     const response = await connection.open('GET', url, { query: choiceQuery(options), headers });
     if (response.statusCode !== 206 && bytes > 0) {
+      // The sink holds only the rest, so it cannot take the file from its beginning.
+      if (options.start) {
+        response.destroy();
+        throw new WrongHash(`${quoted(path)} is no longer the same file.`);
+      }
       sink.restart();
       [hash, bytes] = [createHash('sha256'), 0];
     }
@@ -95,8 +107,8 @@ export async function fetchFile(
       options.onProgress?.({ step: 'downloading', bytes, total });
     }
   });
-  if (!etag.includes(hash.digest('hex')))
-    throw new UserError(
-      `${quoted(path)} is damaged: it has the wrong SHA-256. An earlier checkpoint may have it whole.`,
-    );
+  if (etag.includes(hash.copy().digest('hex'))) return hash;
+  throw new WrongHash(
+    `${quoted(path)} is damaged: it has the wrong SHA-256. An earlier checkpoint may have it whole.`,
+  );
 }
