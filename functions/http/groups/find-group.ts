@@ -52,9 +52,10 @@ export async function findGroupJobs(
   deps: Deps,
   id: GroupId,
   caller: Caller,
+  most = MOST_RUNS,
 ): Promise<{ jobs: LiveJob[]; leftOut: number }> {
   const { counts } = await findGroup(deps, id, caller);
-  const page = await listJobIds(deps.redis, { group: id.group, owner: id.owner ?? '' }, MOST_RUNS);
+  const page = await listJobIds(deps.redis, { group: id.group, owner: id.owner ?? '' }, most);
   const jobs = await readJobs(deps.redis, page.job_ids.reverse());
   const total = Object.values(counts).reduce((sum, count) => sum + count, 0);
   return { jobs, leftOut: Math.max(0, total - page.job_ids.length) };

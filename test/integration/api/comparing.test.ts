@@ -2,6 +2,7 @@
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { result } from '../../../functions/events/result.js';
+import { findGroupJobs } from '../../../functions/http/groups/find-group.js';
 import { nameBlob } from '../../../functions/state/records/blobs.js';
 import { storeLogTail } from '../../../functions/state/records/log-segments.js';
 import { Comparison } from '../../../shared/contracts/comparison.js';
@@ -111,14 +112,18 @@ test('runs that differ never look alike, however long or odd the difference', as
 
 test('columns and runs beyond the limits are left out, and the answer says so', async () => {
   const wide = (value: number) => Object.fromEntries(Array.from({ length: 150 }, (_, n) => [`k${n}`, value]));
-  const [oldest] = await rig.submitBatch([{ group: 'large' }]);
-  await rig.submitBatch(
-    Array.from({ length: 1000 }, (_, n) => ({ group: 'large', training_config_json: n < 2 ? wide(n) : {} })),
+  const ids = await rig.submitBatch(
+    [1, 2, 3].map((n) => ({ group: 'large', training_config_json: wide(n) })),
   );
-  const { columns, runs, left_out, warnings } = await runsOf('large');
-  expect([runs.length, left_out, columns.settings.length]).toEqual([1000, 1, 100]);
-  expect(runs.map(({ job_id }) => job_id)).not.toContain(oldest);
+  const { columns, runs, warnings } = await runsOf('large');
+  expect([columns.settings.length, Object.keys(runs[0].settings).length]).toEqual([100, 100]);
   expect(warnings).toEqual(['Only the first 100 settings are shown.']);
+
+  const admin = { role: 'admin', name: null, tokenId: null } as const;
+  expect(await findGroupJobs(rig.deps, { group: 'large', owner: null }, admin, 2)).toMatchObject({
+    jobs: [{ job_id: ids[1] }, { job_id: ids[2] }],
+    leftOut: 1,
+  });
 });
 
 test('each user compares their own group', async () => {
