@@ -24,7 +24,11 @@ function sectionOf({ section }: Place, session: Session | undefined): keyof type
 function Page({ place, session }: { place: Place; session: Session }): JSX.Element {
   const [{ section, id, query }, { role }] = [place, session];
   if (section === 'jobs' && id)
-    return isWorkerRole(role) ? <ReviewerPage key={id} id={id} /> : <JobPage key={id} id={id} role={role} />;
+    return isWorkerRole(role) ? (
+      <ReviewerPage key={id} id={id} />
+    ) : (
+      <JobPage key={id} id={id} session={session} />
+    );
   if (section === 'groups' && id && !isWorkerRole(role))
     return <GroupPage key={id} name={id} query={query} />;
   switch (sectionOf(place, session)) {

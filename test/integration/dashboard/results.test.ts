@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { Browser, Locator, Page } from 'playwright-core';
 import { list } from 'tar';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { Api } from '../../support/api.js';
 import { BATON_MAIN, cleanEnv, QUICK_SETTINGS } from '../../support/baton.js';
 import { hasBrowser, openPage, pointAt, signIn, startBrowser } from '../../support/browser.js';
 import { type Cluster, startCluster } from '../../support/cluster.js';
@@ -108,7 +109,9 @@ print("test_acc=0.91")
   test("a group's page sorts, marks, draws and exports its runs, and follows one that runs", async () => {
     const gate = new Gate();
     const rates = [3, 1, 2, 4, 5, 6, 7, 8, 9, 10];
-    const ids = await cluster.submitBatch(
+    // The admin looks at a colleague's group.
+    const { token } = await cluster.json<{ token: string }>('POST', '/tokens', { name: 'ada' });
+    const ids = await new Api(cluster.url, token).submitBatch(
       rates.map((rate) => ({
         name: `sweep RATE=${rate}`,
         group: GROUP,

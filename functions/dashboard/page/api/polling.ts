@@ -26,11 +26,17 @@ document.addEventListener('visibilitychange', () => document.hidden || refreshAl
 function poll<T>(path: string, everyMs: number | undefined, show: (polled: Polled<T>) => void): () => void {
   let timer: ReturnType<typeof setTimeout> | undefined;
   let latest = 0;
+  let known: { text: string; value: T } | undefined;
+  /** The same answer gives the same object, so that what was made from it, such as a chart, is kept. */
+  function parsed(text: string): T {
+    if (text !== known?.text) known = { text, value: JSON.parse(text) };
+    return known.value;
+  }
   async function ask(): Promise<void> {
     clearTimeout(timer);
     const [turn, startedAt] = [++latest, performance.now()];
     const answer = await send('GET', path)
-      .then((text): Polled<T> => ({ value: JSON.parse(text) }))
+      .then((text): Polled<T> => ({ value: parsed(text) }))
       .catch((error: Error) => (error instanceof Refused ? { refusal: error.message } : error));
     if (turn !== latest) return;
     const away = answer instanceof Error;

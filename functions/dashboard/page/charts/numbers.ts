@@ -19,11 +19,11 @@ export function extentOf(values: number[]): [least: number, most: number] {
 const WHOLE = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 
 /** The API has null for NaN and the infinities alike. */
-export function formatNumber(value: number | null, digits = USUAL_DIGITS): string {
+export function formatNumber(value: number | null, digits = USUAL_DIGITS, exponentFrom = 1e9): string {
   if (value === null) return 'NaN';
   const size = Math.abs(value);
   if (size === 0) return '0';
-  if (size < 1e-3 || size >= 1e9) return value.toExponential(digits - 1).replace(/\.?0*e\+?/, 'e');
+  if (size < 1e-3 || size >= exponentFrom) return value.toExponential(digits - 1).replace(/\.?0*e\+?/, 'e');
   if (size < 1000) return String(Number(value.toPrecision(digits)));
   return size >= 10 ** (digits - 1)
     ? WHOLE.format(value)

@@ -14,6 +14,7 @@ export interface Scale {
   labels(heights: number[]): string[];
 }
 
+const EXPONENT_FROM = 1e6;
 const MARGIN = 0.07;
 // Smaller differences are the rounding of floating point.
 const FLAT = 1e-11;
@@ -53,7 +54,7 @@ function logTicks([from, to]: Range, most: number): number[] {
 
 function labelsOf(values: number[]): string[] {
   const digits = digitsFor(values);
-  return values.map((value) => formatNumber(value, digits));
+  return values.map((value) => formatNumber(value, digits, EXPONENT_FROM));
 }
 
 /** For a log scale, all values are above 0. */

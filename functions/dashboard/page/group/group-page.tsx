@@ -1,6 +1,7 @@
 import type { JSX } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { Comparison, Run } from '../../../../shared/contracts/comparison.js';
+import { NO_OWNER } from '../../../../shared/contracts/job-words.js';
 import { runsAsCsv } from '../../../../shared/contracts/run-columns.js';
 import { hasEnded, JOB_STATES } from '../../../../shared/contracts/states.js';
 import { plural } from '../../../../shared/runtime/units.js';
@@ -43,6 +44,7 @@ function Runs({
   comparison,
 }: Props & { path: string; comparison: Comparison }): JSX.Element {
   const table = useMemo(() => tableOf(comparison, query), [comparison, query]);
+  const owner = query.get('owner');
   const ticked = tickedIn(query);
   const ids = table.runs.map(({ job_id }) => job_id);
   const marks: Marks = {
@@ -58,9 +60,12 @@ function Runs({
     <>
       <div class="heading">
         <h1>{name}</h1>
-        <span class="muted">{countsOf(table.runs)}</span>
+        <span class="muted">
+          {owner && owner !== NO_OWNER && `by ${owner} · `}
+          {countsOf(table.runs)}
+        </span>
         <span class="buttons">
-          <a class="button" href={jobsLink({ group: name, owner: query.get('owner') })}>
+          <a class="button" href={jobsLink({ group: name, owner })}>
             List jobs
           </a>
           <button type="button" onClick={() => downloadCsv(name, table)}>

@@ -19,6 +19,10 @@ export function pointingAt(
   jobId: string,
   { pointed }: Pick<Marks, 'pointed'>,
 ): Record<'onPointerEnter' | 'onFocusIn' | 'onMouseLeave' | 'onFocusOut', () => void> {
-  const [enter, leave] = [() => pointed.set({ key: jobId }), () => pointed.set(undefined)];
+  const enter = (): void => pointed.set({ key: jobId });
+  // After a tap these events come late, when the finger may have chosen another run already.
+  function leave(): void {
+    if (pointed.value?.key === jobId && !pointed.value.point) pointed.set(undefined);
+  }
   return { onPointerEnter: enter, onFocusIn: enter, onMouseLeave: leave, onFocusOut: leave };
 }

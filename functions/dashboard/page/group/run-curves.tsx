@@ -5,7 +5,7 @@ import { plural } from '../../../../shared/runtime/units.js';
 import { useObserved } from '../api/observable.js';
 import { usePolled } from '../api/polling.js';
 import type { Drawing } from '../charts/drawing.js';
-import { byImportance } from '../charts/main-metrics.js';
+import { betterWhen, byImportance } from '../charts/main-metrics.js';
 import { digitsFor, formatNumber, formatPosition } from '../charts/numbers.js';
 import { Dot, Highlight, LogScaleButton, Plot } from '../charts/plot.js';
 import { Card } from '../parts/layout.js';
@@ -27,6 +27,12 @@ interface Props {
   mayChange: boolean;
 }
 
+/** A score on the test data is often printed once, and then makes no curve. */
+function firstDrawn(names: string[]): string | undefined {
+  const ranked = byImportance(names, String);
+  return ranked.find((name) => betterWhen(name) && !/test|final|best/i.test(name)) ?? ranked[0];
+}
+
 function PointedLine({ drawing, marks }: { drawing: Drawing; marks: Marks }): JSX.Element | null {
   const pointed = useObserved(marks.pointed);
   const line = drawing.lines.find(({ key }) => key === pointed?.key);
@@ -46,7 +52,12 @@ function ReadOut({ overlay: { drawing, axis }, marks }: { overlay: Overlay; mark
   const points = drawing?.lines.find(({ key }) => key === pointed?.key)?.points ?? [];
   const point = pointed?.point ?? points.at(-1);
   if (!pointed)
-    return <p class="read-out muted">{axis && `By ${axis}. Point at a line or a row to see its run.`}</p>;
+    return (
+      <p class="read-out muted">
+        {axis &&
+          `${axis === 'reading' ? 'In the order printed' : `By ${axis}`}. Point at a line or a row, or touch it, to see its run.`}
+      </p>
+    );
   return (
     <p class="read-out">
       {point ? (
@@ -98,7 +109,7 @@ function Omissions({
 
 export function RunCurves({ path, query, table, marks, mayChange }: Props): JSX.Element | null {
   const names = table.columns.filter(({ kind }) => kind === 'metrics').map(({ name }) => name);
-  const name = names.find((each) => each === query.get('metric')) ?? byImportance(names, String)[0];
+  const name = names.find((each) => each === query.get('metric')) ?? firstDrawn(names);
   const { value, refusal, stale } = usePolled<GroupMetrics>(
     name && withQuery(`${path}/metrics`, { name, points: POINTS_PER_RUN, owner: query.get('owner') }),
     mayChange ? POLL_MS : undefined,

@@ -7,7 +7,7 @@ const ID_LENGTH = 6;
 export interface RunName {
   /** For the table, where the settings have their own columns. */
   short: string;
-  /** For the chart: the words of its name and its settings. */
+  /** For the chart: its name if no other run has that, or else its words and settings. */
   full: string[];
 }
 
@@ -17,15 +17,18 @@ export function namesOf(runs: Run[], columns: RunColumn[]): Map<string, RunName>
   const isSetting = (word: string): boolean => settings.some(({ name }) => word.startsWith(`${name}=`));
   const words = runs.map(({ name }) => name?.split(' ') ?? []);
   const shared = sharedWords(words);
+  const owns = words.map((all) => all.filter((word) => !isSetting(word)));
+  const texts = owns.map((own) => own.join(' '));
   return new Map(
     runs.map((run, index) => {
-      const own = (words[index] ?? []).filter((word) => !isSetting(word));
+      const [own = [], text = ''] = [owns[index], texts[index]];
       const told = own.some((word) => !shared.includes(word)) ? own : [];
+      const isUnique = told.length > 0 && texts.indexOf(text) === texts.lastIndexOf(text);
       const values = settings
         .filter(({ name }) => Object.hasOwn(run.settings, name))
         .map((column) => `${column.label}=${shownValue(run, column)}`);
       const short = told.join(' ') || run.job_id.slice(0, ID_LENGTH);
-      const full = [...told, ...values];
+      const full = isUnique ? [text] : [...told, ...values];
       return [run.job_id, { short, full: full.length > 0 ? full : [short] }];
     }),
   );

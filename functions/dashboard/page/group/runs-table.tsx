@@ -38,7 +38,7 @@ function Heading(props: {
   return (
     <th scope="col" class={classes} aria-sort={sort?.by === label ? order : undefined}>
       <button type="button" onClick={() => sortBy(label, sort)}>
-        {title.split(/(?<=[./])/).flatMap((part, index) => [part, <wbr key={index} />])}
+        {title.split(/(?<=[./])/).flatMap((part, index) => [index > 0 && <wbr key={index} />, part])}
       </button>
     </th>
   );

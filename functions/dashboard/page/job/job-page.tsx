@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import type { Session } from '../../../../shared/contracts/access.js';
 import { runTime, timeLost } from '../../../../shared/contracts/attempt-times.js';
 import type { Job, ListedCheckpoint } from '../../../../shared/contracts/job.js';
 import {
@@ -8,7 +9,7 @@ import {
   silenceWarningOf,
 } from '../../../../shared/contracts/job-words.js';
 import type { Review } from '../../../../shared/contracts/review.js';
-import { hasEnded, type Role } from '../../../../shared/contracts/states.js';
+import { hasEnded } from '../../../../shared/contracts/states.js';
 import { formatDuration } from '../../../../shared/runtime/units.js';
 import { usePolled } from '../api/polling.js';
 import { send, serverNow } from '../api/requests.js';
@@ -19,7 +20,7 @@ import { Action } from '../parts/action.js';
 import { Badge } from '../parts/badge.js';
 import { backTo } from '../parts/kept-place.js';
 import { Ago, Card, Empty, Fact } from '../parts/layout.js';
-import { groupLink, jobLink, useTitle } from '../parts/navigation.js';
+import { groupLinkOf, jobLink, useTitle } from '../parts/navigation.js';
 import { Request } from '../review/request.js';
 import { ReviewCard } from '../review/review-card.js';
 import { Checkpoints, canRetry, LeftoverNote } from './checkpoints.js';
@@ -96,7 +97,7 @@ function Notes({ job }: { job: Job }): JSX.Element {
   );
 }
 
-function Summary({ job, now }: { job: Job; now: number }): JSX.Element {
+function Summary({ job, now, session }: { job: Job; now: number; session: Session }): JSX.Element {
   const { unsaved, recovery } = timeLost(job, now);
   const workers = currentWorkers(job);
   const started = job.attempts.some(({ script_started_at }) => script_started_at);
@@ -106,7 +107,7 @@ function Summary({ job, now }: { job: Job; now: number }): JSX.Element {
         <Ago time={job.created_at} />
         {job.submitted_by && <small> by {job.submitted_by}</small>}
       </Fact>
-      <Fact title="Group">{job.group && <a href={backTo(groupLink(job.group))}>{job.group}</a>}</Fact>
+      <Fact title="Group">{job.group && <a href={backTo(groupLinkOf(job, session))}>{job.group}</a>}</Fact>
       <Fact title="Priority">{job.priority}</Fact>
       <Fact title="Place in the queue">{job.queue_position?.toLocaleString('en')}</Fact>
       <Fact title="Nodes">{nodesAskedFor(job)}</Fact>
@@ -145,7 +146,8 @@ function Summary({ job, now }: { job: Job; now: number }): JSX.Element {
   );
 }
 
-export function JobPage({ id, role }: { id: string; role: Role }): JSX.Element | null {
+export function JobPage({ id, session }: { id: string; session: Session }): JSX.Element | null {
+  const { role } = session;
   const { value: job, refusal } = usePolled<Job>(`jobs/${id}`, 1000);
   const listed = usePolled<{ checkpoints: ListedCheckpoint[] }>(
     job?.checkpoint ? `jobs/${id}/checkpoints` : undefined,
@@ -170,7 +172,7 @@ export function JobPage({ id, role }: { id: string; role: Role }): JSX.Element |
       <Notes job={job} />
       <LeftoverNote job={job} checkpoints={checkpoints} />
       {review && <ReviewCard review={review} />}
-      <Summary job={job} now={now} />
+      <Summary job={job} now={now} session={session} />
       {job.attempts.length > 0 && <Timeline job={job} checkpoints={checkpoints} now={now} />}
       {job.log_lines > 0 && <Curves job={job} />}
       {job.log_lines > 0 && <LogView job={job} />}

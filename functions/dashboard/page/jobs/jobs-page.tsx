@@ -8,7 +8,7 @@ import { apiAddress } from '../parts/api-address.js';
 import { statusLabel } from '../parts/badge.js';
 import { useKeptScroll } from '../parts/kept-place.js';
 import { Empty } from '../parts/layout.js';
-import { currentPlace, groupLink, jobsLink, useTitle, withQuery } from '../parts/navigation.js';
+import { currentPlace, groupLinkOf, jobsLink, useTitle, withQuery } from '../parts/navigation.js';
 import { SearchBox } from '../parts/search-box.js';
 import { JobsTable } from './jobs-table.js';
 
@@ -119,6 +119,7 @@ export function JobsPage({ query, session }: { query: URLSearchParams; session: 
   const { value: list, refusal, stale } = usePolled<JobList>(path, 1500);
   // These count everyone's jobs, and a user sees only their own.
   const counted = usePolled<{ counts: StateCounts }>(role === 'admin' ? 'counts' : undefined, 1500);
+  const newest = list?.jobs[0];
   useTitle('Jobs');
   useKeptScroll(list !== undefined);
   return (
@@ -130,8 +131,8 @@ export function JobsPage({ query, session }: { query: URLSearchParams; session: 
             Group: {filter.group} ×
           </a>
         )}
-        {filter.group && (
-          <a class="button" href={groupLink(filter.group, { owner: filter.owner })}>
+        {newest?.group && newest.group === filter.group && (
+          <a class="button" href={groupLinkOf(newest, session)}>
             Compare runs
           </a>
         )}
@@ -156,10 +157,7 @@ export function JobsPage({ query, session }: { query: URLSearchParams; session: 
       {list && (
         <div aria-busy={stale}>
           {list.jobs.length > 0 ? (
-            <JobsTable
-              jobs={list.jobs}
-              withOwners={role === 'admin' && list.jobs.some((job) => job.submitted_by)}
-            />
+            <JobsTable jobs={list.jobs} session={session} />
           ) : query.toString() !== '' ? (
             <NoMatch more={list.next_cursor !== null} />
           ) : (

@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import type { Session } from '../../../../shared/contracts/access.js';
 import { runTime } from '../../../../shared/contracts/attempt-times.js';
 import type { Job } from '../../../../shared/contracts/job.js';
 import { currentWorkers, headlineOf, silenceWarningOf } from '../../../../shared/contracts/job-words.js';
@@ -9,7 +10,7 @@ import { serverNow } from '../api/requests.js';
 import { byImportance } from '../charts/main-metrics.js';
 import { Badge } from '../parts/badge.js';
 import { Ago } from '../parts/layout.js';
-import { groupLink, jobLink, jobsLink } from '../parts/navigation.js';
+import { groupLinkOf, jobLink, jobsLink } from '../parts/navigation.js';
 import { sharedWords } from '../parts/shared-words.js';
 
 const MAIN_METRICS = 2;
@@ -81,11 +82,12 @@ function resultWords({ state, result }: Job): string | undefined {
 interface RowProps {
   job: Job;
   jobs: Job[];
+  session: Session;
   withOwners: boolean;
   withMetrics: boolean;
 }
 
-function Row({ job, jobs, withOwners, withMetrics }: RowProps): JSX.Element {
+function Row({ job, jobs, session, withOwners, withMetrics }: RowProps): JSX.Element {
   const [remark, owner] = [headlineOf(job, serverNow()), job.submitted_by];
   const tone = silenceWarningOf(job) ? 'warn toned' : 'muted';
   const workers = currentWorkers(job);
@@ -97,7 +99,7 @@ function Row({ job, jobs, withOwners, withMetrics }: RowProps): JSX.Element {
         <small class="origin">
           {job.name && <code class="muted">{job.job_id.slice(0, 6)}</code>}
           {job.group && (
-            <a href={groupLink(job.group)} title="Compare the runs of this group">
+            <a href={groupLinkOf(job, session)} title="Compare the runs of this group">
               {job.group}
             </a>
           )}
@@ -106,7 +108,7 @@ function Row({ job, jobs, withOwners, withMetrics }: RowProps): JSX.Element {
       <State job={job} />
       {withMetrics && <MainMetrics job={job} />}
       {withOwners && <td class="clip wide-only">{owner && <a href={jobsLink({ owner })}>{owner}</a>}</td>}
-      <td class="clip wide-only" title={workers.join(', ')}>
+      <td class="clip roomy-only" title={workers.join(', ')}>
         {workers.length > 1 ? `${workers.length} nodes` : workers[0]}
       </td>
       <td class={`wide-only ${tone}`} title={remark}>
@@ -121,7 +123,8 @@ function Row({ job, jobs, withOwners, withMetrics }: RowProps): JSX.Element {
   );
 }
 
-export function JobsTable({ jobs, withOwners }: { jobs: Job[]; withOwners: boolean }): JSX.Element {
+export function JobsTable({ jobs, session }: { jobs: Job[]; session: Session }): JSX.Element {
+  const withOwners = session.role === 'admin' && jobs.some((job) => job.submitted_by);
   const withMetrics = jobs.some(({ metrics }) => Object.keys(metrics).length > 0);
   return (
     <div class="card">
@@ -132,7 +135,7 @@ export function JobsTable({ jobs, withOwners }: { jobs: Job[]; withOwners: boole
             <th class="state">State</th>
             {withMetrics && <th class="metrics">Metrics</th>}
             {withOwners && <th class="word wide-only">Owner</th>}
-            <th class="word wide-only">Worker</th>
+            <th class="word roomy-only">Worker</th>
             <th class="wide-only">Details</th>
             <th class="number brief roomy-only">Attempts</th>
             <th class="number brief roomy-only">Ran</th>
@@ -141,7 +144,14 @@ export function JobsTable({ jobs, withOwners }: { jobs: Job[]; withOwners: boole
         </thead>
         <tbody>
           {jobs.map((job) => (
-            <Row key={job.job_id} job={job} jobs={jobs} withOwners={withOwners} withMetrics={withMetrics} />
+            <Row
+              key={job.job_id}
+              job={job}
+              jobs={jobs}
+              session={session}
+              withOwners={withOwners}
+              withMetrics={withMetrics}
+            />
           ))}
         </tbody>
       </table>

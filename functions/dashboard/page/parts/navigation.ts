@@ -1,4 +1,7 @@
 import { useEffect, useState } from 'preact/hooks';
+import type { Session } from '../../../../shared/contracts/access.js';
+import type { Job } from '../../../../shared/contracts/job.js';
+import { NO_OWNER } from '../../../../shared/contracts/job-words.js';
 
 /** Where the user is. It lives in the address's fragment, so every view can be linked to. */
 export interface Place {
@@ -54,6 +57,11 @@ export function jobsLink(fields: Fields): string {
 
 export function groupLink(name: string, fields: Fields = {}): string {
   return withQuery(`#/groups/${encodeURIComponent(name.toWellFormed())}`, fields);
+}
+
+/** Each user has their own group of a name, so an admin's link to a colleague's must say whose it is. */
+export function groupLinkOf({ group, submitted_by: owner }: Job, viewer: Session): string {
+  return groupLink(group ?? '', { owner: owner === viewer.name ? null : (owner ?? NO_OWNER) });
 }
 
 export function jobLink(id: string): string {
