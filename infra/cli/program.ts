@@ -17,6 +17,7 @@ const COMMANDS: Record<string, Record<string, string>> = {
     wait: 'Wait until jobs end',
     files: "List the files of a job's output",
     download: "Fetch a job's output, even while it runs",
+    tensorboard: "Start TensorBoard on jobs' event files, and keep them in step",
     cancel: 'Stop jobs',
     retry: 'Queue failed or cancelled jobs again, from their checkpoints',
     purge: 'Delete ended jobs with their logs and checkpoints',
