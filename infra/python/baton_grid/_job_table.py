@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 import json
-import re
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ._cause import cause_of
 from ._errors import BatonError
 from ._table import MOST_ROWS, Table, row_notes
 from ._types import JobStatus
@@ -17,9 +17,7 @@ _DISPLAY_SECONDS = 5
 def _detail(job: JobStatus) -> str | None:
     """Why it waits or failed, or else its result."""
     if job["error"]:
-        lines = job["error"].strip().splitlines()
-        exceptions = [line for line in lines if re.search(r"\w(Error|Exception)\b(:|$)", line)]
-        return exceptions[-1].strip() if exceptions else " ".join(lines[:1])
+        return cause_of(job["error"])
     return job["waiting_reason"] if job["result"] is None else json.dumps(job["result"], ensure_ascii=False)
 
 

@@ -95,6 +95,11 @@ def wire_request(request: Mapping[str, Any]) -> dict[str, Any]:
     for field, value in request.items():
         if value is None:
             continue
+        if field in ("training_script", "requirements") and isinstance(value, os.PathLike):
+            raise TypeError(f"{field} takes the text of a file, not its path. Pass path.read_text().")
+        if field in ("dataset_ref", "base_model_ref") and isinstance(value, Job):
+            # Without a type, the script would get only the id.
+            wire.setdefault(field.replace("_ref", "_type"), "job")
         text = _json_text(field, value)
         if field in ("command", "resume_args", "env", "secrets"):
             wire[field] = json.loads(text, parse_float=str, parse_int=str)

@@ -18,6 +18,7 @@ class Checkpoint(TypedDict):
     bytes: int
     uploaded_bytes: int
     resumable: bool
+    refresh: bool
     warnings: list[str]
 
 

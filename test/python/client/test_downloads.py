@@ -7,8 +7,8 @@ from baton_grid import ApiError, Baton, BatonError
 from scripts import script
 
 NAMES = ["a b/100% #1?.txt", "a b/größe\n", os.fsdecode(b"caf\xe9.txt"), "n" * 200]
-# More than the sockets on its way can hold, so that a cut comes before its end.
-WEIGHTS_BYTES = 24 * 2**20
+# More than the client's socket holds, so that a cut comes before its end.
+WEIGHTS_BYTES = 10 * 2**20
 
 
 @pytest.fixture(scope="module")

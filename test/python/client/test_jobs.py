@@ -4,6 +4,7 @@ import pickle
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from baton_grid import ApiError, Baton, JobError, JobRequest, WaitTimeout, _types
@@ -12,8 +13,7 @@ from scripts import NEVER_RUNS, script
 
 
 def test_its_types_have_the_fields_of_the_api(baton):
-    paths = baton._connection.call("GET", "/openapi.json")
-    schemas = paths["components"]["schemas"]
+    schemas = baton._connection.call("GET", "/openapi.json")["components"]["schemas"]
 
     def fields(schema):
         return set((schemas[schema["$ref"].split("/")[-1]] if "$ref" in schema else schema)["properties"])
@@ -21,6 +21,7 @@ def test_its_types_have_the_fields_of_the_api(baton):
     job = schemas["Job"]
     assert set(JobRequest.__annotations__) == fields(schemas["JobRequest"]) | {"project"}
     assert set(_types.JobStatus.__annotations__) == fields(job)
+    assert set(_types.Checkpoint.__annotations__) == fields(job["properties"]["checkpoint"]["anyOf"][0])
     assert set(_types.Attempt.__annotations__) == fields(job["properties"]["attempts"]["items"])
 
 
@@ -77,7 +78,7 @@ def test_a_project_runs_on_its_dataset_and_is_sent_only_once(baton, tmp_path):
 
 def test_cancels_retries_and_purges(baton):
     first = baton.submit(**NEVER_RUNS)
-    second = baton.submit(**NEVER_RUNS, depends_on=[first])
+    second = baton.submit(**NEVER_RUNS, dataset_ref=first)
     assert second.status()["depends_on"] == [first.id]
     second.cancel()
     first.cancel()
@@ -149,6 +150,7 @@ def test_commands_a_worker(baton):
         ({"gpu": 1}, ApiError, "gpus"),
         ({"training_config_json": {"model": object()}}, TypeError, "training_config_json .* object is not JSON"),
         ({"training_config_json": {"clip": math.inf}}, ValueError, "training_config_json cannot be sent"),
+        ({"training_script": Path("train.py")}, TypeError, "not its path"),
         ({"project": "no-such-folder"}, NotADirectoryError, "no-such-folder is not a folder"),
         ({"project": ".", "code_ref": "0" * 64}, ValueError, "not both"),
         ({"idempotency_key": "two\nlines"}, ValueError, "idempotency_key"),
@@ -156,7 +158,7 @@ def test_commands_a_worker(baton):
 )
 def test_a_bad_request_names_its_fault(baton, fields, error, message):
     with pytest.raises(error, match=message):
-        baton.submit(training_script="pass", **fields)
+        baton.submit(**{"training_script": "pass", **fields})
 
 
 def test_a_bad_url_or_token_names_its_fault(baton, tmp_path):
