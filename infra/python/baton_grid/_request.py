@@ -91,7 +91,7 @@ def wire_request(request: Mapping[str, Any]) -> dict[str, Any]:
 
     Numbers that reach the script go as text. The server would read 1.0 as 1, and round a seed of 64 bits.
     """
-    wire = {}
+    wire: dict[str, Any] = {}
     for field, value in request.items():
         if value is None:
             continue
