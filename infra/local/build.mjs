@@ -45,7 +45,10 @@ if (!hasDependencies()) {
   if (status !== 0) process.exit(status);
 }
 
-const sources = ['functions', 'infra', 'shared', 'workers'].flatMap(filesIn);
+// pip installs the Python client from where it lies, so it is no part of a build.
+const sources = ['functions', 'infra', 'shared', 'workers']
+  .flatMap(filesIn)
+  .filter((path) => !path.startsWith('infra/python/'));
 const hash = createHash('sha256');
 for (const path of [...sources, 'tsconfig.json', LOCK]) hash.update(path).update(readFileSync(path));
 const digest = hash.digest('hex');

@@ -2,7 +2,7 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 /** Short files that run for long. Where it has no record of earlier runs, as in CI, vitest goes by size. */
 const SLOW =
-  /\/test\/(chaos|integration\/failures)\/|\/(dispatch|losing-redis|slow-drain|(launched-)?leaving|slurm-time-limits)\.test\.ts$/;
+  /\/test\/(chaos|integration\/failures)\/|\/(dispatch|python|dashboard|state-machine|losing-redis|slow-drain|(launched-)?leaving|slurm-time-limits)\.test\.ts$/;
 
 /** A slow file that starts last would leave the other cores idle. */
 export class SlowFilesFirst extends BaseSequencer {
