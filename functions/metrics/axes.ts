@@ -108,7 +108,8 @@ export function observe(evidence: Evidence, readings: Readings, value: number): 
   }
   if (epoch !== null) move(evidence.epoch, epoch);
   if (epoch !== null && !Number.isInteger(epoch)) evidence.hasPartialEpochs = true;
-  if (readings.hasEpochZero) evidence.hasEpochZero = true;
+  if (readings.hasEpochZero || (epoch === 0 && lastEpoch === 0 && isSameAttempt))
+    evidence.hasEpochZero = true;
   evidence.last = [value, attempt, ++evidence.count, step, epoch, within];
   return evidence.last;
 }

@@ -18,7 +18,7 @@ interface Latest extends Named {
   value: number | null;
   exact?: true;
   /** The last counter that it was printed with. `skipped` is what earlier attempts had done of it. */
-  counter?: { of: number; skipped: number; attempt: number; epoch?: number };
+  counter?: { count: number; of: number; skipped: number; attempt: number; epoch?: number };
 }
 
 /** The last position printed, for scripts that give it a line of its own. */
@@ -112,13 +112,14 @@ export class NumberReader {
     return latest;
   }
 
-  private notePosition({ step, epoch, isHeading, isUnplaced }: Printed): void {
+  private notePosition({ step, count, epoch, isHeading, isUnplaced }: Printed): void {
     const { place } = this;
     if (step !== undefined || epoch !== undefined || isUnplaced) place.step = step;
     if (epoch === undefined) return;
     place.isAnnounced = isHeading || (place.isAnnounced && epoch === place.epoch);
     place.epoch = epoch;
-    if (epoch === 0) place.hasEpochZero = true;
+    // An evaluation before the first epoch is often called epoch 0 too.
+    if (epoch === 0 && (isHeading || step || count)) place.hasEpochZero = true;
   }
 
   private placed({ step, count, of, epoch, isTqdm }: Printed): Readings {
@@ -152,13 +153,14 @@ export class NumberReader {
     const whole = last.of + last.skipped;
     const isSameAttempt = last.attempt === attempt;
     if (isSameAttempt && last.of !== of) return epoch === undefined || epoch !== last.epoch;
-    if (printed.isTqdm && of < whole) [readings.step, readings.of] = [step + whole - of, whole];
+    const isNewBar = isSameAttempt && epoch !== last.epoch && step <= last.count;
+    if (printed.isTqdm && of < whole && !isNewBar) [readings.step, readings.of] = [step + whole - of, whole];
     return true;
   }
 
-  private noteCounter({ attempt, epoch, of: whole }: Readings, { values, of }: Printed): void {
+  private noteCounter({ attempt, epoch, of: whole }: Readings, { values, count = 0, of }: Printed): void {
     if (whole === undefined || of === undefined) return;
     const latest = this.names.entries.get(values[0]?.[0] ?? '');
-    if (latest) latest.counter = { of, skipped: whole - of, attempt, epoch };
+    if (latest) latest.counter = { count, of, skipped: whole - of, attempt, epoch };
   }
 }

@@ -31,7 +31,8 @@ interface Slot {
 
 const LOOK_AHEAD = 32;
 
-const COMPLAINT = /(?:Error|Exception|Warning): |^\[?[WEF]\d{4} |^\[rank\d+\]:\t/;
+const COMPLAINT =
+  /\w(?:Error|Exception|Warning): |(?:Error|Exception|Warning): [^#~]|^\[?[WEF]\d{4} |^\[rank\d+\]:\t/;
 const OF_INSTALLER =
   /^\s?(?:Collecting|Downloading|Requirement already|Created wheel|Using cached|Successfully|Stored in|\[notice\]) /;
 const LOGGED_AS_WARNING = /\b(?:WARN|WARNING|ERROR|CRITICAL)\b|\[[wW]arning\]/;
@@ -50,8 +51,13 @@ const SHARE = /^\/#\s\(\s?[#~]%\)/;
 const LAYOUTS = [
   // XGBoost, LightGBM
   /^\[(?<step>#)\]\t/d,
+  // CatBoost
+  /^(?<step>#):\tlearn/d,
+  // MMEngine
+  /Epoch\(train\)\s\[(?<epoch>#)\]/d,
   // timm
   /\bTrain:\s(?<epoch>#)\s\[\s?#\/#/d,
+  // [3/25][50/782], and [2, 4000]
   /\[\s?(?<epoch>#)\/#\]\s?\[\s?#\/#\]/d,
   /^\[(?<epoch>#),\s(?<count>#)\]\s/d,
   // tqdm, with a total and without
@@ -59,7 +65,9 @@ const LAYOUTS = [
   /(?:^|\s)(?<count>#)[a-z]*\s\[#:#,/d,
   // Keras
   /^\s?(?<count>#)\/(?<of>#)\s(?:━|\[[=>.]|-\s)/d,
+  // Rich, Ultralytics
   /[━─╸]\s(?<count>#)\/(?<of>#)\s/d,
+  // Epoch[2](10/50), [640/60000 (1%)], and 200/2983 batches
   /\]\s?[[(]\s?(?<count>#)\/\s?(?<of>#)[\])]/d,
   /\[\s?(?<count>#)\/\s?(?<of>#)(?:\]|\s\()/d,
   /(?<count>#)\/\s?(?<of>#)\sbatches/d,

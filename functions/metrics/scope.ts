@@ -1,6 +1,7 @@
 import { NAMES_A_SPLIT, QUALITY, SPLIT } from './vocabulary.js';
 
 const SPLIT_FIELD = /(?<![\w-])(?:split|phase|stage|mode|subset)["']?\s?[=:]\s?["']?([a-z][\w-]{0,23})/i;
+const NAME_FIELD = /(?<![\w-])(?:name|metric|key|tag)["']?\s?[=:]\s?["']?([a-z][\w/.@-]{0,63})/i;
 // The key of a nested object, a bracket, a tag, or a word.
 const TOKEN = /["']([\w./ -]{1,40})["']\s?:\s?\{|[{}()]|\[([a-z]{1,12})\]|[\w./@-]+\(?/gi;
 const DEEPEST = 8;
@@ -10,6 +11,8 @@ export class Scope {
   private readonly keys: (string | undefined)[] = [];
   private readonly brackets: ('call' | 'aside')[] = [];
   private readonly field: string | undefined;
+  /** As in {"metric": "loss", "value": 0.5}. */
+  private readonly nameOfValue: string | undefined;
   private split: string | undefined;
   /** In "val loss 2.1, acc 0.8, lr 0.1", the accuracy is the validation's too. */
   private splitOfLastName: string | undefined;
@@ -17,6 +20,7 @@ export class Scope {
   constructor(shape: string) {
     const [text = '', value = ''] = SPLIT_FIELD.exec(shape) ?? [];
     this.field = NAMES_A_SPLIT.test(value) || /^split/i.test(text) ? value : undefined;
+    this.nameOfValue = NAME_FIELD.exec(shape)?.[1];
   }
 
   get isInCall(): boolean {
@@ -40,7 +44,8 @@ export class Scope {
     if (first) this.splitOfLastName = unlessTraining(first);
   }
 
-  qualified(name: string): string {
+  qualified(printed: string): string {
+    const name = printed === 'value' ? (this.nameOfValue ?? printed) : printed;
     const path = [...this.keys.slice(0, DEEPEST), name].filter(Boolean).join('/');
     if (NAMES_A_SPLIT.test(path)) return path;
     const split = this.field ?? this.split ?? (QUALITY.test(name) ? this.splitOfLastName : undefined);

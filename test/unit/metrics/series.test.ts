@@ -38,6 +38,8 @@ describe('across attempts', () => {
     ).toEqual({
       loss: 'epoch 1:8 1.25:2 1.75:2 2:4 3:8',
     });
+    const onMoreNodes = curvesOf([at(1, 8, 8)], [at(2, 4, 4), at(3, 1, 4), at(3, 4, 4)]);
+    expect(onMoreNodes).toEqual({ loss: 'epoch 1:8 2:4 2.25:1 3:4' });
   });
 
   test('steps that start over in each epoch are not taken for a resume', () => {
@@ -115,8 +117,13 @@ describe('axes', () => {
     ],
     [
       'a finished last epoch',
-      [bar('Epoch 5/6', 4, 4, 'loss=3'), bar('Epoch 6/6', 2, 4, 'loss=2'), bar('Epoch 6/6', 4, 4, 'loss=1')],
-      { loss: 'epoch 5:3 5.5:2 6:1' },
+      [
+        'Epoch 0: acc=0.1',
+        bar('Epoch 5/6', 4, 4, 'loss=3'),
+        bar('Epoch 6/6', 2, 4, 'loss=2'),
+        bar('Epoch 6/6', 4, 4, 'loss=1'),
+      ],
+      { loss: 'epoch 5:3 5.5:2 6:1', acc: 'epoch 0:0.1' },
     ],
     [
       'one bar over all epochs',
