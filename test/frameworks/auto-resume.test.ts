@@ -3,11 +3,14 @@ import { type Cluster, startCluster } from '../support/cluster.js';
 import { hasPrivateNetwork } from './private-network.js';
 import {
   differenceFrom,
+  everyTenthStep,
+  expectExactSeries,
   longRunTest,
   PATIENCE_MS,
   project,
   python,
   runThroughFaults,
+  STEPS,
   submit,
   undisturbedWeights,
 } from './trainings.js';
@@ -32,8 +35,13 @@ async function expectExactResume(command: string[], files?: Record<string, strin
 
 test('a Trainer that never saves, behind a shell that sets PYTHONPATH, beside a sitecustomize', async () => {
   const files = { 'src/sitecustomize.py': 'print("the user\'s sitecustomize ran")' };
-  const { log } = await expectExactResume(['sh', '-c', 'PYTHONPATH=src python trainer.py; exit $?'], files);
+  const { id, log } = await expectExactResume(
+    ['sh', '-c', 'PYTHONPATH=src python trainer.py; exit $?'],
+    files,
+  );
   expect(log).toContain("the user's sitecustomize ran");
+  const rates = await expectExactSeries(cluster, id, 'learning_rate', everyTenthStep(10));
+  for (const [step, rate] of rates) expect(rate / 5e-5).toBeCloseTo(1 - (step - 1) / STEPS, 10);
 });
 
 longRunTest('a Trainer for each fold, which saves and resumes by itself in dated folders', async () => {
@@ -62,9 +70,11 @@ describe.runIf(hasPrivateNetwork())('in two processes', () => {
 });
 
 test('Keras repeats at most the epoch that it was in', async () => {
-  const { repeated, artifact } = await runThroughFaults(cluster, ['python', 'fit_keras.py'], project());
+  const { id, repeated, artifact } = await runThroughFaults(cluster, ['python', 'fit_keras.py'], project());
   for (const steps of repeated) expect([0, 1, 2, 3, 4]).toContain(steps);
   expect(artifact).toHaveProperty(['model.keras']);
+  const epochs = Array.from({ length: STEPS / 5 }, (_, index) => index + 1);
+  await expectExactSeries(cluster, id, 'loss', epochs);
 });
 
 test('a start-over is mended by the flags in its warning, from the checkpoint that it ignored', async () => {

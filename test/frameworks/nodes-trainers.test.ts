@@ -6,6 +6,8 @@ import { type NodeCluster, startNodeCluster } from '../support/node-cluster.js';
 import { hasPrivateNetwork } from './private-network.js';
 import {
   differenceFrom,
+  everyTenthStep,
+  expectExactSeries,
   longRunTest,
   project,
   python,
@@ -67,7 +69,9 @@ describe.runIf(hasPrivateNetwork() && canMakeNetworks())('on several nodes', () 
   });
 
   test('Lightning under auto_resume, with no launcher', async () => {
-    await expectExactResume([...LIGHTNING, '1'], AUTO_RESUME, [...LIGHTNING, '2']);
+    const { id } = await expectExactResume([...LIGHTNING, '1'], AUTO_RESUME, [...LIGHTNING, '2']);
+    for (const [step, value] of await expectExactSeries(cluster, id, 'eighths', everyTenthStep(9)))
+      expect(value).toBe(step / 8);
   });
 
   longRunTest('Lightning under torchrun, with only its own saves', async () => {

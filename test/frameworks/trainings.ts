@@ -4,6 +4,7 @@ import { delimiter, dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import type { Job } from '../../shared/contracts/job.js';
+import { JobMetrics } from '../../shared/contracts/metrics.js';
 import { hasEnded } from '../../shared/contracts/states.js';
 import type { Cluster } from '../support/cluster.js';
 import { tempFolder } from '../support/temp-folder.js';
@@ -140,5 +141,17 @@ export async function runThroughFaults(
   const repeated = steps.flatMap((each, index) =>
     index % 2 ? (each.at(-1) ?? 0) + 1 - (steps[index + 1]?.[0] ?? 0) : [],
   );
-  return { repeated, artifact, log };
+  return { id, repeated, artifact, log };
+}
+
+/** Expects the framework's own values, once at each of these steps or epochs, whichever attempt made them. */
+export async function expectExactSeries(cluster: Cluster, id: string, name: string, positions: number[]) {
+  const { metrics, details } = JobMetrics.parse(await (await cluster.fetch(`/jobs/${id}/metrics`)).json());
+  expect(details[name]?.exact).toBe(true);
+  expect(metrics[name]?.map(([x]) => x)).toEqual(positions);
+  return metrics[name] ?? [];
+}
+
+export function everyTenthStep(from: number): number[] {
+  return Array.from({ length: STEPS / 10 }, (_, index) => from + 10 * index);
 }

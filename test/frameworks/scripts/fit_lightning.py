@@ -21,6 +21,8 @@ class Model(pl.LightningModule):
         self.net = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.Dropout(DROPOUT), torch.nn.Linear(32, 1))
 
     def training_step(self, batch, index):
+        if self.training:
+            self.log("eighths", self.global_step / 8)
         return torch.nn.functional.mse_loss(self.net(batch[0]), batch[1])
 
     def validation_step(self, batch, index):
@@ -42,6 +44,7 @@ trainer = pl.Trainer(
     accelerator="cpu",
     devices=int(sys.argv[2]),
     num_nodes=int(os.environ.get("BATON_NODES", 1)),
+    log_every_n_steps=10,
     enable_progress_bar=False,
     use_distributed_sampler=not SAVES,
     callbacks=[callbacks.ModelCheckpoint("out", save_last=True, every_n_epochs=3)] if SAVES else [],

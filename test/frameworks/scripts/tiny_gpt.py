@@ -3,7 +3,7 @@ from pace import after_step
 from transformers import GPT2Config, GPT2LMHeadModel, TrainerCallback
 
 VOCABULARY = 50
-QUIET = {"report_to": "none", "disable_tqdm": True, "logging_strategy": "no", "use_cpu": True}
+QUIET = {"report_to": "none", "disable_tqdm": True, "logging_steps": 10, "use_cpu": True}
 
 
 def make_model():

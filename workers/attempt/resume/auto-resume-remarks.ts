@@ -1,3 +1,4 @@
+import { describeLoggedValues } from '../../../shared/contracts/logged-values.js';
 import type { DatedSave } from '../../checkpoint/detect/save-dates.js';
 import { LIKELY, likelihoodOfSave } from '../../checkpoint/detect/save-names.js';
 import { type AttemptContext, warn, withdrawWarning } from '../context/attempt-context.js';
@@ -22,6 +23,10 @@ export class AutoResumeRemarks {
     const { context } = this;
     if (event.event === 'imported') {
       if (this.frameworkIs === 'unseen') this.frameworkIs = 'imported';
+      return;
+    }
+    if (event.event === 'logged') {
+      context.log.say(describeLoggedValues(event));
       return;
     }
     this.frameworkIs = 'used';

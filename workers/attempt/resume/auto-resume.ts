@@ -10,6 +10,8 @@ import { replaceFile } from './save-file.js';
 const EVENTS_FILE = 'auto-resume.events';
 const REQUEST_FILE = 'auto-resume.request';
 const HAND_OFF = 'hand-off';
+/** Room for a whole burst of logged values, since nothing is read after the script's last look. */
+const MOST_BYTES_AT_ONCE = 8 * MIB;
 
 const text = z.string().max(1000);
 const Event = z.discriminatedUnion('event', [
@@ -23,6 +25,12 @@ const Event = z.discriminatedUnion('event', [
   z.object({ event: z.literal('resized'), before: z.int(), now: z.int() }),
   z.object({ event: z.literal('apart'), joined: z.int(), nodes: z.int() }),
   z.object({ event: z.literal('failed'), doing: text, cause: text }),
+  z.object({
+    event: z.literal('logged'),
+    axis: z.enum(['step', 'epoch']),
+    at: z.int().min(0),
+    values: z.array(z.tuple([text, z.number().nullable()])).max(100),
+  }),
 ]);
 export type AutoResumeEvent = z.infer<typeof Event>;
 export type TrainingStart = Extract<AutoResumeEvent, { event: 'resumed' | 'fresh' }>;
@@ -63,7 +71,7 @@ export class AutoResume {
     const found = await look(this.runDir, EVENTS_FILE);
     if (found?.type !== 'file' || found.size <= this.bytesRead) return [];
     const fd = await openListed(this.runDir, found);
-    const length = Math.min(MIB, found.size - this.bytesRead);
+    const length = Math.min(MOST_BYTES_AT_ONCE, found.size - this.bytesRead);
     const bytes = await readAt(fd, this.bytesRead, length).finally(() => descriptors.close(fd));
     const whole = bytes.subarray(0, bytes.lastIndexOf('\n') + 1);
     this.bytesRead += whole.length;

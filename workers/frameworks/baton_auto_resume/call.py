@@ -11,6 +11,7 @@ from typing import Callable
 
 from . import worker
 from .identity import Identity
+from .logged_values import reports
 from .ranks import Ranks
 from .records import PROCESSES, Record, claim_record
 
@@ -75,6 +76,7 @@ class Call:
         try:
             yield
         finally:
+            reports.flush()
             self.report("ended")
 
     def save_if_asked(self, step: int, write: Write) -> None:
@@ -102,6 +104,7 @@ class Call:
 
     def save(self, step: int, write: Write, commit: bool) -> bool:
         """Each stage ends on all nodes before the next begins, so the record never names a save that one lacks."""
+        reports.flush()
         started = time.monotonic()
         ranks, record = self.ranks, self.record
         # Checkpoints leave this folder out, so none holds half a save.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import pickle
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from types import ModuleType
@@ -11,6 +12,7 @@ from typing import Any, Callable
 
 from .call import Call
 from .identity import Identity, identify
+from .logged_values import reports
 from .worker import Unsupported
 
 WEIGHTS, PROGRESS = "model.weights.h5", "progress.state"
@@ -109,6 +111,9 @@ class Fitting:
 
         def on_epoch_end(epoch: int, logs: Any = None) -> None:
             self.epoch, self.logs_by_epoch[epoch] = epoch + 1, dict(logs or {})
+            with suppress(Exception):
+                if self.call.ranks.is_leader:
+                    reports.add("epoch", self.epoch, logs)
             self.note_schedule()
             if not self.model.stop_training and self.epoch < callback.params["epochs"]:
                 save_if_asked()

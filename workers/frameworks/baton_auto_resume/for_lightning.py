@@ -10,7 +10,7 @@ import inspect
 import os
 import pickle
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import wraps
 from pathlib import Path
 from types import ModuleType
@@ -19,6 +19,7 @@ from typing import Any, Callable
 from . import random_state
 from .call import Call
 from .identity import Identity, identify, parameter_shapes
+from .logged_values import reports
 from .patching import replaced, require
 from .worker import Unsupported, relocated, standing_aside_on_error
 
@@ -70,6 +71,24 @@ def adapt(module: ModuleType) -> None:
     connector._restore_modules_and_callbacks = restore_newest
     module.Trainer._run_stage = run_with_saves
     fetcher.__iter__ = iterate_repeatably
+    with suppress(AttributeError):
+        report_logs(module._LoggerConnector)
+
+
+def report_logs(connector: Any) -> None:
+    """Reports what a logger gets, at the step that it gets, also where there is no logger."""
+    original = connector.log_metrics
+
+    @wraps(original)
+    def log_metrics(self: Any, metrics: Any, step: Any = None, *args: Any, **kwargs: Any) -> Any:
+        with suppress(Exception):
+            trainer = self.trainer
+            # The Tuner puts this logger in place of the script's. A step that is given counts an evaluation's batches.
+            if trainer.local_rank == 0 and step is None and type(trainer.logger).__name__ != "DummyLogger":
+                reports.add("step", metrics.get("step", trainer.fit_loop.epoch_loop._batches_that_stepped), metrics)
+        return original(self, metrics, step, *args, **kwargs)
+
+    connector.log_metrics = log_metrics
 
 
 def identity_of(trainer: Any) -> Identity:

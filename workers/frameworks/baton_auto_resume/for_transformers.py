@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tempfile
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +13,7 @@ from typing import Any, Callable
 
 from .call import Call
 from .identity import Identity, identify, parameter_shapes
+from .logged_values import reports
 from .patching import replaced, require
 from .worker import SAVES_DIR, Unsupported, relocated, standing_aside_on_error
 
@@ -44,6 +46,24 @@ def adapt(module: ModuleType) -> None:
         return training.train(resume_from_checkpoint)
 
     module.Trainer.train = train
+    with suppress(AttributeError):
+        report_logs(module.CallbackHandler)
+
+
+def report_logs(handler: Any) -> None:
+    """Also those of an `evaluate` after the training."""
+    original = handler.on_log
+
+    @wraps(original)
+    def on_log(self: Any, args: Any, state: Any, control: Any, logs: Any, *more: Any, **kwargs: Any) -> Any:
+        # Callbacks may add to the logs.
+        result = original(self, args, state, control, logs, *more, **kwargs)
+        with suppress(Exception):
+            if state.is_local_process_zero:
+                reports.add("step", state.global_step, logs)
+        return result
+
+    handler.on_log = on_log
 
 
 def identity_of(trainer: Any, trial: Any) -> Identity:
@@ -180,6 +200,7 @@ class Training:
         # This also waits for every rank to have written its part.
         own_save = self.rank_zeros(self.find_own_save)
         if own_save:
+            reports.flush()
             self.call.record.notes["own_save"] = own_save
             self.call.together(self.call.write_record)
 
