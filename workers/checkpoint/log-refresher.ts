@@ -6,7 +6,7 @@ import { type LogsOrder, REFRESH_BYTES_PER_MS } from './grown-logs.js';
 import type { CheckpointerOptions } from './options.js';
 
 const LOOKS_PER_PERIOD = 5;
-/** Refreshes take a tenth of the time at most. */
+/** On a slow link refreshes take a tenth of the time, unless that rest would outlast the job's checkpoint interval. */
 const REST_PER_MS = 9;
 
 export interface Refresh extends Pick<UploadedCheckpoint, 'files' | 'bytes'> {
@@ -77,7 +77,8 @@ export class LogRefresher {
     const checkpoint = { id, ...sizes, resumable: false, refresh: true, new_save: false, warnings: [] };
     await this.options.commit(checkpoint, () => {});
     if (!signal.aborted) this.lastId = id;
-    return Math.max(REST_PER_MS * duration_ms, manifestBytes / REFRESH_BYTES_PER_MS);
+    const intervalMs = this.options.spec.checkpoint_interval_seconds * 1000;
+    return Math.max(Math.min(REST_PER_MS * duration_ms, intervalMs), manifestBytes / REFRESH_BYTES_PER_MS);
   }
 
   /** No save is at stake, so the next refresh is retry enough, and the job shows no problem. */

@@ -78,11 +78,14 @@ for file in half: file.close()`);
   });
 
   it('stores a large log less often than a small one', async () => {
-    const rig = await run(`
+    const rig = await run(
+      `
 append('large.log', 'x' * ${16 * MIB} + '\\n')
 while True:
     append('large.log', 'x\\n'); append('small.log', 'x\\n')
-    time.sleep(0.05)`);
+    time.sleep(0.05)`,
+      { checkpoint_mode: 'explicit', checkpoint_interval_seconds: 0.1 },
+    );
     const large = () => rig.commits.filter(({ uploaded_bytes }) => uploaded_bytes > 15 * MIB);
     await until(
       () => large().length > 0 && rig.commits.indexOf(large()[0]) + 3 < rig.commits.length,
