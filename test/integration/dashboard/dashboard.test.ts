@@ -119,6 +119,9 @@ describe.skipIf(!hasBrowser())('the dashboard', () => {
     await sees(new RegExp(`what a crash left.*last whole checkpoint is ${newer}`), '.note');
     expect(await link('Download that one').getAttribute('href')).toContain(newer);
     await row(newer).getByText('Current').waitFor();
+    await page.getByLabel('Checkpoint', { exact: true }).selectOption(older);
+    await sees('7 B', '.files');
+    expect(await link('model').getAttribute('href')).toBe(`jobs/${id}/files/model?checkpoint=${older}`);
 
     await row(older).getByRole('button', { name: 'Retry from here' }).click();
     await row(older).getByText('Current').waitFor();

@@ -72,7 +72,7 @@ function NoJobs({ needsToken }: { needsToken: boolean }): JSX.Element {
       <p>Or submit one without installing anything:</p>
       <pre>{`curl ${apiAddress('jobs')}${header} -d '{"training_script": "print(42)"}'`}</pre>
       <p class="muted">
-        For a script of your own, put its name in place of the dash. What it saves in $OUTPUT_DIR is
+        A script of your own runs as <code>baton run train.py</code>. What it saves in $OUTPUT_DIR is
         checkpointed, and is there again if it has to move.
       </p>
     </Empty>
