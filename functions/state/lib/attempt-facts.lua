@@ -101,7 +101,8 @@ end
 local function addCheckpoint(job, attempt, checkpoint, completes)
   local list, newSave = key('job', job.job_id, 'checkpoints'), checkpoint.new_save
   addGuestMark(job, attempt.guest)
-  if not checkpoint.refresh then observe('checkpoint_duration', checkpoint.duration_ms) end
+  -- Whatever its worker says, or refreshes could pile up past keep_checkpoints.
+  if checkpoint.refresh then checkpoint.resumable = false else observe('checkpoint_duration', checkpoint.duration_ms) end
   count('checkpoint_uploaded_bytes', checkpoint.uploaded_bytes)
   checkpoint.epoch, checkpoint.new_save, checkpoint.duration_ms = attempt.epoch, nil, nil
   checkpoint.created_at = nextRevision(job)

@@ -189,3 +189,18 @@ test('nothing is deleted of a job or an attempt that Redis does not know', async
   for (const job of [id, 'a0000000000000']) await cleanJob(rig.deps, job);
   expect(await Promise.all(keys.map((key) => rig.deps.store.size(key)))).toEqual([1, 1]);
 });
+
+test('a refresh displaces no save, and none is kept beside the next though its worker calls it resumable', async () => {
+  await rig.reset();
+  const id = await rig.submit({ keep_checkpoints: 1 });
+  const worker = await new SimulatedWorker(rig.redis, 'refresher').join(rig.deps.wakeUps);
+  await dispatch({}, rig.deps);
+  const [attempt] = await worker.takeAssignments();
+  const sent = [1, 2, 3].map((number) => checkpointNumbered(attempt, number, { refresh: number > 1 }));
+  for (const checkpoint of sent) await worker.commit(attempt, checkpoint);
+  worker.disconnect();
+  expect((await readJob(rig.redis, id))?.checkpoints).toMatchObject([
+    { id: sent[2].id, resumable: false },
+    { id: sent[0].id, resumable: true },
+  ]);
+});
