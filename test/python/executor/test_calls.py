@@ -15,6 +15,7 @@ SCRIPT = """
     import dataclasses, functools, pickle
     from baton_grid import Baton
     import private
+    from launch import one
     from models.net import Net
 
     SCALE = 2
@@ -35,8 +36,8 @@ SCRIPT = """
         from concurrent.futures import ProcessPoolExecutor
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as processes:
             assert processes.submit(factorial, 4).result() == 24
-        visible = [name for name in ("private", "baton_grid", "httpx") if importlib.util.find_spec(name)]
-        return pickle.loads(pickle.dumps(Config(config.scaled() * net.width() + late.BIAS))), visible
+        visible = [name for name in ("private", "launch", "baton_grid") if importlib.util.find_spec(name)]
+        return pickle.loads(pickle.dumps(Config(config.scaled() * net.width() + late.BIAS * one()))), visible
 
     with Baton().executor(worker_labels={"python": "bare"}) as pool:
         config, visible = pool.submit(train, Config(0.5), Net()).result()
@@ -51,6 +52,7 @@ def test_runs_a_script_and_its_modules_on_a_python_with_no_packages(cluster, sta
         {
             "main.py": SCRIPT,
             "private.py": "PASSWORD = 'stays here'",
+            "launch.py": "from baton_grid import Baton\ndef one(): return 1",
             "late.py": "BIAS = 100",
             "models/net.py": "class Net:\n def width(self):\n  from . import sizes\n  return sizes.WIDTH",
             "models/sizes.py": "WIDTH = 3",
@@ -112,11 +114,12 @@ def test_carries_large_values_beside_a_project_and_a_dataset(baton, tmp_path):
     def read(data, number):
         return data[::-1], number, Path("notes.txt").read_text(), Path(os.environ["DATASET_PATH"]).read_text()
 
-    with baton.executor(project=tmp_path / "project", **dataset) as pool:
+    with baton.executor(project=tmp_path / "project", output_dir=".", **dataset) as pool:
         futures = [pool.submit(read, data, number) for number in (1, 2)]
     assert [future.result() for future in futures] == [(data[::-1], number, "notes", "rows") for number in (1, 2)]
     specs = [baton._connection.call("GET", f"/jobs/{future.job.id}/request")["spec"] for future in futures]
     assert specs[0]["code"] == specs[1]["code"]
+    assert [file["path"] for file in futures[0].job.files()] == ["baton-result.pickle", "notes.txt", "result.json"]
 
 
 def test_leaves_the_users_own_fields_alone(baton, tmp_path):

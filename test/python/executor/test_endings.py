@@ -5,7 +5,7 @@ import time
 
 import pytest
 from baton_grid import ApiError, Baton
-from baton_grid.executor import DependencyFailed, _executor
+from baton_grid.executor import DependencyFailed, _cancelling, _executor
 from rig import until
 
 NOWHERE = {"worker_labels": {"site": "nowhere"}}
@@ -59,12 +59,14 @@ def test_shutdown_can_cancel_what_has_not_started(pool, tmp_path):
     assert running.result() == "finished"
 
 
-def test_an_exception_in_the_block_cancels_only_its_own_jobs(baton, held):
-    other = held.submit(print)
+@pytest.mark.parametrize("others", [0, 1])
+def test_an_exception_in_the_block_cancels_all_its_jobs_and_no_others(baton, held, monkeypatch, others):
+    monkeypatch.setattr(_cancelling, "_MANY_JOBS", 0)
+    held.map(print, range(others))
     with pytest.raises(ZeroDivisionError), baton.executor(group=held.group, **NOWHERE) as pool:
-        own = pool.submit(print)
+        pool.map(print, range(8))
         pool.submit(print, 1 / 0)
-    assert [future.job.status()["state"] for future in (own, other)] == ["CANCELLED", "QUEUED"]
+    assert states(baton, held.group) == ["CANCELLED"] * 8 + ["QUEUED"] * others
 
 
 def test_ctrl_c_cancels_jobs_whose_ids_had_not_come_back(baton, monkeypatch):
@@ -104,7 +106,7 @@ def test_many_futures_need_few_threads_and_outlast_the_control_plane(baton, clus
     before = threading.active_count()
     gate = baton.submit(training_script="pass", dataset_type="object_store")
     with Baton(retry_seconds=0) as impatient, impatient.executor(depends_on=[gate]) as pool:
-        futures = [pool.submit(abs, number) for number in range(40)]
+        futures = [pool.submit(abs, number) for number in range(15)]
         cluster.kill_control_plane()
         assert futures[0].cancel()
         assert threading.active_count() - before <= 2

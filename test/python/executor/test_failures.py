@@ -8,7 +8,7 @@ import types
 
 import pytest
 from baton_grid import JobError
-from baton_grid.executor import DependencyFailed, RemoteError, UntrustedResult, _shipping
+from baton_grid.executor import DependencyFailed, RemoteError, UntrustedResult, _collecting, _shipping
 from baton_grid.executor.worker import failure
 
 
@@ -135,6 +135,14 @@ def test_passes_values_from_job_to_job_without_loading_them_here(baton, pool, tm
     (tmp_path / "loaded").rmdir()
     assert first.result()[0] == 3 and first.exception() is None
     assert (tmp_path / "loaded").exists()
+
+
+@pytest.mark.parametrize("signs", [{"guest_data": True}, {"attempts": [{"guest": True}, {"guest": False}]}])
+def test_either_sign_of_a_guest_is_enough_to_refuse(held, signs):
+    future = held.submit(print)
+    _collecting.collect(None, future, {**future.job.status(), "state": "COMPLETED", **signs}, trust_guests=False)
+    assert isinstance(future.exception(), UntrustedResult)
+    future.job.cancel()
 
 
 def test_unpickles_nothing_of_a_guests_unless_told_to(baton, cluster, tmp_path):

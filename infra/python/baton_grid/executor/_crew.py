@@ -20,9 +20,9 @@ class Crew:
         self._threads: set[threading.Thread] = set()
         self._changed = threading.Condition()
 
-    def run(self, task: Callable[[], object]) -> None:
+    def run(self, task: Callable[[], object], *, first: bool = False) -> None:
         with self._changed:
-            self._tasks.append(task)
+            self._tasks.insert(0 if first else len(self._tasks), task)
             if len(self._threads) >= self._size:
                 return
             thread = threading.Thread(target=self._work, name=self._name, daemon=True)

@@ -3,7 +3,6 @@ from __future__ import annotations
 import atexit
 import concurrent.futures
 import functools
-import json
 import os
 import sys
 import threading
@@ -12,21 +11,22 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._connection import log
-from .._errors import ApiError
 from .._project.listing import list_project
 from .._request import wire_request
 from .._submitting import post_batch, post_job
 from .._types import JobStatus
+from ._batching import Call, batches
+from ._cancelling import Canceller
 from ._collecting import collect
 from ._crew import Crew
 from ._describing import describe, function_name, new_group
 from ._future import Future
 from ._parcel import Parcel, pack
-from ._shipping import Shipping
-from ._watching import Watcher, call_patiently
+from ._shipping import CALL_FOLDER, Shipping
+from ._watching import Watcher
 
 if TYPE_CHECKING:
     from .._client import Baton
@@ -36,10 +36,6 @@ T = TypeVar("T")
 # What a call may put into its request. The function of a `map` gets less, since every request would repeat it.
 _INLINE_BYTES = 512 * 1024
 _SHARED_INLINE_BYTES = 16 * 1024
-# Under the head's default limits.
-_BATCH_JOBS = 10_000
-_BATCH_BYTES = 24 * 2**20
-_CANCELLING_SECONDS = 60
 
 _NOT_OPTIONS = {
     "training_script": "the function is the job's script",
@@ -48,11 +44,6 @@ _NOT_OPTIONS = {
     "mp_context": "every call has a process of its own",
     "max_tasks_per_child": "every call has a process of its own",
 }
-
-
-class _Call(NamedTuple):
-    request: dict[str, Any]
-    needs: list[Future[Any]]
 
 
 class Executor(concurrent.futures.Executor):
@@ -86,6 +77,10 @@ class Executor(concurrent.futures.Executor):
             output_dir = fields.get("output_dir", "." if fields.get("auto_resume") else "output")
             project = list_project(fields.pop("project"), output_dir)
             fields.setdefault("unsent_paths", project.unsent_paths())
+        # Where the job's whole folder is its output, the call would be stored with every result.
+        excluded = fields.setdefault("checkpoint_exclude", [])
+        if isinstance(excluded, list):
+            excluded.append(f"/{CALL_FOLDER}")
         self.group: str = fields.setdefault("group", new_group())
         self._baton = baton
         self._connection = baton._connection
@@ -95,7 +90,8 @@ class Executor(concurrent.futures.Executor):
         self._shipping = Shipping(self._connection, project, "code_ref" in fields)
         self._watcher = Watcher(self._connection, self.group, self._on_end)
         self._collectors = Crew("baton-collect", 4)
-        self._cancellers = Crew("baton-cancel", 4)
+        self._canceller = Canceller(self._connection, self.group)
+        self._submitted = 0
         # A dictionary for its order.
         self._unfinished: dict[Future[Any], None] = {}
         self._changed = threading.Condition()
@@ -121,7 +117,7 @@ class Executor(concurrent.futures.Executor):
             raise ValueError("chunksize must be at least 1.")
         deadline = None if timeout is None else time.monotonic() + timeout
         function = self._pack({**self._initializing, "function": fn}, _SHARED_INLINE_BYTES)
-        calls: list[_Call] = []
+        calls: list[Call] = []
         arguments = zip(*iterables)
         while chunk := list(islice(arguments, chunksize)):
             if chunksize == 1:
@@ -165,19 +161,19 @@ class Executor(concurrent.futures.Executor):
     def _pack(self, parts: dict[str, Any], inline_bytes: int = _INLINE_BYTES) -> Parcel:
         return pack(parts, trust_guests=self._trust_guests, inline_bytes=inline_bytes)
 
-    def _call(self, parcels: list[Parcel], shown: dict[str, str]) -> _Call:
+    def _call(self, parcels: list[Parcel], shown: dict[str, str]) -> Call:
         needs = list(dict.fromkeys(future for parcel in parcels for future in parcel.needs))
         request = {**shown, **self._fields, **self._shipping.fields_for(parcels)}
         if needs:
             request["depends_on"] = [*request.get("depends_on", []), *(future.job.id for future in needs)]
         for future in needs:
             future._is_argument = True
-        return _Call(request, needs)
+        return Call(request, needs)
 
-    def _send(self, calls: list[_Call]) -> list[Future[Any]]:
+    def _send(self, calls: list[Call]) -> list[Future[Any]]:
         futures: list[Future[Any]] = []
         try:
-            for batch in _batches(calls):
+            for batch in batches(calls):
                 self._send_batch(batch, futures)
         except BaseException:
             _cancel(futures)
@@ -186,14 +182,20 @@ class Executor(concurrent.futures.Executor):
             _cancel(futures)
         return futures
 
-    def _send_batch(self, calls: list[_Call], futures: list[Future[Any]]) -> None:
+    def _send_batch(self, calls: list[Call], futures: list[Future[Any]]) -> None:
         post = functools.partial(self._post, [call.request for call in calls], str(uuid.uuid4()))
+        with self._changed:
+            self._submitted += len(calls)
         try:
             for call, job_id in zip(calls, post()):
                 futures.append(self._track(job_id, call.needs))
         except (KeyboardInterrupt, SystemExit):
             # Baton may have taken the jobs all the same. Asking again under the same key gives their ids.
-            self._cancellers.run(lambda: self._cancel_jobs(reversed(post())))
+            self._canceller.cancel_once_known(post)
+            raise
+        except Exception:
+            with self._changed:
+                self._submitted -= len(calls)
             raise
 
     def _post(self, requests: list[dict[str, Any]], key: str) -> list[str]:
@@ -221,19 +223,10 @@ class Executor(concurrent.futures.Executor):
 
     def _on_done(self, future: Future[Any]) -> None:
         if self._watcher.forget(future) and future.cancelled():
-            self._cancellers.run(lambda: self._cancel_jobs([future.job.id]))
+            self._canceller.cancel(future.job.id)
         with self._changed:
             self._unfinished.pop(future, None)
             self._changed.notify_all()
-
-    def _cancel_jobs(self, job_ids: Iterable[str]) -> None:
-        for job_id in job_ids:
-            try:
-                call_patiently(self._connection, "DELETE", f"/jobs/{job_id}")
-            except ApiError as error:
-                # These two say that it has ended already.
-                if error.status not in (404, 409):
-                    log.warning("Job %s could not be cancelled: %s", job_id, error)
 
     def _futures(self) -> list[Future[Any]]:
         with self._changed:
@@ -242,12 +235,13 @@ class Executor(concurrent.futures.Executor):
     def _abandon(self) -> None:
         self._is_shut_down = self._is_abandoned = True
         _cancel(self._futures())
+        self._canceller.hurry(self._submitted)
         self._finish_cancelling()
 
     def _finish_cancelling(self) -> None:
         has_finished = False
         try:
-            has_finished = self._cancellers.join(_CANCELLING_SECONDS)
+            has_finished = self._canceller.wait()
         finally:
             if not has_finished:
                 # So that the program's exit does not wait a second time.
@@ -259,20 +253,6 @@ def _cancel(futures: list[Future[Any]]) -> None:
     # Newest first, or the slot of a cancelled job would start the next one.
     for future in reversed(futures):
         future.cancel()
-
-
-def _batches(calls: list[_Call]) -> Iterator[list[_Call]]:
-    batch: list[_Call] = []
-    size = 0
-    for call in calls:
-        own_size = len(json.dumps(call.request))
-        if batch and (len(batch) == _BATCH_JOBS or size + own_size > _BATCH_BYTES):
-            yield batch
-            batch, size = [], 0
-        batch.append(call)
-        size += own_size
-    if batch:
-        yield batch
 
 
 def _in_order(futures: list[Future[Any]], deadline: float | None, is_chunked: bool) -> Iterator[Any]:

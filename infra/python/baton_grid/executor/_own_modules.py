@@ -10,6 +10,7 @@ import importlib.util
 import os
 import sys
 import sysconfig
+import types
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -69,6 +70,17 @@ def _loaded_below(top: str) -> Iterator[tuple[str, str]]:
     for name, module in sys.modules.copy().items():
         if name.startswith(f"{top}."):
             yield name, str(getattr(module, "__file__", ""))
+
+
+def uses_baton(module: types.ModuleType) -> bool:
+    """Whether it is a module of the user's that has imported Baton's client, which a worker need not have."""
+    origins = (
+        value.__name__ if issubclass(type(value), types.ModuleType) else value.__module__
+        for value in list(vars(module).values())
+        if issubclass(type(value), (types.ModuleType, type))
+    )
+    is_own = bool(_roots_of(module.__name__.partition(".")[0]))
+    return is_own and any(str(origin).partition(".")[0] == "baton_grid" for origin in origins)
 
 
 def own_modules(names: Iterable[str]) -> list[OwnModule]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import base64
 import concurrent.futures
+import contextlib
 import dis
 import functools
 import hashlib
 import linecache
 import pickle
 import sys
+import threading
 import types
 import weakref
 from collections.abc import Iterator, Mapping
@@ -21,12 +23,14 @@ import cloudpickle  # type: ignore[import-untyped]
 from .._progress import format_bytes
 from .._settings import max_project_bytes
 from ._future import Future
-from ._own_modules import OwnModule, own_modules
+from ._own_modules import OwnModule, own_modules, uses_baton
 from .worker.outputs import value_of
 from .worker.run import cached
 
 # The classes that were sent from here. A result must not redefine them.
 sent_classes: weakref.WeakSet[type] = weakref.WeakSet()
+
+_pickling = threading.RLock()
 
 _LARGE_WRITE_BYTES = 256 * 1024
 _CACHED_FUNCTION: type = type(functools.cache(print))
@@ -95,6 +99,13 @@ class _CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.definitions: dict[str, object] = {}
         self.sources: dict[str, dict[int, str]] = {}
         self._trust_guests = trust_guests
+        self._modules_seen: set[str] = set()
+        self._undoing = contextlib.ExitStack()
+
+    def dump(self, value: object) -> None:
+        # cloudpickle keeps one list, for all threads, of the modules that it pickles by value.
+        with _pickling, self._undoing:
+            super().dump(value)
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
@@ -105,7 +116,9 @@ class _CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
             raise TypeError("only a future of Baton's executor can be sent, so pass this one's result()")
         if kind is types.CodeType:
             return self._reduce_code(value)
-        if kind is _CACHED_FUNCTION and value.__module__ == "__main__":
+        if kind in (types.FunctionType, _CACHED_FUNCTION) or issubclass(kind, type):
+            self._choose_how_to_send(value.__module__)
+        if kind is _CACHED_FUNCTION and value.__module__ in {"__main__", *cloudpickle.list_registry_pickle_by_value()}:
             # It would be pickled by its name, which means nothing on the worker.
             reduced = cached, (value.__wrapped__, value.cache_parameters())
         else:
@@ -115,6 +128,16 @@ class _CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif issubclass(kind, type) or (callable(value) and hasattr(value, "__qualname__")):
             self._note_definition(value, by_name=reduced is NotImplemented)
         return reduced
+
+    def _choose_how_to_send(self, name: str) -> None:
+        """What a module defines is sent as the script's is, if the worker could not import that module."""
+        if name in self._modules_seen or name not in sys.modules:
+            return
+        self._modules_seen.add(name)
+        module = sys.modules[name]
+        if name not in cloudpickle.list_registry_pickle_by_value() and uses_baton(module):
+            cloudpickle.register_pickle_by_value(module)
+            self._undoing.callback(cloudpickle.unregister_pickle_by_value, module)
 
     def _note_definition(self, value: Any, by_name: bool) -> None:
         module = getattr(value, "__module__", None)

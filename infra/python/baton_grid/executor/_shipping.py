@@ -27,7 +27,7 @@ from .._upload import upload_blob
 from ._parcel import Parcel, TooLarge
 from .worker.start import this_python
 
-_FOLDER = ".baton-call"
+CALL_FOLDER = ".baton-call"
 _CHUNK_BYTES = 2**20
 # Larger files are mostly numbers, which hardly shrink, and gzip would be slower than the network.
 _LARGEST_COMPRESSED_BYTES = 4 * 2**20
@@ -72,7 +72,7 @@ def _zipped(files: Mapping[str, bytes]) -> str:
 def _tar_entries(files: Mapping[str, bytes]) -> Iterator[bytes]:
     """Without the archive's end, so that the project's entries can follow."""
     for path, content in sorted(files.items()):
-        header = tarfile.TarInfo(f"{_FOLDER}/{path}")
+        header = tarfile.TarInfo(f"{CALL_FOLDER}/{path}")
         header.size, header.mtime = len(content), FIXED_TIME
         yield header.tobuf(tarfile.PAX_FORMAT, "utf-8")
         yield from (content[start : start + _CHUNK_BYTES] for start in range(0, len(content), _CHUNK_BYTES))
@@ -96,7 +96,7 @@ class Shipping:
         project = project or Project("")
         for path, reason in project.unexpected.items():
             log.warning("Not sending %r: %s.", path, reason)
-        entries = [entry for entry in project.entries if not entry.path.startswith(f"{_FOLDER}/")]
+        entries = [entry for entry in project.entries if not entry.path.startswith(f"{CALL_FOLDER}/")]
         for chunk in tar_chunks(project.root, entries, follow_links=False):
             self._project_tar.write(chunk)
         self._project_bytes = self._project_tar.tell()
@@ -118,7 +118,7 @@ class Shipping:
             "parcels": [parcel.pieces for parcel in parcels],
             "definitions": [name for parcel in parcels for name in parcel.definitions],
         }
-        script = functools.partial(_SCRIPT.format, folder=_FOLDER, call=json.dumps(call))
+        script = functools.partial(_SCRIPT.format, folder=CALL_FOLDER, call=json.dumps(call))
         if self._has_code_ref:
             return {"training_script": self._holding(files, script)}
         # The name of a data file is its hash.
@@ -130,7 +130,7 @@ class Shipping:
 
     def _holding(self, files: Mapping[str, bytes], script: functools.partial[str]) -> str:
         if sum(map(len, files.values())) <= _LARGEST_COMPRESSED_BYTES:
-            text = script(unpacking=_UNPACKING.format(archive=_zipped(files), folder=_FOLDER))
+            text = script(unpacking=_UNPACKING.format(archive=_zipped(files), folder=CALL_FOLDER))
             if len(text) <= _LARGEST_SCRIPT_BYTES:
                 return text
         raise ValueError(

@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .._connection import Connection, log, segment
+from .._connection import Connection, log
 from .._errors import ApiError
+from .._group import group_path
 from .._types import JobStatus
 from ._crew import Crew
 from ._future import Future
@@ -23,9 +24,9 @@ _PAGE_SIZE = 500
 _QUEUED_TO_PASS = 3
 
 
-def call_patiently(connection: Connection, method: str, path: str, **query: object) -> Any:
-    """Outlasts any outage."""
-    return connection.retrying(lambda _: connection.call_once(method, path, query=query), patient=True)
+def call_patiently(connection: Connection, method: str, path: str, **options: Any) -> Any:
+    """Outlasts any outage. Takes the options of `Connection.open`."""
+    return connection.retrying(lambda _: connection.call_once(method, path, **options), patient=True)
 
 
 class Watcher:
@@ -39,6 +40,7 @@ class Watcher:
         self._watched: dict[str, Future[Any]] = {}
         self._has_new_jobs = False
         self._is_polling = False
+        self._last_warning = ""
         self._lock = threading.Lock()
         self._poller = Crew("baton-watch", 1)
 
@@ -95,8 +97,11 @@ class Watcher:
                 counts, pause = None, _LONGEST_PAUSE
 
     def _give_up_or_warn(self, error: Exception) -> None:
-        if isinstance(error, ApiError) and error.status >= 500:
-            log.warning("Cannot read the jobs of %s, and will try again: %s", self._group, error)
+        # A proxy may answer anything while the control plane behind it restarts.
+        if isinstance(error, ApiError) and (error.status >= 500 or error.code == "unexpected_answer"):
+            if str(error) != self._last_warning:
+                log.warning("Cannot read the jobs of %s, and will keep trying: %s", self._group, error)
+            self._last_warning = str(error)
             return
         for future in self._futures():
             future._settle((None, error))
@@ -106,11 +111,11 @@ class Watcher:
             return list(self._watched.values())
 
     def _get(self, path: str, **query: object) -> Any:
-        return call_patiently(self._connection, "GET", path, **query)
+        return call_patiently(self._connection, "GET", path, query=query)
 
     def _counts(self) -> object:
         try:
-            return self._get(f"/groups/{segment(self._group)}")["counts"]
+            return self._get(group_path(self._group))["counts"]
         except ApiError as error:
             if error.code != "group_not_found":
                 raise
