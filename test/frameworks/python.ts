@@ -3,6 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { cacheFolder } from '../../shared/runtime/user-folders.js';
+import { QUICK_PYTHON } from '../support/python.js';
 import { toolPath, UV } from '../support/tools.js';
 
 const CPU_INDEX = 'https://download.pytorch.org/whl/cpu';
@@ -29,7 +30,7 @@ export async function frameworksPython(): Promise<string> {
   if (existsSync(stamp) && readFileSync(stamp, 'utf8') === wanted) return python;
   const uv = await toolPath(UV);
   const install = ['pip', 'install', '--quiet', '--no-cache', '--python', python];
-  execFileSync('python3', ['-m', 'venv', venv], { stdio: 'inherit' });
+  execFileSync(QUICK_PYTHON, ['-m', 'venv', '--clear', venv], { stdio: 'inherit' });
   // Where this index cannot be reached, the next command takes the far larger default build.
   spawnSync(uv, [...install, '--index-url', CPU_INDEX, '--constraint', REQUIREMENTS, 'torch'], {
     stdio: 'ignore',
