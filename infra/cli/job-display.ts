@@ -81,13 +81,15 @@ export function printSortedJobs(jobs: Job[], heading: string, values: Map<Job, V
 }
 
 /** As many to a line as fit in 80 columns. A server of an earlier release gives none. */
-function metricsLines({ metrics = {} }: Job): string {
+function metricsLines({ metrics = {}, state, unread_lines = 0 }: Job): string {
   const lines: string[] = [];
   for (const [name, value] of Object.entries(metrics)) {
     const pair = `${name}=${formatNumber(value ?? Number.NaN)}`;
     const fits = `${lines.at(-1)}  ${pair}`.length <= METRICS_WIDTH && lines.length > 0;
     lines.push(fits ? `${lines.pop()}  ${pair}` : pair);
   }
+  if (hasEnded(state) && unread_lines > 0)
+    lines.push(`not final: ${plural(unread_lines, 'log line')} left to read`);
   return lines.join('\n');
 }
 

@@ -16,16 +16,18 @@ import {
 } from './figures.js';
 
 const LINE = 'f"step={step} loss={1 / step ** 0.3:.5f} acc={step % 1000 / 1000} lr=3e-4"';
-const WITHOUT_NUMBERS = '"step=abcdef loss=a.bcdef acc=a.bcd lr=ab-cd"';
+// Both floods cost the script the same.
+const DIGITS = { kept: '0123456789', hidden: 'abcdefghij' };
 
 const printing = (lines: number) => `for step in range(1, ${lines} + 1): print(${LINE})`;
 
 /** About 100,000 lines a second, until it is cancelled. */
-const flooding = (line: string) => `
+const flooding = (digits: string) => `
 import itertools, time
+table = str.maketrans('${DIGITS.kept}', '${digits}')
 began = time.time()
 for step in itertools.count(1):
-    print(${line})
+    print(${LINE}.translate(table))
     if step % 1000 == 0: time.sleep(max(0, began + step / 100_000 - time.time()))`;
 
 async function readToTheEnd(cluster: Cluster, id: string): Promise<void> {
@@ -66,8 +68,8 @@ export function curves() {
 }
 
 /** Another job's start and a look at it, while one script floods its log. */
-async function besideFlood(cluster: Cluster, line: string) {
-  const flood = await cluster.submit(flooding(line));
+async function besideFlood(cluster: Cluster, digits: string) {
+  const flood = await cluster.submit(flooding(digits));
   await sleep(4000);
   const [began, cpuBefore] = [performance.now(), cpuMs(cluster.serveProcesses[0].pid)];
   const samples = await repeat(15, async () => {
@@ -90,8 +92,8 @@ async function besideFlood(cluster: Cluster, line: string) {
 export function numberFlood() {
   return onCluster({ workers: 2 }, async (cluster) => {
     const rounds = await repeat(3, async () => [
-      await besideFlood(cluster, WITHOUT_NUMBERS),
-      await besideFlood(cluster, LINE),
+      await besideFlood(cluster, DIGITS.hidden),
+      await besideFlood(cluster, DIGITS.kept),
     ]);
     const sides = [0, 1].map((side) => rounds.map((round) => round[side]));
     for (const [measure, name] of [

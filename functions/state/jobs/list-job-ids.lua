@@ -13,9 +13,11 @@ local function matches(id)
   if args.state and args.state ~= state then return false end
   if args.group and args.group ~= group then return false end
   if args.owner and args.owner ~= (owner or '') then return false end
-  local searched = string.lower(id .. '\n' .. (name or '') .. '\n' .. (group or ''))
+  local searched = string.lower((name or '') .. '\n' .. (group or ''))
   for _, text in ipairs(args.texts or {}) do
-    if not string.find(searched, text, 1, true) then return false end
+    -- Ids are random, so the "5" of "run 5" is in a third of them.
+    local mayBeInId = #args.texts == 1 or #text >= 4
+    if not (string.find(searched, text, 1, true) or mayBeInId and string.find(id, text, 1, true)) then return false end
   end
   return true
 end

@@ -143,6 +143,9 @@ test('a search of jobs wants every word, and a name stays exact', async () => {
   expect(await found({ q: ' wide  RESNET ' })).toEqual([names[0], names[2]]);
   expect(await found({ q: 'tuesday 0.2' })).toEqual([names[1]]);
   expect(await found({ q: 'resnet narrow' })).toEqual([]);
+  const id = await rig.submit({ name: '№' });
+  expect(await found({ q: `№ ${id.slice(0, 4)}` })).toEqual(['№']);
+  expect(await found({ q: `№ ${id.slice(0, 1)}` })).toEqual([]);
   expect(await found({ name: 'wide resnet', limit: 1 })).toEqual([names[2]]);
   expect(await found({ name: 'resnet wide' })).toEqual([]);
 });
