@@ -43,6 +43,8 @@ const HEADING =
 /** More of the same thing follows: a time, a version, a range, a unit, a decimal comma, or a bar. */
 const GOES_ON = /^(?:[\p{L}\d_]|[.:,-][\d#~]|%\s?[|━─█])/u;
 const SCALED_OR_DIVIDED = /^(?:\s?\/\s?[#~]|\s[kKMGBT]i?B?(?:$|[\t,)|\]]))/;
+/** As in `y = 8.8 x^1 + 2` and `size = 3 * 224`. */
+const BEGINS_FORMULA = /^\s?(?:[a-z]\^|\*\s?[#~])/;
 const COUNTS_SOMETHING = /^(?:%|(?: [a-z]+)+(?:$|[.,]))/i;
 const TOTAL = /^(?:\s?\/\s?|\sof\s)#(?![\w.])/;
 const SHARE = /^\/#\s\(\s?[#~]%\)/;
@@ -122,7 +124,7 @@ function findUnnamedPositions(shape: string, roles: Roles): void {
 /** Of `9800/10000 (98%)` it is the percentage. Undefined where the number is only a part of something. */
 function indexOfValue({ index, isWhole, after }: Slot, { wrapper }: Label): number | undefined {
   if (SHARE.test(after)) return index + 2;
-  if (GOES_ON.test(after) || SCALED_OR_DIVIDED.test(after)) return undefined;
+  if (GOES_ON.test(after) || SCALED_OR_DIVIDED.test(after) || BEGINS_FORMULA.test(after)) return undefined;
   if (wrapper.includes('[') && (isWhole || !after.startsWith(']'))) return undefined;
   if (wrapper === '"' && !/^%?["']/.test(after)) return undefined;
   // As in 12 000.

@@ -87,6 +87,7 @@ test.each([
   'INFO: 2026-01-02 12:30:01 on localhost:8080, version=2.6.1, mode=info',
   'loss=0,5 acc=3/4 tokens=1.2k size: 1.5 M, reward=1 200 range=1-5',
   'loss=1 loss=2',
+  'Fitted: y = +1.25 x^1 -0.50 x^2\nsize = 3 * 224',
   'Train:  33%|███▎      | 3/9 [00:00<00:00, 37.52it/s]',
   'Epoch 1: val_loss improved from 5.2 to 5.0, saving model to m.keras',
   '  (0): Linear(in_features=8, out_features=32)\n  (1): Dropout(p=0.1)',
