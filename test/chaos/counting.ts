@@ -31,7 +31,8 @@ while count < config["steps"]:
     time.sleep(${STEP_SECONDS})
     count += 1
     total += count * count
-    print(f"step {count}")
+    print(f"step {count} square={count * count}")
+    with open("train.log", "a") as log: print(count, file=log)
     if count % 3: continue
     for name in names:
         with open(name, "w") as file: json.dump([count, total], file)
@@ -68,9 +69,16 @@ function assertLogIsWhole(log: string[], steps: number, id: string): void {
     if (word === 'from') {
       assert(Number(number) >= start, `${id} went back from ${start} to ${number}`);
       start = count = Number(number);
-    } else assert.equal(line, `step ${++count}`, `in the log of ${id}`);
+    } else assert.equal(line, `step ${++count} square=${count * count}`, `in the log of ${id}`);
   }
   assert.equal(count, steps, `the last step in the log of ${id}`);
+}
+
+/** What its log says, where a step that is printed again replaces the steps from there on. */
+function seriesIn(log: string[]): number[][] {
+  const steps = log.flatMap((line) => /^step (\d+)/.exec(line)?.[1] ?? []).map(Number);
+  const standing = steps.filter((step, index) => steps.slice(index + 1).every((later) => later > step));
+  return standing.map((step) => [step, step * step]);
 }
 
 async function textsOf(handle: JobHandle): Promise<string[]> {
@@ -124,6 +132,8 @@ export const counting: Scenario = async ({ rig, random, over }) => {
     assert.deepEqual([now.state, now.result, now.checkpoint], ['COMPLETED', job.result, job.checkpoint]);
     assert.deepEqual(JSON.parse(String((await rig.cluster.artifact(job.job_id))['result.json'])), job.result);
     assert.equal(await rig.cluster.logs(job.job_id), `${followed.join('\n')}\n`);
+    const { metrics } = await rig.client.job(job.job_id).metrics();
+    assert.deepEqual(metrics.square ?? [], seriesIn(followed), `the series of ${job.job_id}`);
   }
   return { faults, jobs: finished.map(({ job }) => job) };
 };

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Baton } from '../../shared/client/baton.js';
 import type { Comparison } from '../../shared/contracts/comparison.js';
 import { type Cluster, startCluster } from '../support/cluster.js';
 import { tempFolder } from '../support/temp-folder.js';
@@ -83,4 +84,17 @@ test('ls sorts all jobs and not only the first page, and status and logs show wh
   const [best] = table.split('\n')[1].split(' ');
   expect(await cli(`status ${best}`)).toMatch(/^Metrics +loss=0\.5$/m);
   expect(await cli(`logs ${best} --search LOSS=1`)).toBe('step 1 loss=1.0\n');
+});
+
+test("the client gives a group's runs and their series of one metric", async () => {
+  const group = new Baton({ url: cluster.url }).group('lrs');
+  const best = (await group.runs()).runs.find(({ settings }) => settings.lr === 0.01);
+  expect((await group.metrics('loss')).runs).toContainEqual({
+    job_id: best?.job_id,
+    axis: 'step',
+    points: [
+      [1, 1],
+      [2, 0.5],
+    ],
+  });
 });
