@@ -93,6 +93,16 @@ test('each line counts once, however readers race and whatever is stored or lost
   );
 });
 
+test('of two readers that race, one counts, also where no step would show a repeat', async () => {
+  const { id, append } = await runningJob();
+  await append(['reward=10', 'reward=20']);
+  await Promise.all([1, 2].map(() => readStep(rig.deps, id, hurried, rig.deps.closing)));
+  expect((await metricsOf(id)).metrics.reward).toEqual([
+    [1, 10],
+    [2, 20],
+  ]);
+});
+
 test('a flood leaves little in Redis and one small series in the store, with its spike, and a purge leaves nothing', async () => {
   const { id, append, complete } = await runningJob();
   for (let from = 1; from < 60_000; from += 20_000) {
