@@ -2,9 +2,12 @@ import { createHash } from 'node:crypto';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
+import { sweep } from '../../../functions/events/sweep.js';
 import { readJob } from '../../../functions/state/jobs/read-jobs.js';
 import { keepPinned } from '../../../functions/state/records/checkpoint-pin.js';
 import { parseRecordKey, readStateRecord, recordJob } from '../../../functions/state/records/job-records.js';
+import { finishCleanUp } from '../../../functions/state/upkeep/finish-clean-up.js';
+import { takeDue } from '../../../functions/state/upkeep/take-due.js';
 import { cleanJob } from '../../../functions/sweeps/clean-job.js';
 import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
 import { manifestKey, objectsOf, packKey, readManifest } from '../../../shared/checkpoint/manifest.js';
@@ -203,4 +206,16 @@ test('a refresh displaces no save, and none is kept beside the next though its w
     { id: sent[2].id, resumable: false },
     { id: sent[0].id, resumable: true },
   ]);
+});
+
+test('a purge that comes during an overdue clean-up gets one of its own', async () => {
+  await rig.reset();
+  const id = await rig.submit();
+  await rig.call('DELETE /jobs/{id}', { id });
+  await sweep({ task: 'graph' }, rig.deps);
+  const { job_ids, ticket } = await takeDue(rig.redis, 'clean-ups', 0);
+  expect(job_ids).toEqual([id]);
+  expect((await rig.call('POST /jobs/{id}/purge', { id })).status).toBeLessThan(300);
+  await finishCleanUp(rig.redis, { job_id: id, ticket });
+  expect((await takeDue(rig.redis, 'clean-ups', 0)).job_ids).toEqual([id]);
 });
