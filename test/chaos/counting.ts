@@ -32,7 +32,6 @@ while count < config["steps"]:
     count += 1
     total += count * count
     print(f"step {count} square={count * count}")
-    with open("train.log", "a") as log: print(count, file=log)
     if count % 3: continue
     for name in names:
         with open(name, "w") as file: json.dump([count, total], file)
