@@ -8,6 +8,7 @@ import { readingAhead } from '../runtime/loops.js';
 import { KIB, MIB } from '../runtime/units.js';
 import { checkKey, checkPrefix } from './keys.js';
 import {
+  type Body,
   type GetOptions,
   ObjectMissing,
   type PartialUpload,
@@ -44,7 +45,7 @@ export class DirectoryStore implements Store {
     return new DirectoryStore(resolve(root));
   }
 
-  put(key: string, body: Buffer | Readable, { signal, isScratch }: PutOptions = {}): Promise<void> {
+  put(key: string, body: Body, { signal, isScratch }: PutOptions = {}): Promise<void> {
     return consuming(body, async () => {
       const temporary = join(this.root, PARTIAL, `${randomToken()}-${encodeURIComponent(checkKey(key))}`);
       const file = await open(temporary, 'wx').catch(this.fail);

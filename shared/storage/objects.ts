@@ -7,6 +7,26 @@ export async function readObject(store: ObjectAccess, key: string, signal?: Abor
   return Buffer.concat(chunks);
 }
 
+/**
+ * Fills a buffer with an object's bytes from `start` on, and gives their number, which is less at the object's end.
+ * Nothing writes to the buffer once this has settled.
+ */
+export async function readInto(
+  store: ObjectAccess,
+  key: string,
+  start: number,
+  into: Buffer,
+  signal?: AbortSignal,
+): Promise<number> {
+  const range = { start, end: start + into.length };
+  let filled = 0;
+  for await (const chunk of await store.get(key, { range, into, signal })) {
+    const isInPlace = chunk.buffer === into.buffer && chunk.byteOffset === into.byteOffset + filled;
+    filled += isInPlace ? chunk.length : chunk.copy(into, filled);
+  }
+  return filled;
+}
+
 export async function putJson(
   store: ObjectAccess,
   key: string,

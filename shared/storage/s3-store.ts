@@ -18,6 +18,7 @@ import { s3Presigner } from './s3-presigner.js';
 import { uploadObject } from './s3-upload.js';
 import { s3Versioning } from './s3-versions.js';
 import {
+  type Body,
   type GetOptions,
   type ListPartialOptions,
   ObjectMissing,
@@ -58,7 +59,7 @@ export class S3Store implements Store {
     this.deleter = new S3Deleter(s3);
   }
 
-  put(key: string, body: Buffer | Readable, options: PutOptions = {}): Promise<void> {
+  put(key: string, body: Body, options: PutOptions = {}): Promise<void> {
     return consuming(body, async () =>
       this.probe.observe(uploadObject(this.s3, this.locate(key).Key, body, options)),
     );

@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import type { Readable } from 'node:stream';
 import {
   AbortMultipartUploadCommand,
   type CompletedPart,
@@ -10,7 +9,7 @@ import {
 } from '@aws-sdk/client-s3';
 import { MIB } from '../runtime/units.js';
 import type { S3Connection } from './s3-connection.js';
-import type { PutOptions } from './store.js';
+import type { Body, PutOptions } from './store.js';
 import { chunksOf } from './streams.js';
 
 const LEAST_PART_BYTES = 8 * MIB;
@@ -75,7 +74,7 @@ function uploadPartCommand(input: UploadPartCommand['input'], sha256: string): U
 export async function uploadObject(
   s3: S3Connection,
   key: string,
-  body: Buffer | Readable,
+  body: Body,
   { sizeHint = 0, signal: callerSignal }: PutOptions,
 ): Promise<void> {
   const object = { Bucket: s3.bucket, Key: key };

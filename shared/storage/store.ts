@@ -47,6 +47,9 @@ export interface ListPartialOptions {
   mayScanBucket?: boolean;
 }
 
+/** A list of buffers is stored as if they were joined. Buffers may be reused once the put has settled. */
+export type Body = Buffer | Buffer[] | Readable;
+
 export interface PutOptions {
   /** About how many bytes a stream holds, so that its parts can be sized. Need not be exact. */
   sizeHint?: number;
@@ -58,6 +61,8 @@ export interface PutOptions {
 export interface GetOptions {
   /** Bytes from `start` up to, but not including, `end`. */
   range?: { start: number; end: number };
+  /** Room for the whole range, which the store may fill and give as the stream's chunk. See `readInto`. */
+  into?: Buffer;
   signal?: AbortSignal;
 }
 
@@ -97,7 +102,7 @@ export interface Rationing {
  */
 export interface Store {
   /** All or nothing, and durable once it returns. */
-  put(key: string, body: Buffer | Readable, options?: PutOptions): Promise<void>;
+  put(key: string, body: Body, options?: PutOptions): Promise<void>;
   get(key: string, options?: GetOptions): Promise<Readable>;
   /** The object's length, or null if there is none. */
   size(key: string): Promise<number | null>;

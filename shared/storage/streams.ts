@@ -1,10 +1,19 @@
 import { Readable } from 'node:stream';
 import { unlessAborted } from '../runtime/waiting.js';
+import type { Body } from './store.js';
+
+export function isInMemory(body: Body): body is Buffer | Buffer[] {
+  return Buffer.isBuffer(body) || Array.isArray(body);
+}
+
+export function lengthOf(body: Buffer | Buffer[]): number {
+  return [body].flat().reduce((sum, { length }) => sum + length, 0);
+}
 
 /** The chunks of a body given to `put`. An abort ends the wait even if the body has gone quiet. */
-export async function* chunksOf(body: Buffer | Readable, signal?: AbortSignal): AsyncGenerator<Buffer> {
+export async function* chunksOf(body: Body, signal?: AbortSignal): AsyncGenerator<Buffer> {
   signal?.throwIfAborted();
-  if (Buffer.isBuffer(body)) return yield body;
+  if (isInMemory(body)) return yield* [body].flat();
   const chunks = body[Symbol.asyncIterator]();
   for (;;) {
     const next = await (signal ? unlessAborted(chunks.next(), signal) : chunks.next());
@@ -14,8 +23,8 @@ export async function* chunksOf(body: Buffer | Readable, signal?: AbortSignal): 
 }
 
 /** Runs a `put`. An early error of its body waits to be read, and a failed put ends the body. */
-export async function consuming(body: Buffer | Readable, put: () => Promise<void>): Promise<void> {
-  if (Buffer.isBuffer(body)) return put();
+export async function consuming(body: Body, put: () => Promise<void>): Promise<void> {
+  if (isInMemory(body)) return put();
   body.on('error', () => {});
   try {
     await put();

@@ -2,7 +2,7 @@ import type { Fenced } from '../../../shared/protocol/task.js';
 import { SMALL_OBJECT_BYTES, type UploadState } from '../../../shared/protocol/transfers.js';
 import { pause } from '../../../shared/runtime/waiting.js';
 import { type ObjectAccess, ObjectMissing, StoreAway } from '../../../shared/storage/store.js';
-import { chunksOf, consuming } from '../../../shared/storage/streams.js';
+import { chunksOf, consuming, isInMemory, lengthOf } from '../../../shared/storage/streams.js';
 import { BodyReader } from './body-reader.js';
 import { UploadLost } from './destination.js';
 import { LEAST_PART_BYTES, MultipartUpload } from './multipart-upload.js';
@@ -90,7 +90,7 @@ export function uploader(context: TransferContext, reach: S3Reach, window: SendW
   return (key, body, options = {}) =>
     consuming(body, async () => {
       const { signal, end } = withOwnSignal(options.signal);
-      const sizeHint = Buffer.isBuffer(body) ? body.length : options.sizeHint;
+      const sizeHint = isInMemory(body) ? lengthOf(body) : options.sizeHint;
       try {
         await store(key, new BodyReader(chunksOf(body, signal)), sizeHint, signal);
       } catch (error) {
