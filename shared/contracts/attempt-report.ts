@@ -31,6 +31,8 @@ export type AttemptId = z.infer<typeof AttemptId>;
 /** A checkpoint whose packs and manifest are in the store, ready to be committed. */
 export const CheckpointReport = z.object({
   id: checkpointId,
+  /** That of its manifest. Absent means 1. */
+  format: z.int().min(1).max(1000).optional(),
   files: count,
   bytes: count,
   uploaded_bytes: count,
