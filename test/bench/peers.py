@@ -1,4 +1,7 @@
-"""Measures one peer as Baton is measured, and prints the samples as JSON. Run it in a network namespace with only loopback."""
+"""Runs empty jobs on one peer. For each count of jobs that it reads from stdin, it prints the milliseconds that they took.
+
+Run a scheduler in a network namespace with only loopback.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ import sys
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -35,6 +39,16 @@ def wait_for(condition: Callable[[], object]) -> None:
         if time.monotonic() > deadline:
             raise TimeoutError
         time.sleep(0.005)
+
+
+@contextmanager
+def direct() -> Iterator[Submit]:
+    with ThreadPoolExecutor(2) as slots:
+
+        def submit(argv: list[str]) -> None:
+            slots.submit(subprocess.run, argv, check=True)
+
+        yield submit
 
 
 @contextmanager
@@ -90,11 +104,10 @@ def run(submit: Submit, jobs: int) -> float:
     for _ in range(jobs):
         submit([PYTHON, "-c", f"import time; now = time.time(); open({str(stamps)!r}, 'a').write(f'{{now}} ')"])
     wait_for(lambda: len(stamps.read_text().split()) == jobs)
-    time.sleep(0.15 if PEER == "hyperqueue" else 1)
+    time.sleep(1 if PEER == "nomad" else 0.15)
     return max(map(float, stamps.read_text().split())) - started
 
 
-with {"hyperqueue": hyperqueue, "nomad": nomad}[PEER]() as submit_to_peer:
-    latencies = [1000 * run(submit_to_peer, 1) for _ in range(11)][2:]
-    rates = [100 / run(submit_to_peer, 100) for _ in range(3 if PEER == "hyperqueue" else 1)]
-print(json.dumps({"latencies": latencies, "rates": rates}))
+with {"direct": direct, "hyperqueue": hyperqueue, "nomad": nomad}[PEER]() as submit_to_peer:
+    for count in sys.stdin:
+        print("took", 1000 * run(submit_to_peer, int(count)), flush=True)
