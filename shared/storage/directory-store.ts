@@ -1,5 +1,15 @@
 import type { Dirent } from 'node:fs';
-import { mkdir, open, readdir, rename, rmdir, stat, unlink, writeFile } from 'node:fs/promises';
+import {
+  type FileHandle,
+  mkdir,
+  open,
+  readdir,
+  rename,
+  rmdir,
+  stat,
+  unlink,
+  writeFile,
+} from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import type { Readable } from 'node:stream';
 import { randomToken } from '../contracts/ids.js';
@@ -19,7 +29,7 @@ import {
   StoreFull,
   StoreRefused,
 } from './store.js';
-import { chunksOf, consuming, pullStream } from './streams.js';
+import { chunksOf, consuming, pullStream, streamOf } from './streams.js';
 
 /** Holds unfinished puts. Its presence also tells the store from the empty mount point of a lost volume. */
 const PARTIAL = '.partial';
@@ -50,7 +60,7 @@ export class DirectoryStore implements Store {
       const temporary = join(this.root, PARTIAL, `${randomToken()}-${encodeURIComponent(checkKey(key))}`);
       const file = await open(temporary, 'wx').catch(this.fail);
       try {
-        for await (const chunk of chunksOf(body, signal)) await file.writeFile(chunk).catch(this.fail);
+        for await (const chunk of chunksOf(body, signal)) await append(chunk, file).catch(this.fail);
         if (!isScratch) await file.sync().catch(this.fail);
         await file.close().catch(this.fail);
         signal?.throwIfAborted();
@@ -64,7 +74,7 @@ export class DirectoryStore implements Store {
     });
   }
 
-  async get(key: string, { range, signal }: GetOptions = {}): Promise<Readable> {
+  async get(key: string, { range, into, signal }: GetOptions = {}): Promise<Readable> {
     signal?.throwIfAborted();
     const file = await this.unlessAbsent(open(this.pathOf(key), 'r'));
     if (!file) throw new ObjectMissing(key);
@@ -79,6 +89,10 @@ export class DirectoryStore implements Store {
     }
     let position = range?.start ?? 0;
     const end = Math.min(range?.end ?? stats.size, stats.size);
+    if (into) {
+      const room = into.subarray(0, Math.max(0, end - position));
+      return streamOf(await fill(room, file, position).catch(this.fail).finally(close));
+    }
     const next = async (): Promise<Buffer | null> => {
       if (position >= end) return null;
       const buffer = Buffer.allocUnsafe(Math.min(MIB, end - position));
@@ -206,6 +220,22 @@ export class DirectoryStore implements Store {
     const Failure = REFUSALS.has(code) ? StoreRefused : StoreAway;
     throw new Failure(`the store folder ${this.root} cannot be used: ${messageOf(error)}`);
   };
+}
+
+/** Unlike `writeFile`, it does not cut a large buffer into many calls. */
+async function append(bytes: Buffer, file: FileHandle): Promise<void> {
+  for (let at = 0; at < bytes.length; ) at += (await file.write(bytes, at)).bytesWritten;
+}
+
+/** Gives the part of `room` that was filled. */
+async function fill(room: Buffer, file: FileHandle, position: number): Promise<Buffer> {
+  let filled = 0;
+  while (filled < room.length) {
+    const { bytesRead } = await file.read(room, filled, room.length - filled, position + filled);
+    if (bytesRead === 0) break;
+    filled += bytesRead;
+  }
+  return room.subarray(0, filled);
 }
 
 function* foldersUpFrom(deepest: string): Generator<string> {

@@ -8,6 +8,11 @@ export const layout = {
     `records/${jobId}/${padded(revision)}.${kind}.json`,
   batches: 'batches/',
   batch: (batchId: string): string => `batches/${batchId}.json`,
+  bundles: 'bundles/',
+  bundlesOf: (batchId: string): string => `bundles/${batchId}/`,
+  /** The submissions of a large batch's jobs from `first` up to `end`, until each has an object of its own. */
+  bundle: (batchId: string, first: number, end: number): string =>
+    `bundles/${batchId}/${padded(first)}-${padded(end)}.json`,
   tokens: 'tokens/',
   token: (tokenId: string, event: 'created' | 'revoked'): string => `tokens/${tokenId}.${event}.json`,
   machines: 'machines/',

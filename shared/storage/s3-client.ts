@@ -4,11 +4,9 @@ import type { Socket } from 'node:net';
 import { S3Client, type S3ClientConfig } from '@aws-sdk/client-s3';
 import type { NetworkSettings } from '../config/settings.js';
 import { trustedAuthorities } from '../runtime/authorities.js';
+import { IDLE_SOCKET_MS } from './range-sockets.js';
 import { withProxies } from './s3-proxy-handler.js';
 import { BucketRegion, FIRST_GUESS, regionOfProfile } from './s3-region.js';
-
-/** Shorter than servers' own limits, so that a request is rarely sent on a socket that is being closed. */
-const IDLE_SOCKET_MS = 15_000;
 
 export interface S3Keys {
   accessKeyId: string;

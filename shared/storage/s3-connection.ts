@@ -1,11 +1,14 @@
-import { ListObjectsV2Command, type S3Client, type S3ClientConfig } from '@aws-sdk/client-s3';
+import type { S3Client, S3ClientConfig } from '@aws-sdk/client-s3';
 import type { NetworkSettings } from '../config/settings.js';
 import { tlsFaultOf } from '../runtime/authorities.js';
 import { codeOf, messageOf, UserError } from '../runtime/errors.js';
+import { formatDuration } from '../runtime/units.js';
 import { pause } from '../runtime/waiting.js';
+import { RangeSockets } from './range-sockets.js';
 import { configuredClient } from './s3-client.js';
 import { mayPass, meansFull, meansStaleCredentials, statusOf } from './s3-errors.js';
 import { BucketRegion, regionOfProfile } from './s3-region.js';
+import { S3Requests } from './s3-requests.js';
 import { ObjectMissing, StoreAway, StoreFull, StoreRefused } from './store.js';
 
 export interface RequestOptions {
@@ -18,12 +21,13 @@ export interface RequestOptions {
 
 /** The clients for one bucket, with Baton's time-outs, retries and errors. */
 export class S3Connection {
-  /** Gives up on a socket that is quiet for the stall time-out. */
+  /** For the rarer requests. Gives up on a socket that is quiet for the stall time-out. */
   readonly client: S3Client;
-  /** Has no such time-out, since a slow reader also makes a socket quiet. Its caller keeps the time. */
-  readonly downloadClient: S3Client;
+  readonly requests: S3Requests;
+  readonly rangeSockets: RangeSockets;
   /** How many requests have failed, also for a missing object. */
   failures = 0;
+  private readonly patientClient: S3Client;
   private readonly hasFixedCredentials: boolean;
   private renewals = 0;
   private hasAnswered = false;
@@ -43,7 +47,9 @@ export class S3Connection {
     };
     const region = new BucketRegion(env.AWS_REGION || env.AWS_DEFAULT_REGION || regionOfProfile());
     this.client = configuredClient(config, region, settings);
-    this.downloadClient = configuredClient(config, region, { ...settings, stallTimeoutMs: 0 });
+    this.patientClient = configuredClient(config, region, { ...settings, stallTimeoutMs: 0 });
+    this.requests = new S3Requests(bucket, this.client, region, this.patientClient.config.requestHandler);
+    this.rangeSockets = new RangeSockets(settings);
     this.hasFixedCredentials = Boolean(config.credentials);
     this.renewCredentials();
   }
@@ -51,12 +57,16 @@ export class S3Connection {
   /** To be called before a body is sent or a URL is signed, in case that is the first thing that a process does. */
   async findRegion(key: string, signal?: AbortSignal): Promise<void> {
     if (this.hasAnswered) return;
-    const input = { Bucket: this.bucket, Prefix: key, MaxKeys: 1 };
-    const list = () => this.client.send(new ListObjectsV2Command(input), { abortSignal: signal });
-    await this.request(list, { signal }).catch((error) => {
+    await this.listOne(key, signal).catch((error) => {
       // A refusal too comes from the right region.
       if (!(error instanceof StoreRefused)) throw error;
     });
+  }
+
+  /** A listing needs rights to the prefix only, and its refusals come with a reason. */
+  async listOne(prefix: string, signal?: AbortSignal): Promise<void> {
+    const query = { 'list-type': '2', prefix, 'max-keys': '1' };
+    await this.request(() => this.requests.send({ method: 'GET', query, signal }), { signal });
   }
 
   /** Sends a request, again after a passing fault, and throws only the errors of the Store interface. */
@@ -119,9 +129,33 @@ export class S3Connection {
     return new StoreRefused(`${refusal} ${this.remedyFor(status, name)}`.trim());
   }
 
+  timedOut(ms: number): StoreAway {
+    return new StoreAway(`the store s3://${this.bucket} timed out after ${formatDuration(ms)}`);
+  }
+
+  async within<T>(
+    ms: number,
+    signal: AbortSignal | undefined,
+    send: (signal: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    const controller = new AbortController();
+    const abort = (): void => controller.abort(this.timedOut(ms));
+    const timer = setTimeout(abort, ms);
+    signal?.addEventListener('abort', abort);
+    try {
+      return await send(controller.signal);
+    } catch (error) {
+      throw controller.signal.reason ?? error;
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', abort);
+    }
+  }
+
   close(): void {
     this.client.destroy();
-    this.downloadClient.destroy();
+    this.patientClient.destroy();
+    this.rangeSockets.close();
   }
 
   private remedyFor(status: number, name: string): string {
@@ -138,7 +172,7 @@ export class S3Connection {
     if (this.hasFixedCredentials) return;
     const { config } = this.client;
     const provider = config.credentialDefaultProvider({ ignoreCache: true, parentClientConfig: config });
-    config.credentials = this.downloadClient.config.credentials = provider;
+    config.credentials = provider;
     this.renewals++;
   }
 

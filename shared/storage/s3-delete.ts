@@ -1,33 +1,32 @@
 import { createHash, getFips } from 'node:crypto';
-import { DeleteObjectCommand, DeleteObjectsCommand } from '@aws-sdk/client-s3';
+import { DeleteObjectCommand } from '@aws-sdk/client-s3';
 import pLimit from 'p-limit';
+import { crc32Of } from './s3-checksums.js';
 import type { S3Connection } from './s3-connection.js';
 import { meansUnsupported } from './s3-errors.js';
+import type { S3Call } from './s3-requests.js';
+import { elementsOf, escaped, textOf } from './s3-xml.js';
 import { StoreAway, StoreRefused } from './store.js';
 
 const KEYS_PER_BATCH = 1000;
 const SINGLES_AT_ONCE = 16;
+const XML_NAMESPACE = 'http://s3.amazonaws.com/doc/2006-03-01/';
 
-/** The SDK sends a CRC32 in place of Content-MD5. Every server takes the MD5, and some nothing else. */
-function batchCommand(Bucket: string, keys: string[]): DeleteObjectsCommand {
-  const command = new DeleteObjectsCommand({
-    Bucket,
-    Delete: { Objects: keys.map((Key) => ({ Key })), Quiet: true },
-  });
-  // Such a Node has no MD5.
-  if (getFips()) return command;
-  command.middlewareStack.add(
-    (next) => (args) => {
-      const { headers, body } = args.request as { headers: Record<string, string>; body: string };
-      for (const name of Object.keys(headers))
-        if (/^x-amz-(sdk-)?checksum-/i.test(name)) delete headers[name];
-      headers['content-md5'] = createHash('md5').update(body).digest('base64');
-      return next(args);
-    },
-    // After the SDK's checksum, and before the signature.
-    { step: 'build', priority: 'low' },
+async function batchCall(keys: string[]): Promise<S3Call> {
+  const objects = keys.map((key) => `<Object><Key>${escaped(key)}</Key></Object>`).join('');
+  const body = Buffer.from(
+    `<?xml version="1.0" encoding="UTF-8"?><Delete xmlns="${XML_NAMESPACE}">${objects}<Quiet>true</Quiet></Delete>`,
   );
-  return command;
+  // Every server takes the MD5, and some nothing else. A Node in FIPS mode has none.
+  const checksum: Record<string, string> = getFips()
+    ? { 'x-amz-checksum-crc32': await crc32Of([body]) }
+    : { 'content-md5': createHash('md5').update(body).digest('base64') };
+  return {
+    method: 'POST',
+    query: { delete: '' },
+    headers: { 'content-type': 'application/xml', ...checksum },
+    body,
+  };
 }
 
 /** Deletes objects in batches, or one by one on a server that has no batches, such as Google's. */
@@ -45,16 +44,19 @@ export class S3Deleter {
   }
 
   private async tryBatch(keys: string[]): Promise<void> {
+    const call = await batchCall(keys);
     const answer = await this.s3.request(() =>
-      this.s3.client.send(batchCommand(this.s3.bucket, keys)).catch((error) => {
+      this.s3.requests.send(call).catch((error) => {
         if (!meansUnsupported(error)) throw error;
         this.hasBatches = false;
       }),
     );
-    const failure = answer?.Errors?.find(({ Code }) => Code !== 'NoSuchKey');
-    if (!failure) return;
-    const Failure = failure.Code === 'AccessDenied' ? StoreRefused : StoreAway;
-    throw new Failure(`the store did not delete ${failure.Key}: ${failure.Message ?? failure.Code}`);
+    for (const failure of elementsOf(answer?.text ?? '', 'Error')) {
+      const [key, code, message] = ['Key', 'Code', 'Message'].map((name) => textOf(failure, name));
+      if (code === 'NoSuchKey') continue;
+      const Failure = code === 'AccessDenied' ? StoreRefused : StoreAway;
+      throw new Failure(`the store did not delete ${key}: ${message ?? code}`);
+    }
   }
 
   private async deleteEach(keys: string[]): Promise<void> {

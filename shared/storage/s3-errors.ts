@@ -10,6 +10,7 @@ const PASSING_ERRORS = new Set([
   'NoSuchUpload',
   'BadDigest',
   'XAmzContentSHA256Mismatch',
+  'XAmzContentChecksumMismatch',
 ]);
 const INSUFFICIENT_STORAGE = 507;
 /** Ceph's and MinIO's. A full disk under MinIO gives the status above. */

@@ -36,21 +36,24 @@ export class BucketRegion {
 
   readonly current = (): Promise<string> => this.region;
 
-  /** Has the client ask again when it is told of another region, and go there from then on. */
+  /** Sends again when it is told of another region, which counts from then on. */
+  async following<T>(send: () => Promise<T>): Promise<T> {
+    const asked = await this.region;
+    try {
+      return await send();
+    } catch (error) {
+      const named = regionNamedBy(error);
+      if (!named || named === asked) throw error;
+      this.region = Promise.resolve(named);
+      return send();
+    }
+  }
+
+  /** The same for each of the client's commands. */
   learnFrom(client: S3Client): void {
-    client.middlewareStack.add(
-      (next) => async (args) => {
-        const asked = await this.region;
-        try {
-          return await next(args);
-        } catch (error) {
-          const named = regionNamedBy(error);
-          if (!named || named === asked) throw error;
-          this.region = Promise.resolve(named);
-          return next(args);
-        }
-      },
-      { step: 'initialize', priority: 'high' },
-    );
+    client.middlewareStack.add((next) => (args) => this.following(() => next(args)), {
+      step: 'initialize',
+      priority: 'high',
+    });
   }
 }

@@ -1,22 +1,21 @@
 import { Readable } from 'node:stream';
 import {
   AbortMultipartUploadCommand,
-  GetObjectCommand,
-  HeadObjectCommand,
   ListMultipartUploadsCommand,
-  ListObjectsV2Command,
   type MultipartUpload,
 } from '@aws-sdk/client-s3';
-import { noteShortLived } from '../runtime/heap.js';
-import { formatDuration } from '../runtime/units.js';
+import { MIB } from '../runtime/units.js';
+import { unlessAborted } from '../runtime/waiting.js';
 import { checkKey, checkPrefix } from './keys.js';
 import { RationedChecks } from './rationed-checks.js';
+import { checksCrc32, crc32Headers } from './s3-checksums.js';
 import type { S3Connection } from './s3-connection.js';
 import { S3Deleter } from './s3-delete.js';
-import { statusOf } from './s3-errors.js';
+import { fillFromObject, streamObject } from './s3-download.js';
 import { s3Presigner } from './s3-presigner.js';
-import { uploadObject } from './s3-upload.js';
+import { putInParts, putWhole } from './s3-upload.js';
 import { s3Versioning } from './s3-versions.js';
+import { elementsOf, textOf } from './s3-xml.js';
 import {
   type Body,
   type GetOptions,
@@ -26,25 +25,28 @@ import {
   type Presigner,
   type PutOptions,
   type Store,
-  StoreAway,
   type StoredObject,
   StoreRefused,
   type Versioning,
 } from './store.js';
-import { consuming, pullStream } from './streams.js';
+import { consuming, isInMemory, lengthOf, streamOf } from './streams.js';
 import { WriteProbe } from './write-probe.js';
 
 const PROBE_KEY = 'health/probe';
-const RANGE_NOT_SATISFIABLE = 416;
+/** A request that is cut is sent again whole. */
+const MOST_WHOLE_BYTES = 32 * MIB;
+/** Below this, a SHA-256 costs too little to look for a cheaper check. */
+const LEAST_CRC_BYTES = 4 * MIB;
 
 /** Objects below one prefix of a bucket, on any server that speaks S3. */
 export class S3Store implements Store {
   private readonly probe = new WriteProbe(async () => {
-    await uploadObject(this.s3, this.locate(PROBE_KEY).Key, Buffer.from('probe'), {});
+    await putWhole(this.s3, this.locate(PROBE_KEY).Key, [Buffer.from('probe')]);
     // One that stays is overwritten by the next.
     await this.delete([PROBE_KEY]).catch(() => {});
   });
   private isMinio = false;
+  private crcVerdict: Promise<boolean> | undefined;
   private readonly deleter: S3Deleter;
   readonly presigner: Presigner;
   readonly versioning: Versioning;
@@ -60,53 +62,26 @@ export class S3Store implements Store {
   }
 
   put(key: string, body: Body, options: PutOptions = {}): Promise<void> {
-    return consuming(body, async () =>
-      this.probe.observe(uploadObject(this.s3, this.locate(key).Key, body, options)),
-    );
+    return consuming(body, async () => this.probe.observe(this.upload(this.locate(key).Key, body, options)));
   }
 
-  async get(key: string, { range, signal }: GetOptions = {}): Promise<Readable> {
+  async get(key: string, { range, into, signal }: GetOptions = {}): Promise<Readable> {
     if (range && range.end <= range.start) {
       // HTTP has no way to ask for an empty range.
       if ((await this.size(key)) === null) throw new ObjectMissing(key);
       return Readable.from([]);
     }
-    const { stallTimeoutMs } = this.s3.settings;
-    const input = { ...this.locate(key), Range: range && `bytes=${range.start}-${range.end - 1}` };
-    const body = await this.s3.request(
-      () =>
-        this.within(stallTimeoutMs, signal, (abortSignal) =>
-          this.s3.downloadClient.send(new GetObjectCommand(input), { abortSignal }),
-        ).then(
-          (answer) => answer.Body as Readable,
-          (error) => (statusOf(error) === RANGE_NOT_SATISFIABLE ? Readable.from([]) : Promise.reject(error)),
-        ),
-      { signal, key },
-    );
-    body.on('error', () => {});
-    const chunks = body[Symbol.asyncIterator]();
-    const next = async (): Promise<Buffer | null> => {
-      // The clock runs only while the reader is waiting, so a slow reader is never taken for a stall.
-      const timer = setTimeout(() => body.destroy(this.timedOut(stallTimeoutMs)), stallTimeoutMs);
-      try {
-        const { value: chunk, done } = await chunks.next();
-        if (done) return null;
-        noteShortLived(chunk);
-        return chunk;
-      } catch (error) {
-        throw this.s3.explain(error);
-      } finally {
-        clearTimeout(timer);
-      }
-    };
-    return pullStream(next, () => body.destroy(), signal);
+    const names = { key, inBucket: this.locate(key).Key };
+    const filled = range && into && (await fillFromObject(this.s3, names, range.start, into, signal));
+    return filled ? streamOf(filled) : streamObject(this.s3, names, { range, signal });
   }
 
   async size(key: string): Promise<number | null> {
-    const input = this.locate(key);
+    const call = { method: 'HEAD', key: this.locate(key).Key } as const;
     const head = async (): Promise<number> =>
-      (await this.s3.request(() => this.s3.client.send(new HeadObjectCommand(input)), { key }))
-        .ContentLength ?? 0;
+      Number(
+        (await this.s3.request(() => this.s3.requests.send(call), { key })).headers['content-length'] ?? 0,
+      );
     // The answer to HEAD has no body. A listing tells a missing bucket, and mends a wrong region or stale credentials.
     return head()
       .catch(async (error) => {
@@ -117,18 +92,19 @@ export class S3Store implements Store {
   }
 
   async *list(prefix: string): AsyncIterable<StoredObject> {
-    const input = { Bucket: this.s3.bucket, Prefix: this.prefix + checkPrefix(prefix) };
-    let ContinuationToken: string | undefined;
-    do {
-      const page = await this.s3.request(() =>
-        this.s3.client.send(new ListObjectsV2Command({ ...input, ContinuationToken })),
-      );
-      for (const { Key = '', Size = 0 } of page.Contents ?? []) {
+    const query: Record<string, string> = { 'list-type': '2', prefix: this.prefix + checkPrefix(prefix) };
+    for (;;) {
+      const page = await this.s3.request(() => this.listPage(query));
+      for (const object of elementsOf(page, 'Contents')) {
+        const key = textOf(object, 'Key') ?? '';
         // Consoles make such keys to stand for folders.
-        if (!Key.endsWith('/')) yield { key: Key.slice(this.prefix.length), size: Size };
+        if (!key.endsWith('/'))
+          yield { key: key.slice(this.prefix.length), size: Number(textOf(object, 'Size') ?? 0) };
       }
-      ContinuationToken = page.NextContinuationToken;
-    } while (ContinuationToken);
+      const token = textOf(page, 'NextContinuationToken');
+      if (!token) return;
+      query['continuation-token'] = token;
+    }
   }
 
   async delete(keys: string[]): Promise<void> {
@@ -162,12 +138,9 @@ export class S3Store implements Store {
   }
 
   async check(): Promise<void> {
-    // A listing needs rights to the prefix only, and its refusals come with a reason.
-    const input = { Bucket: this.s3.bucket, Prefix: `${this.prefix}health/`, MaxKeys: 1 };
-    await this.within(this.s3.settings.connectTimeoutMs, undefined, (signal) =>
-      this.s3.request(() => this.s3.client.send(new ListObjectsV2Command(input), { abortSignal: signal }), {
-        signal,
-      }),
+    const { s3 } = this;
+    await s3.within(s3.settings.connectTimeoutMs, undefined, (signal) =>
+      s3.listOne(`${this.prefix}health/`, signal),
     );
   }
 
@@ -181,6 +154,36 @@ export class S3Store implements Store {
 
   private locate(key: string): { Bucket: string; Key: string } {
     return { Bucket: this.s3.bucket, Key: this.prefix + checkKey(key) };
+  }
+
+  private async upload(key: string, body: Body, options: PutOptions): Promise<void> {
+    if (!isInMemory(body) || lengthOf(body) > MOST_WHOLE_BYTES)
+      return putInParts(this.s3, key, body, options);
+    const { readerVerifies, signal } = options;
+    const isCrcEnough = readerVerifies && lengthOf(body) >= LEAST_CRC_BYTES && (await this.takesCrc(signal));
+    return putWhole(this.s3, key, [body].flat(), signal, isCrcEnough ? crc32Headers : undefined);
+  }
+
+  /** Finds out once, unless the store is away. */
+  private takesCrc(signal: AbortSignal | undefined): Promise<boolean> {
+    this.crcVerdict ??= checksCrc32(this.s3, this.locate(PROBE_KEY).Key).then(
+      async (verdict) => {
+        await this.delete([PROBE_KEY]).catch(() => {});
+        return verdict;
+      },
+      (error) => {
+        this.crcVerdict = undefined;
+        throw error;
+      },
+    );
+    return signal ? unlessAborted(this.crcVerdict, signal) : this.crcVerdict;
+  }
+
+  private async listPage(query: Record<string, string>): Promise<string> {
+    const { text } = await this.s3.requests.send({ method: 'GET', query });
+    // Any other answer would read as a folder with nothing in it.
+    if (!/<\/ListBucket\w*>|<ListBucket[^>]*\/>/.test(text)) throw new Error('its answer is no listing');
+    return text;
   }
 
   private async *multipartUploads(Prefix: string): AsyncIterable<MultipartUpload> {
@@ -207,28 +210,5 @@ export class S3Store implements Store {
       { step: 'build' },
     );
     return command;
-  }
-
-  private timedOut(ms: number): StoreAway {
-    return new StoreAway(`the store s3://${this.s3.bucket} timed out after ${formatDuration(ms)}`);
-  }
-
-  private async within<T>(
-    ms: number,
-    signal: AbortSignal | undefined,
-    send: (signal: AbortSignal) => Promise<T>,
-  ): Promise<T> {
-    const controller = new AbortController();
-    const abort = (): void => controller.abort(this.timedOut(ms));
-    const timer = setTimeout(abort, ms);
-    signal?.addEventListener('abort', abort);
-    try {
-      return await send(controller.signal);
-    } catch (error) {
-      throw controller.signal.reason ?? error;
-    } finally {
-      clearTimeout(timer);
-      signal?.removeEventListener('abort', abort);
-    }
   }
 }

@@ -4,13 +4,12 @@ import {
   type CompletedPart,
   CompleteMultipartUploadCommand,
   CreateMultipartUploadCommand,
-  PutObjectCommand,
-  UploadPartCommand,
 } from '@aws-sdk/client-s3';
 import { MIB } from '../runtime/units.js';
+import { sha256Headers } from './s3-checksums.js';
 import type { S3Connection } from './s3-connection.js';
 import type { Body, PutOptions } from './store.js';
-import { chunksOf } from './streams.js';
+import { chunksOf, lengthOf } from './streams.js';
 
 const LEAST_PART_BYTES = 8 * MIB;
 /** What one put keeps in flight, unless a single part is larger. */
@@ -58,35 +57,40 @@ async function* partsOf(
   yield { body: buffer.subarray(0, filled), sha256: hash.digest('hex'), last: true };
 }
 
-function uploadPartCommand(input: UploadPartCommand['input'], sha256: string): UploadPartCommand {
-  const command = new UploadPartCommand(input);
-  command.middlewareStack.add(
-    (next) => (args) => {
-      (args.request as { headers: Record<string, string> }).headers['x-amz-content-sha256'] = sha256;
-      return next(args);
-    },
-    { step: 'build' },
-  );
-  return command;
+function checksOf({ sha256 }: Part): Record<string, string> {
+  return { 'x-amz-content-sha256': sha256 };
 }
 
-/** One request for a body that fits in one part, and a multipart upload otherwise. */
-export async function uploadObject(
+/** One request. `checks` are the headers against which the server checks the body. */
+export async function putWhole(
+  s3: S3Connection,
+  key: string,
+  buffers: Buffer[],
+  signal?: AbortSignal,
+  checks = sha256Headers,
+): Promise<void> {
+  await s3.findRegion(key, signal);
+  const length = lengthOf(buffers);
+  const headers = {
+    'content-type': 'application/octet-stream',
+    'content-length': `${length}`,
+    ...(await checks(buffers)),
+  };
+  const body = buffers.length === 1 ? buffers[0] : buffers;
+  await s3.request(() => s3.requests.send({ method: 'PUT', key, headers, body, signal }), {
+    signal,
+    persistent: length > LEAST_PART_BYTES,
+  });
+}
+
+/** A multipart upload, unless the body turns out to fit in one part. */
+export async function putInParts(
   s3: S3Connection,
   key: string,
   body: Body,
   { sizeHint = 0, signal: callerSignal }: PutOptions,
 ): Promise<void> {
   const object = { Bucket: s3.bucket, Key: key };
-  const putWhole = async (Body: Buffer): Promise<void> => {
-    await s3.findRegion(key, callerSignal);
-    await s3.request(
-      () => s3.client.send(new PutObjectCommand({ ...object, Body }), { abortSignal: callerSignal }),
-      { signal: callerSignal },
-    );
-  };
-  if (Buffer.isBuffer(body) && body.length <= LEAST_PART_BYTES) return putWhole(body);
-
   const failed = new AbortController();
   const { signal } = failed;
   const onAbort = (): void => failed.abort(callerSignal?.reason);
@@ -98,12 +102,12 @@ export async function uploadObject(
   let UploadId: string | undefined;
 
   const sendPart = async (part: Part, PartNumber: number): Promise<void> => {
-    const input = { ...object, UploadId, PartNumber, Body: part.body };
-    const { ETag } = await s3.request(
-      () => s3.client.send(uploadPartCommand(input, part.sha256), { abortSignal: signal }),
+    const query = { partNumber: `${PartNumber}`, uploadId: UploadId as string };
+    const { headers } = await s3.request(
+      () => s3.requests.send({ method: 'PUT', key, query, headers: checksOf(part), body: part.body, signal }),
       { signal, persistent: true },
     );
-    sent[PartNumber - 1] = { PartNumber, ETag };
+    sent[PartNumber - 1] = { PartNumber, ETag: headers.etag };
     spare.push(part.body);
   };
 
@@ -111,7 +115,7 @@ export async function uploadObject(
     let number = 0;
     for await (const part of partsOf(chunksOf(body, signal), sizeHint, spare)) {
       if (++number === 1) {
-        if (part.last) return await putWhole(part.body);
+        if (part.last) return await putWhole(s3, key, [part.body], callerSignal, async () => checksOf(part));
         ({ UploadId } = await s3.request(
           () => s3.client.send(new CreateMultipartUploadCommand(object), { abortSignal: signal }),
           { signal },

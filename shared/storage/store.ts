@@ -55,13 +55,15 @@ export interface PutOptions {
   sizeHint?: number;
   /** It need not survive a power cut, since its reader verifies it and can have it written again. */
   isScratch?: boolean;
+  /** Its reader checks it against a hash that is kept elsewhere, so on its way it needs a guard only against accidents. */
+  readerVerifies?: boolean;
   signal?: AbortSignal;
 }
 
 export interface GetOptions {
   /** Bytes from `start` up to, but not including, `end`. */
   range?: { start: number; end: number };
-  /** Room for the whole range, which the store may fill and give as the stream's chunk. See `readInto`. */
+  /** As long as the range. The store may fill it, and give it as the stream's chunk. See `readInto`. */
   into?: Buffer;
   signal?: AbortSignal;
 }

@@ -10,6 +10,17 @@ export function lengthOf(body: Buffer | Buffer[]): number {
   return [body].flat().reduce((sum, { length }) => sum + length, 0);
 }
 
+/** The same bytes, in views of at most this length. None is empty. */
+export function slicesOf(body: Buffer | Buffer[], length: number): Buffer[] {
+  return [body]
+    .flat()
+    .flatMap((bytes) =>
+      Array.from({ length: Math.ceil(bytes.length / length) }, (_, index) =>
+        bytes.subarray(index * length, (index + 1) * length),
+      ),
+    );
+}
+
 /** The chunks of a body given to `put`. An abort ends the wait even if the body has gone quiet. */
 export async function* chunksOf(body: Body, signal?: AbortSignal): AsyncGenerator<Buffer> {
   signal?.throwIfAborted();
@@ -32,6 +43,10 @@ export async function consuming(body: Body, put: () => Promise<void>): Promise<v
     body.destroy();
     throw error;
   }
+}
+
+export function streamOf(bytes: Buffer): Readable {
+  return Readable.from(bytes.length > 0 ? [bytes] : []);
 }
 
 /** A stream that calls `next` only when its reader wants more, and `release` however it ends. */

@@ -21,12 +21,16 @@ import {
 
 const S5CMD = { title: 's5cmd', programs: ['s5cmd'], condaPackage: 's5cmd' };
 
-const writing = (gib: number) => `
+/** No two stretches of the file are equal, since equal blocks are stored only once. */
+const saving = (gib: number) => `
 import os, time
-block = os.urandom(16 << 20)
+stretch = bytearray(os.urandom(16 << 20))
 with open(os.environ["OUTPUT_DIR"] + "/weights", "wb") as file:
     for _ in range(${gib * 64}):
-        file.write(block)
+        stretch[::1024] = os.urandom(16 << 10)
+        file.write(stretch)`;
+
+const writing = (gib: number) => `${saving(gib)}
 os.sync()
 print("saved", time.time())
 `;
@@ -73,10 +77,10 @@ export function transfer() {
       rmSync(file);
       return { yardstick: { up, down }, baton: await roundTrip(cluster, 1) };
     });
-    for (const [way, name] of [
-      ['up', 'Checkpoint'],
-      ['down', 'Restore'],
-    ]) {
+    for (const [way, name, target] of [
+      ['up', 'Checkpoint', 1],
+      ['down', 'Restore', 0.85],
+    ] as const) {
       const [baton, yardstick] = ['baton', 'yardstick'].map((side) =>
         rounds.map((round) => 1024 / round[side][way]),
       );
@@ -84,8 +88,8 @@ export function transfer() {
       report(
         `${name} of 1 GiB`,
         `${spread(baton, 'MiB/s')}; s5cmd ${spread(yardstick, 'MiB/s')}; ${rounded(ratio)}x`,
-        '0.6x',
-        ratio >= 0.6,
+        `${target}x`,
+        ratio >= target,
       );
     }
     rmSync(folder, { recursive: true });
@@ -135,12 +139,7 @@ export function largeLog() {
 }
 
 /** Prints how long the loop had no core. Counting its steps would only measure a shared host's noise. */
-const TRAINING_LOOP = `
-import os, time
-weights = os.urandom(16 << 20)
-with open(os.environ["OUTPUT_DIR"] + "/weights", "wb") as file:
-    for _ in range(16):
-        file.write(weights)
+const TRAINING_LOOP = `${saving(0.25)}
 wall, cpu = time.monotonic(), time.process_time()
 while time.monotonic() < wall + 15:
     sum(range(10000))

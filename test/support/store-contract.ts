@@ -3,7 +3,7 @@ import { PassThrough, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { expect, it } from 'vitest';
 import { MIB } from '../../shared/runtime/units.js';
-import { listSorted, readObject } from '../../shared/storage/objects.js';
+import { listSorted, readInto, readObject } from '../../shared/storage/objects.js';
 import { ObjectMissing, type PartialUpload, type Store, StoreRefused } from '../../shared/storage/store.js';
 
 const patiently = { timeout: 30_000 };
@@ -18,16 +18,25 @@ export async function partialUploads(store: Store, prefix: string) {
 export function storeContract(storeOf: () => Store, root = 'contract/') {
   const keysBelow = async (prefix: string) => (await listSorted(storeOf(), prefix)).map(({ key }) => key);
 
-  it.each([0, 1, 8 * MIB, 16 * MIB + 1])('keeps %i bytes, from a buffer or a stream', async (size) => {
-    const store = storeOf();
-    const bytes = randomBytes(size);
-    await store.put(`${root}whole/buffer`, bytes);
-    await store.put(`${root}whole/stream`, Readable.from([bytes.subarray(0, 777), bytes.subarray(777)]));
-    for (const key of [`${root}whole/buffer`, `${root}whole/stream`]) {
-      expect(await store.size(key)).toBe(size);
-      expect((await readObject(store, key)).equals(bytes)).toBe(true);
-    }
-  });
+  it.each([0, 1, 8 * MIB, 16 * MIB + 1])(
+    'keeps %i bytes, from a buffer, a list or a stream',
+    async (size) => {
+      const store = storeOf();
+      const bytes = randomBytes(size);
+      await store.put(`${root}whole/buffer`, bytes);
+      await store.put(`${root}whole/stream`, Readable.from([bytes.subarray(0, 777), bytes.subarray(777)]));
+      await store.put(`${root}whole/list`, [bytes.subarray(0, 777), Buffer.alloc(0), bytes.subarray(777)], {
+        readerVerifies: true,
+      });
+      for (const key of ['buffer', 'stream', 'list'].map((name) => `${root}whole/${name}`)) {
+        expect(await store.size(key)).toBe(size);
+        expect((await readObject(store, key)).equals(bytes)).toBe(true);
+      }
+      const room = Buffer.alloc(size + 1);
+      expect(await readInto(store, `${root}whole/list`, 0, room)).toBe(size);
+      expect(room.subarray(0, size).equals(bytes)).toBe(true);
+    },
+  );
 
   it.each([
     [2, 5, '234'],
@@ -37,12 +46,16 @@ export function storeContract(storeOf: () => Store, root = 'contract/') {
   ])('reads the range from %i to %i', async (start, end, text) => {
     await storeOf().put(`${root}digits`, Buffer.from('0123456789'));
     expect(String(await buffer(await storeOf().get(`${root}digits`, { range: { start, end } })))).toBe(text);
+    const room = Buffer.alloc(end - start + 2, '-');
+    expect(await readInto(storeOf(), `${root}digits`, start, room.subarray(1, -1))).toBe(text.length);
+    expect(String(room)).toBe(`-${text}`.padEnd(room.length, '-'));
   });
 
   it('says that an object is missing, also where its key is a prefix of others', async () => {
     await storeOf().put(`${root}missing/child`, Buffer.from('x'));
     for (const key of [`${root}nothing`, `${root}missing`]) {
       await expect(storeOf().get(key)).rejects.toBeInstanceOf(ObjectMissing);
+      await expect(readInto(storeOf(), key, 0, Buffer.alloc(1))).rejects.toBeInstanceOf(ObjectMissing);
       expect(await storeOf().size(key)).toBeNull();
     }
   });

@@ -1,6 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { GetObjectCommand } from '@aws-sdk/client-s3';
 import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { loadSettings } from '../../../shared/config/settings.js';
@@ -73,7 +74,7 @@ describe.skipIf(!(await canHave(MINIO)))('a bucket in a cloud', () => {
       liesInIreland(refusal, config);
       const store = await open({ AWS_REGION: undefined });
       await store.put('small', BYTES);
-      await store.put('large', Buffer.alloc(9 * MIB));
+      await store.put('large', Readable.from([Buffer.alloc(9 * MIB)]));
       expect(await readObject(store, 'small')).toEqual(BYTES);
       expect(front.linesLike(/^PUT/)).toHaveLength(3);
       expect(misdirected().map(({ body }) => body.length)).toEqual(Array(detours).fill(0));

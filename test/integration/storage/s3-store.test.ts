@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from 'vitest';
 import { loadSettings } from '../../../shared/config/settings.js';
 import { MIB } from '../../../shared/runtime/units.js';
-import { listSorted, readObject } from '../../../shared/storage/objects.js';
+import { listSorted, readInto, readObject } from '../../../shared/storage/objects.js';
 import { openStore } from '../../../shared/storage/open-store.js';
 import { type Store, StoreAway, StoreRefused } from '../../../shared/storage/store.js';
 import { startMinio, type TestMinio } from '../../support/servers.js';
@@ -63,6 +63,7 @@ describe.skipIf(!(await canHave(MINIO)))('the S3 store', () => {
     const calls = [
       impatient.check(),
       impatient.get('large'),
+      readInto(impatient, 'large', 0, Buffer.alloc(1)),
       impatient.size('large'),
       impatient.put('late', Buffer.from('x')),
       listSorted(impatient, 'a/'),
