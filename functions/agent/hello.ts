@@ -1,3 +1,4 @@
+import { CHECKPOINT_FORMAT } from '../../shared/contracts/abilities.js';
 import { Outage } from '../../shared/runtime/errors.js';
 import { StoreRefused } from '../../shared/storage/store.js';
 import { knownTokens } from '../access/known-tokens.js';
@@ -24,12 +25,13 @@ function bindIfPossible(workerId: string, { caller, deps }: AgentContext): void 
 /** Gives a new process its pass. A trusted worker takes any id, and a confined one only an id that is nobody else's. */
 export const hello: Handler<'hello'> = async ({ worker_id }, context) => {
   const { caller, deps } = context;
-  const { incarnation, present, fleet_known_ms } = await newIncarnation(deps.redis, worker_id);
+  const numbered = await newIncarnation(deps.redis, worker_id);
+  const { incarnation, present, fleet_known_ms, checkpoint_format = CHECKPOINT_FORMAT } = numbered;
   if (caller.machine && caller.machine.worker_id !== worker_id)
     return { status: 'id_taken', why: `This token is for the worker ${caller.machine.worker_id} alone.` };
   if (!caller.isConfined || !caller.tokenId || caller.machine) {
     if (!caller.machine) bindIfPossible(worker_id, context);
-    return { status: 'done', pass: issuePass({ worker_id, incarnation }, caller) };
+    return { status: 'done', pass: issuePass({ worker_id, incarnation }, caller), checkpoint_format };
   }
   if (await isLaunched(deps.store, worker_id))
     return {
@@ -62,5 +64,6 @@ export const hello: Handler<'hello'> = async ({ worker_id }, context) => {
   return {
     status: 'done',
     pass: issuePass({ worker_id, incarnation, replaces: other?.incarnation }, caller),
+    checkpoint_format,
   };
 };

@@ -1,3 +1,4 @@
+import { abilitiesNeeded } from '../../shared/contracts/abilities.js';
 import type { Slot } from '../../shared/contracts/attempt-report.js';
 import { isMigInstance, soldRamGb, soldVramGb } from '../../shared/contracts/sold-sizes.js';
 import type { WorkerMode } from '../../shared/contracts/states.js';
@@ -76,7 +77,7 @@ export function fits(needs: Needs, worker: Candidate): boolean {
     (needs.gpus === 0 || needs.gpus <= freeGpus(worker, needs).length) &&
     Object.entries(needs.labels).every(([name, value]) => hasLabel(profile, name, value)) &&
     needs.paths.every((path) => hasMounted(profile, path)) &&
-    (needs.abilities ?? []).every((ability) => profile.abilities.includes(ability))
+    abilitiesNeeded(needs).every((ability) => profile.abilities.includes(ability))
   );
 }
 

@@ -1,5 +1,5 @@
 // What a job asks of each of its workers, in words.
-import { describeAbility } from '../../shared/contracts/abilities.js';
+import { abilitiesNeeded, describeAbility } from '../../shared/contracts/abilities.js';
 import { isMigInstance, soldRamGb, soldVramGb } from '../../shared/contracts/sold-sizes.js';
 import type { Needs } from '../../shared/contracts/submission.js';
 import type { WorkerProfile } from '../../shared/contracts/worker.js';
@@ -67,7 +67,7 @@ export function requirementsOf(needs: Needs): Requirement[] {
     },
     atLeast(needs.ram_gb, `${needs.ram_gb} GB of RAM`, (profile) => soldRamGb(profile.ram_gb), ' GB'),
     atLeast(needs.disk_gb, `${needs.disk_gb} GB of free disk`, (profile) => profile.disk_free_gb, ' GB'),
-    ...(needs.abilities ?? []).map(
+    ...abilitiesNeeded(needs).map(
       (ability): Requirement => ({
         metBy: (profile) => profile.abilities.includes(ability),
         wanted: describeAbility(ability).wanted,

@@ -1,5 +1,5 @@
 import { environmentKindOf } from './environment-files.js';
-import type { JobSpec } from './submission.js';
+import type { JobSpec, Needs } from './submission.js';
 
 /** `${latest:GLOB}` in `resume_args`. The glob may hold one level of braces. */
 export const LATEST_REFERENCE = /\$\{latest:((?:[^{}]|\{[^{}]*\})+)\}/g;
@@ -40,6 +40,17 @@ const ABILITIES: Record<string, { label: string; isUsedBy(job: Request): boolean
 /** What no job needs: the worker hands off a single job when asked, and lets its owner into one. */
 export const HAND_OFF = 'hand_off';
 export const WAY_IN = 'way_in';
+/** It finds a submission that is still in its batch's bundle. No job needs that either. */
+export const BUNDLES = 'bundles';
+
+/** The newest format of checkpoints that this version reads and writes. */
+export const CHECKPOINT_FORMAT = 2;
+const READS_FORMAT = 'checkpoint_format_';
+
+/** Every worker reads format 1. */
+function abilitiesToRead(format = 1): string[] {
+  return format > 1 ? [...abilitiesToRead(format - 1), READS_FORMAT + format] : [];
+}
 
 /** Programs that only some workers have, by the kind of environment that each builds. */
 const INSTALLERS = { uv: 'uv', conda: 'micromamba, mamba or conda' };
@@ -50,6 +61,8 @@ export function abilitiesOfWorker(has: Record<keyof typeof INSTALLERS, boolean>)
     ...Object.keys(ABILITIES),
     HAND_OFF,
     WAY_IN,
+    BUNDLES,
+    ...abilitiesToRead(CHECKPOINT_FORMAT),
     ...Object.entries(has).flatMap(([name, isThere]) => (isThere ? name : [])),
   ];
 }
@@ -59,7 +72,13 @@ export function abilitiesUsedBy(job: Request): string[] {
   return [
     ...Object.keys(ABILITIES).filter((name) => ABILITIES[name]?.isUsedBy(job)),
     ...(kind === 'pip' ? [] : [kind]),
+    ...abilitiesToRead(job.resume_from?.format),
   ];
+}
+
+/** Those that a job was submitted with, and the one that its checkpoints have come to need. */
+export function abilitiesNeeded({ abilities = [], checkpoint_format }: Needs): string[] {
+  return checkpoint_format ? [...abilities, ...abilitiesToRead(checkpoint_format)] : abilities;
 }
 
 /** What a job that waits for this ability needs, and what is the matter with the workers. */
@@ -69,8 +88,9 @@ export function describeAbility(name: string): { wanted: string; shortfall: stri
       wanted: `${INSTALLERS[name]} for its environment`,
       shortfall: "no worker has it (put it on a worker's PATH, and restart that worker)",
     };
+  const label = ABILITIES[name]?.label ?? name.replace(READS_FORMAT, 'a checkpoint of format ');
   return {
-    wanted: `a newer worker, for ${ABILITIES[name]?.label ?? name}`,
+    wanted: `a newer worker, for ${label}`,
     shortfall: 'no worker has been upgraded',
   };
 }

@@ -1,6 +1,7 @@
 // What a worker tells of its attempts. A worker may be a stranger's, so every value has a bound.
 import { z } from 'zod';
 import { KIB } from '../runtime/units.js';
+import { CHECKPOINT_FORMAT } from './abilities.js';
 import { CHECKPOINT_ID, FENCE, JOB_ID } from './ids.js';
 import { isJson } from './job-state.js';
 import { type MemberState, Rank, Unreachable } from './members.js';
@@ -32,7 +33,7 @@ export type AttemptId = z.infer<typeof AttemptId>;
 export const CheckpointReport = z.object({
   id: checkpointId,
   /** That of its manifest. Absent means 1. */
-  format: z.int().min(1).max(1000).optional(),
+  format: z.int().min(1).max(CHECKPOINT_FORMAT).optional(),
   files: count,
   bytes: count,
   uploaded_bytes: count,

@@ -73,6 +73,8 @@ export type AttemptState = z.infer<typeof AttemptState>;
 
 export const CheckpointState = z.object({
   id: z.string().regex(CHECKPOINT_ID),
+  /** That of its manifest. Absent means 1. */
+  format: count.optional(),
   epoch: count,
   created_at: time,
   saved_at: time.optional(),

@@ -40,6 +40,8 @@ export const Needs = z.object({
   /** How many workers run it together, each with these needs; and how few will do. Both are absent for one. */
   nodes: z.int().optional(),
   min_nodes: z.int().optional(),
+  /** The highest format among its own checkpoints and its dependencies' outputs, as it last entered a queue. Absent for 1. */
+  checkpoint_format: z.int().optional(),
   /** A guest wrote files that the job loads: the id of its token, or * for several. It must stay the last field. */
   guest_data: z.string().optional(),
 });
@@ -54,6 +56,8 @@ export const ResumeSource = z.object({
   code: Project.nullable(),
   output_dir: z.string(),
   auto_resume: z.boolean(),
+  /** That of the checkpoint. Absent means 1. */
+  format: z.int().optional(),
   guest_data: z.string().optional(),
 });
 export type ResumeSource = z.infer<typeof ResumeSource>;

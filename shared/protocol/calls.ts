@@ -61,7 +61,11 @@ export const CALLS = {
   /** A worker's first call. The pass stands for this process under this id. */
   hello: {
     request: z.object({ worker_id: z.string().regex(WORKER_ID) }),
-    reply: z.union([done({ pass: Signed }), z.object({ status: z.literal('id_taken'), why: z.string() })]),
+    reply: z.union([
+      /** With the newest format of checkpoints that the control plane knows. One that knows only 1 does not say. */
+      done({ pass: Signed, checkpoint_format: z.int().optional() }),
+      z.object({ status: z.literal('id_taken'), why: z.string() }),
+    ]),
   },
   heartbeat: {
     request: Heartbeat,

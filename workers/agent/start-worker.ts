@@ -1,9 +1,10 @@
 import { hostname } from 'node:os';
 import type { Settings } from '../../shared/config/settings.js';
+import { CHECKPOINT_FORMAT } from '../../shared/contracts/abilities.js';
 import type { LaunchTerms } from '../../shared/contracts/launch.js';
 import { type ControlLink, parseMessage } from '../../shared/protocol/control-link.js';
 import { Offer } from '../../shared/protocol/heartbeat.js';
-import { messageOf, UserError } from '../../shared/runtime/errors.js';
+import { messageOf, Outage, UserError } from '../../shared/runtime/errors.js';
 import { limitHeapGrowth } from '../../shared/runtime/heap.js';
 import type { Logger } from '../../shared/runtime/logger.js';
 import { outlastOutage, pause, unlessAborted } from '../../shared/runtime/waiting.js';
@@ -82,9 +83,17 @@ async function sayHello(link: ControlLink, worker_id: string, log: Logger): Prom
     if (message !== told) log.warn({ cause: message }, 'this worker cannot register yet; retrying');
     told = message;
   };
-  const reply = await outlastOutage(() => link.hello({ worker_id }), link.dismissed, tell);
-  if (reply.status === 'id_taken') throw new UserError(reply.why);
-  return reply.pass;
+  const ask = async (): Promise<string> => {
+    const reply = await link.hello({ worker_id });
+    if (reply.status === 'id_taken') throw new UserError(reply.why);
+    // It could not serve this worker's checkpoints, and would give their jobs to workers that cannot read them.
+    if ((reply.checkpoint_format ?? 1) < CHECKPOINT_FORMAT)
+      throw new Outage(
+        'The control plane runs an older Baton than this worker. Upgrade the control plane first.',
+      );
+    return reply.pass;
+  };
+  return outlastOutage(ask, link.dismissed, tell);
 }
 
 /** Gives a reader of the address that the worker offers now. */

@@ -12,7 +12,11 @@ import { readSubmission } from '../../state/records/job-records.js';
 
 const RECORDS_AT_ONCE = 32;
 
-function chooseCheckpoint(jobId: string, checkpoints: CheckpointState[], wanted: string | undefined): string {
+function chooseCheckpoint(
+  jobId: string,
+  checkpoints: CheckpointState[],
+  wanted: string | undefined,
+): CheckpointState {
   const named = checkpoints.find(({ id }) => id === wanted);
   if (wanted !== undefined && !named) {
     throw badRequest(
@@ -26,7 +30,7 @@ function chooseCheckpoint(jobId: string, checkpoints: CheckpointState[], wanted:
   }
   const chosen = named ?? checkpoints.find(({ resumable }) => resumable);
   if (!chosen?.files) throw badRequest(`resume_from: job ${jobId} has saved nothing to resume from.`);
-  return chosen.id;
+  return chosen;
 }
 
 /** Finds the checkpoints that one request's jobs start from, and pins them until `release`. */
@@ -64,12 +68,20 @@ export class ResumeSources {
       const job = JOB_ID.test(job_id) ? await readJob(redis, job_id) : undefined;
       if (!job || (this.caller.role !== 'admin' && job.owner !== this.caller.name))
         throw badRequest(`resume_from names the unknown job ${quoted(job_id)}.`);
-      const checkpoint_id = chooseCheckpoint(job_id, job.checkpoints, wanted);
+      const { id: checkpoint_id, format } = chooseCheckpoint(job_id, job.checkpoints, wanted);
       const release = await keepPinned(redis, job_id, checkpoint_id);
       if (!release) continue;
       this.pins.push(release);
       const { code, output_dir, auto_resume } = (await readSubmission(store, job_id)).spec;
-      return { job_id, checkpoint_id, code, output_dir, auto_resume, guest_data: job.needs.guest_data };
+      return {
+        job_id,
+        checkpoint_id,
+        code,
+        output_dir,
+        auto_resume,
+        format,
+        guest_data: job.needs.guest_data,
+      };
     }
   }
 }

@@ -37,7 +37,7 @@ end
 local job, epoch = loadJob(args.job_id), tonumber(string.match(args.fence, '^%d+'))
 if job and job.fence == args.fence then return reply('done') end
 if not job or queueOf(job) ~= args.queue or (job.epoch or 0) + 1 ~= epoch then return reply('job_unavailable') end
-if inheritGuestMarks(job) then return reply('needs_changed') end
+if inheritGuestMarks(job) or updateNeededFormat(job) then return reply('needs_changed') end
 if not mayRunTogether(needsOf(job.needs_id)) then return reply('wrong_members') end
 if not isWithinLimits(job, nodes) then return reply('over_limit') end
 

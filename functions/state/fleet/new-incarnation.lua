@@ -1,7 +1,8 @@
 -- Numbers a worker's new process: microseconds on Redis's clock, but above the last one if that has stepped back.
 -- args: worker_id
--- results: done {incarnation, present? {incarnation, joined_with?}, fleet_known_ms}
+-- results: done {incarnation, present? {incarnation, joined_with?}, fleet_known_ms, checkpoint_format?}
 --          `present` is the process that has the id now. Workers have been able to report for `fleet_known_ms`.
+--          `checkpoint_format` is the newest that the control plane knows, if one has run.
 --@include ledger
 --@include workers
 
@@ -12,4 +13,5 @@ return reply('done', {
   present = worker and { incarnation = worker.incarnation, joined_with = tokenOf(worker) } or nil,
   -- The first release kept no rebuilt_at.
   fleet_known_ms = reached('history') and math.abs(now - (ledger.rebuilt_at or 0)) or 0,
+  checkpoint_format = ledger.policy and (policy.checkpoint_format or 1),
 })

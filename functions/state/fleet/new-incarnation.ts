@@ -5,6 +5,7 @@ interface Numbered {
   incarnation: string;
   present?: { incarnation: string; joined_with?: string };
   fleet_known_ms: number;
+  checkpoint_format?: number;
 }
 
 const run = scriptBeside<{ worker_id: string }, Numbered>(import.meta.url);

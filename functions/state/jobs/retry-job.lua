@@ -31,6 +31,7 @@ if inherited then return reply('dependency_failed', { error = inherited }) end
 local refusal = args.checkpoint_id and resumeNextFrom(job, args.checkpoint_id)
 if refusal then return reply(refusal) end
 
+updateNeededFormat(job)
 updateJob(job, {
   state = 'QUEUED', round = args.round + 1, operation = args.operation, queued_at = now, blocked = isBlocked(job),
   hold = false, error = false, error_code = false, exit_code = false,

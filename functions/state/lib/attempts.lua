@@ -1,4 +1,4 @@
---@include jobs
+--@include checkpoint-format
 --@include members
 --@include metrics
 -- A lease is the right of the attempt with the job's `fence` to write to the job. The field `hold` stores its stage:
@@ -81,6 +81,7 @@ local function endAttempt(job, attempt, outcome, reason)
 end
 
 local function requeue(job, changes)
+  updateNeededFormat(job)
   changes.state, changes.queued_at, changes.run_deadline = 'QUEUED', now, false
   changes.hold = changes.hold or false
   updateJob(job, changes)
@@ -194,6 +195,8 @@ end
 local function endLease(job)
   updateJob(job, { hold = false })
   scheduleCleanUp(job.job_id)
+  -- Only now is the format of its output certain.
+  if call('EXISTS', key('job', job.job_id, 'dependents')) == 1 then call('ZADD', key('graph-changes'), 0, job.job_id) end
 end
 
 -- Ends a job whose script may be running, and tells its workers. No script starts before all of them have claimed.

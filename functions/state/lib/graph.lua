@@ -1,4 +1,4 @@
---@include jobs
+--@include checkpoint-format
 
 -- 'met', 'waiting', or 'failed' with the error that the dependent inherits.
 local function standingOf(dependencyId, mode)
@@ -38,6 +38,7 @@ local function failWithDependency(job, inherited)
 end
 
 local function updateBlocked(job)
+  if not isBlocked(job) and (job.blocked or neededFormatOf(job) > 1) then updateNeededFormat(job) end
   if isBlocked(job) ~= (job.blocked ~= nil) then updateJob(job, { blocked = isBlocked(job), queued_at = now }, true) end
 end
 
@@ -52,6 +53,7 @@ end
 -- Fails, revives, blocks or frees a job by the present state of all its dependencies.
 local function followDependencies(job)
   local inherited, looked = surveyDependencies(job)
+  if not (inherited or isBlocked(job)) then updateNeededFormat(job) end
   if inherited then
     failWithDependency(job, inherited)
   elseif job.state == 'QUEUED' then

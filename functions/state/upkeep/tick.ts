@@ -1,4 +1,5 @@
 import type { Settings } from '../../../shared/config/settings.js';
+import { CHECKPOINT_FORMAT } from '../../../shared/contracts/abilities.js';
 import type { SweepTask } from '../../../shared/contracts/queue-messages.js';
 import type { Redis } from '../../../shared/queues/redis.js';
 import type { Phase } from '../rebuild/read-phase.js';
@@ -44,6 +45,7 @@ export async function tick(redis: Redis, settings: Settings, parts: Parts): Prom
     orphan_ms: settings.orphanMs,
     max_lifetime_losses: settings.maxLifetimeLosses,
     max_log_bytes: settings.maxLogBytes,
+    checkpoint_format: CHECKPOINT_FORMAT,
     notify: settings.notifyUrl !== undefined,
   });
   const reply = await run(redis, { ...parts, policy });
