@@ -8,7 +8,7 @@ import type { WakeUps } from './state/wake-ups.js';
 /** All that a handler may touch. Handlers keep nothing between calls. */
 export interface Deps extends Backends {
   events: Events;
-  wakeUps: Pick<WakeUps, 'onJob' | 'onWorker'>;
+  wakeUps: Pick<WakeUps, 'onJob' | 'onRecord' | 'onWorker'>;
   settings: Settings;
   log: Logger;
   /** Those of BATON_POOLS_FILE, in a control plane that has one and runs the handlers. */

@@ -2,10 +2,12 @@ import { countLines } from '../../shared/contracts/log-lines.js';
 import { MessageRefused } from '../../shared/protocol/failures.js';
 import { formatBytes, MIB } from '../../shared/runtime/units.js';
 import { readFewLines } from '../job-metrics/catch-up.js';
+import { checkLease } from '../state/attempts/check-lease.js';
+import { readProgress } from '../state/job-metrics/read-progress.js';
 import { appendLog as appendToTail } from '../state/logs/append-log.js';
-import { storeLogTail } from '../state/records/log-segments.js';
+import { readLogTail } from '../state/logs/read-log-tail.js';
+import { storeLogTail, storeSegment } from '../state/records/log-segments.js';
 import type { Handler } from './authority/context.js';
-import { whileLeased } from './authority/while-leased.js';
 
 export const appendLog: Handler<'appendLog'> = async (
   { task: { job_id, fence, rank }, first, bytes },
@@ -21,9 +23,18 @@ export const appendLog: Handler<'appendLog'> = async (
   return appendToTail(deps, { job_id, fence, rank, first, lines }, bytes);
 };
 
-export const storeLog: Handler<'storeLog'> = ({ task }, { deps }) =>
-  whileLeased(task, deps, async () => {
-    await readFewLines(deps, task.job_id);
-    await storeLogTail(deps, task.job_id);
-    return {};
-  });
+export const storeLog: Handler<'storeLog'> = async ({ task: { job_id, fence } }, { deps }) => {
+  const { redis } = deps;
+  const [lease, tail, progress] = await Promise.all([
+    checkLease(redis, { job_id, fence }),
+    readLogTail(redis, job_id),
+    readProgress(redis, job_id),
+  ]);
+  if (lease.status !== 'done') return lease;
+  const [isAllStored] = await Promise.all([
+    storeSegment(deps, job_id, tail),
+    readFewLines(deps, job_id, { progress, tail }),
+  ]);
+  if (!isAllStored) await storeLogTail(deps, job_id);
+  return { status: 'done' };
+};

@@ -4,6 +4,7 @@ import { parseCheckpointId } from '../../shared/contracts/ids.js';
 import { MessageRefused } from '../../shared/protocol/failures.js';
 import type { Fenced } from '../../shared/protocol/task.js';
 import { MIB } from '../../shared/runtime/units.js';
+import { Doorbell } from '../../shared/runtime/waiting.js';
 import { layout } from '../../shared/storage/layout.js';
 import { StoreRefused } from '../../shared/storage/store.js';
 import type { Deps } from '../deps.js';
@@ -16,13 +17,16 @@ import type { AgentContext, Handler } from './authority/context.js';
 import { whileLeased } from './authority/while-leased.js';
 
 const LARGEST_RESULT_BYTES = MIB;
+// Time for the result handler to store its record, also in a distant store.
+const PATIENCE_WITH_RESULT_MS = 300;
+
+type Write = () => Promise<WrittenJob>;
 
 /**
- * Makes a write, and stores the record that lets a rebuild believe it. A rebuild that is already under way would
+ * Stores the record that lets a rebuild believe a write. A rebuild that is already under way would
  * miss that record, so the write, which is safe to repeat, is then made again.
  */
-async function writeAndRecord(deps: Deps, write: () => Promise<WrittenJob>): Promise<Fenced> {
-  const written = await write();
+async function recordAndConfirm(deps: Deps, written: WrittenJob, write: Write): Promise<Fenced> {
   if (written.status !== 'done') return written;
   await recordSnapshot(deps, written.job).catch((error) => {
     // Redis has it, and the sweep keeps trying to record it.
@@ -31,18 +35,30 @@ async function writeAndRecord(deps: Deps, write: () => Promise<WrittenJob>): Pro
   return { status: (await write()).status };
 }
 
-export function writeOutcome(
-  attempt: AttemptId,
-  deps: Deps,
-  write: () => Promise<WrittenJob>,
-): Promise<Fenced> {
-  let announced = false;
-  return writeAndRecord(deps, async () => {
-    const written = await write();
-    if (written.status === 'done' && !announced) void deps.events.result(attempt);
-    announced = true;
-    return written;
+/**
+ * Returns once the store has the outcome. The result handler's record has it too, and comes a moment later, so a
+ * record is stored here only if that one fails to come.
+ */
+export async function writeOutcome(attempt: AttemptId, deps: Deps, write: Write): Promise<Fenced> {
+  const bell = new Doorbell();
+  const recorded = new Set<number>();
+  const stopListening = deps.wakeUps.onRecord(attempt.job_id, (revision) => {
+    recorded.add(revision);
+    bell.ring();
   });
+  try {
+    let written = await write();
+    if (written.status !== 'done') return written;
+    const announcing = deps.events.result(attempt);
+    if (written.job.outcome && (await announcing)) await bell.wait(PATIENCE_WITH_RESULT_MS);
+    if (recorded.size > 0) {
+      written = await write();
+      if (written.status === 'done' && recorded.has(written.job.revision)) return { status: 'done' };
+    }
+    return await recordAndConfirm(deps, written, write);
+  } finally {
+    void stopListening();
+  }
 }
 
 interface Uploads {
@@ -83,9 +99,8 @@ export const commit: Handler<'commit'> = async ({ task, checkpoint }, context) =
   const { job_id, fence, rank } = task;
   if (rank !== 0) throw new MessageRefused('only rank 0 commits a checkpoint');
   await checkUploads(task, { checkpointIds: [checkpoint.id] }, context);
-  return writeAndRecord(context.deps, () =>
-    commitCheckpoint(context.deps.redis, { job_id, fence, checkpoint }),
-  );
+  const write: Write = () => commitCheckpoint(context.deps.redis, { job_id, fence, checkpoint });
+  return recordAndConfirm(context.deps, await write(), write);
 };
 
 export const finish: Handler<'finish'> = async ({ task, ...report }, context) => {

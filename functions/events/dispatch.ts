@@ -32,12 +32,12 @@ async function readHeads(redis: Redis): Promise<JobQueue[]> {
 }
 
 /** The first job of every queue, all jobs within a guarantee, and further jobs of the queues whose turn is next. */
-async function readWaitingJobs(
+function readWaitingJobs(
   { redis }: Deps,
+  heads: JobQueue[],
   workers: LiveWorker[],
   sharing: Sharing,
 ): Promise<JobQueue[]> {
-  const heads = await readHeads(redis);
   const freeSlots = workers.reduce((sum, { profile, taken }) => sum + profile.slots - taken.length, 0);
   const moving = new Set<JobQueue>();
   const turns = new Turns(freeSlots > 1 ? heads : [], sharing);
@@ -103,16 +103,17 @@ export async function dispatch(_message: unknown, deps: Deps): Promise<{ dispatc
   const { redis, settings } = deps;
   let dispatched = 0;
   for (;;) {
-    const [workers, { shares, preemptions }] = await Promise.all([
+    const [workers, { shares, preemptions }, heads] = await Promise.all([
       readWorkers(redis, 'available'),
       readShares(redis),
+      readHeads(redis),
     ]);
     const mayPreempt =
       preemptions.length > 0 || [...shares.values()].some(({ limits }) => limits.guaranteed_gpus);
     if (workers.length === 0 && !mayPreempt) return { dispatched };
     const { fairShare: isFair, reserveAfterMs, preemptMs } = settings;
     const policy = { shares, isFair, reserveAfterMs, preemptMs };
-    const queues = await readWaitingJobs(deps, workers, policy);
+    const queues = await readWaitingJobs(deps, heads, workers, policy);
     const facts = await readTeamFacts(redis, queues, workers);
     const plan = planDispatch(queues, workers, policy, [], facts);
     const rooms = mayPreempt ? await makeRoom(deps, queues, plan, preemptions, policy, facts) : [];

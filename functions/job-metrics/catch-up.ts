@@ -6,7 +6,7 @@ import type { Deps } from '../deps.js';
 import { type Latest, readLatest } from '../state/job-metrics/read-latest.js';
 import { readProgress } from '../state/job-metrics/read-progress.js';
 import { hurried, type Pace, unhurried } from './pace.js';
-import { readStep } from './read-step.js';
+import { type InHand, readStep } from './read-step.js';
 
 type Reading = Pick<Deps, 'redis' | 'store' | 'closing'>;
 
@@ -25,9 +25,10 @@ class OutOfPatience extends Error {}
 /** Callers in one process share a step, so that many open pages cost no more than one. */
 const underWay = new Map<string, Promise<void>>();
 
-export function sharedStep(deps: Reading, jobId: string, pace: Pace): Promise<void> {
+export function sharedStep(deps: Reading, jobId: string, pace: Pace, inHand?: InHand): Promise<void> {
   const step =
-    underWay.get(jobId) ?? readStep(deps, jobId, pace, deps.closing).finally(() => underWay.delete(jobId));
+    underWay.get(jobId) ??
+    readStep(deps, jobId, pace, deps.closing, inHand).finally(() => underWay.delete(jobId));
   underWay.set(jobId, step);
   return step;
 }
@@ -38,7 +39,7 @@ export async function catchUp(deps: Reading, job: JobSnapshot, { endsAt, signal 
   while (performance.now() < endsAt && !signal?.aborted) {
     const progress = await readProgress(deps.redis, job_id);
     if (!progress || progress.read >= Math.min(log_lines, progress.lines)) return;
-    const step = sharedStep(deps, job_id, hasEnded(state) ? hurried : unhurried);
+    const step = sharedStep(deps, job_id, hasEnded(state) ? hurried : unhurried, { progress });
     try {
       await withinTime(step, endsAt - performance.now(), 'The log is long', OutOfPatience);
     } catch (error) {
@@ -49,14 +50,10 @@ export async function catchUp(deps: Reading, job: JobSnapshot, { endsAt, signal 
 }
 
 /** For a tail that is about to leave Redis: reading it now saves fetching it from the store. Never fails. */
-export async function readFewLines(deps: Reading, jobId: string): Promise<void> {
-  try {
-    const progress = await readProgress(deps.redis, jobId);
-    const unread = progress ? progress.lines - progress.read : 0;
-    if (unread > 0 && unread <= FEW_LINES) await sharedStep(deps, jobId, hurried);
-  } catch {
-    // The sweep tries again, and reports the cause.
-  }
+export async function readFewLines(deps: Reading, jobId: string, inHand: InHand): Promise<void> {
+  const unread = inHand.progress ? inHand.progress.lines - inHand.progress.read : 0;
+  // The sweep tries again, and reports the cause.
+  if (unread > 0 && unread <= FEW_LINES) await sharedStep(deps, jobId, hurried, inHand).catch(() => {});
 }
 
 /**

@@ -3,6 +3,7 @@ import { NumberReader, type SavedReader } from '../metrics/number-reader.js';
 import type { Readings } from '../metrics/readings.js';
 import { type Progress, readProgress } from '../state/job-metrics/read-progress.js';
 import { saveProgress } from '../state/job-metrics/save-progress.js';
+import type { Tail } from '../state/logs/read-log-tail.js';
 import type { Backends } from '../state/records/job-records.js';
 import { storeLogTail } from '../state/records/log-segments.js';
 import {
@@ -11,9 +12,15 @@ import {
   readStoredSeries,
   storeSeries,
 } from '../state/records/stored-series.js';
-import { logBatches } from './log-batches.js';
+import { batchIn, logBatches } from './log-batches.js';
 import type { Pace } from './pace.js';
 import { seriesSoFar } from './series-so-far.js';
+
+/** What the caller has just read, and the step need not read again. */
+export interface InHand {
+  progress?: Progress | undefined;
+  tail?: Tail | undefined;
+}
 
 /** Readings stay in Redis up to this size, and are then folded into the series in the store. */
 const RECENT_BYTES = { whileWritten: 32 * KIB, afterwards: KIB };
@@ -21,8 +28,6 @@ const RECENT_BYTES = { whileWritten: 32 * KIB, afterwards: KIB };
 const BATCHES_PER_STEP = 32;
 // A shorter log is read again sooner than its series is looked for.
 const SHORT_LOG_LINES = 200;
-// Lines that came during a step wait for others to join them.
-const GATHER_MS = 2000;
 
 /** Where Redis knows nothing, as after it has lost its data, reading goes on from the stored series. */
 async function startingPoint({ store }: Backends, jobId: string, progress: Progress): Promise<Progress> {
@@ -50,16 +55,18 @@ export async function readStep(
   jobId: string,
   pace: Pace,
   signal: AbortSignal,
+  inHand: InHand = {},
 ): Promise<void> {
   const { redis, store } = backends;
-  const progress = await readProgress(redis, jobId);
+  const progress = inHand.progress ?? (await readProgress(redis, jobId));
   if (!progress) return;
   const start = await startingPoint(backends, jobId, progress);
   const reader = new NumberReader(start.reader ? (JSON.parse(start.reader) as SavedReader) : undefined);
   const batches: Readings[][] = [];
   let { read, folded } = start;
   if (read < start.lines) {
-    for await (const lines of logBatches(backends, jobId, { after: read, lastLine: start.lines }, signal)) {
+    const range = { after: read, lastLine: start.lines };
+    for await (const lines of batchIn(inHand.tail, range) ?? logBatches(backends, jobId, range, signal)) {
       batches.push(
         await pace(() => lines.map((line) => reader.read(line)).filter((found) => found !== undefined)),
       );
@@ -88,7 +95,7 @@ export async function readStep(
     {
       ...{ job_id: jobId, from: { read: progress.read, folded: progress.folded }, read, folded },
       ...{ reader: JSON.stringify(reader), latest: JSON.stringify(reader.latest()) },
-      pause_ms: read < start.lines ? 0 : GATHER_MS,
+      is_behind: read < start.lines,
       look_again: recent !== undefined && start.recent.length + recent.length > RECENT_BYTES.afterwards,
     },
     recent ?? '',

@@ -15,7 +15,7 @@ export async function seriesSoFar(
 ): Promise<SeriesCollector | undefined> {
   const stored = folded > 0 ? await readStoredSeries(store, jobId, folded) : { series: undefined };
   if (!stored) {
-    const anew = { read: 0, folded: 0, pause_ms: 0, look_again: false };
+    const anew = { read: 0, folded: 0, is_behind: true, look_again: false };
     await saveProgress(redis, { job_id: jobId, from: { read, folded }, ...anew }, '');
     return undefined;
   }

@@ -60,9 +60,14 @@ export class WakeUps {
     this.pinger = setInterval(() => this.subscriber.ping().catch(() => {}), PING_MS);
   }
 
-  /** Returns the function that stops listening. */
+  /** The wake-up is the job's state, or empty. Returns the function that stops listening. */
   onJob(jobId: string, listener: Listener): () => Promise<void> {
     return this.listen(`baton:job:${jobId}`, listener);
+  }
+
+  /** Tells the revision of each record of the job that reaches the store. */
+  onRecord(jobId: string, listener: (revision: number) => void): () => Promise<void> {
+    return this.listen(`baton:recorded:${jobId}`, (wakeUp) => wakeUp && listener(Number(wakeUp)));
   }
 
   /** For the worker itself, or the control plane that it has joined. Redis takes this subscription as the sign that its process is alive. */

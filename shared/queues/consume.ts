@@ -1,10 +1,11 @@
-import { DelayedError, type Job, UnrecoverableError, Worker } from 'bullmq';
+import { DelayedError, type Job, UnrecoverableError } from 'bullmq';
 import type { z } from 'zod';
 import { MESSAGE_FORMAT } from '../contracts/queue-messages.js';
 import { decodeVersioned } from '../contracts/stored-format.js';
 import { messageOf, Outage } from '../runtime/errors.js';
 import type { Logger } from '../runtime/logger.js';
 import { jittered } from '../runtime/waiting.js';
+import { LeanWorker } from './lean-worker.js';
 import { QUEUE_PREFIX } from './names.js';
 import { duplicateForConsuming, type Redis } from './redis.js';
 
@@ -43,7 +44,7 @@ export function consume<Message>({
   handle,
 }: Consumption<Message>): Consumer {
   const connection = duplicateForConsuming(redis);
-  const worker = new Worker(
+  const worker = new LeanWorker(
     queue,
     async (job) =>
       handle(decodeVersioned(message, MESSAGE_FORMAT, `A message on the ${queue} queue`, job.data), job),

@@ -18,7 +18,8 @@ type Assignment = AttemptId & { rank: number };
 /** Sends the messages that wake handlers and workers. Any may be lost, so a failure to send is no error. */
 export interface Events {
   dispatch(): Promise<void>;
-  result(attempt: AttemptId): Promise<void>;
+  /** Whether it was sent. */
+  result(attempt: AttemptId): Promise<boolean>;
   sweep(task: SweepTask): Promise<void>;
   assignment(workerId: string, assignment: Assignment): Promise<void>;
   /** Unlike the others, this may not be lost, so it throws. A repeat of a recent notice is dropped. */
@@ -76,22 +77,22 @@ export class QueueEvents implements Events {
     return queue;
   }
 
-  dispatch(): Promise<void> {
-    return this.send('dispatch', 'dispatch', {}, mergedWithTwins('dispatch'));
+  async dispatch(): Promise<void> {
+    await this.send('dispatch', 'dispatch', {}, mergedWithTwins('dispatch'));
   }
 
-  result({ job_id, fence }: AttemptId): Promise<void> {
+  result({ job_id, fence }: AttemptId): Promise<boolean> {
     return this.sendAndKeep('result', 'result', { job_id, fence });
   }
 
-  sweep(task: SweepTask): Promise<void> {
+  async sweep(task: SweepTask): Promise<void> {
     // These two may come every second, and would push all others out of Bull Board.
     const kept = (task === 'pools' || task === 'metrics') && { removeOnComplete: true };
-    return this.send('sweep', task, { task }, { ...mergedWithTwins(task), ...kept });
+    await this.send('sweep', task, { task }, { ...mergedWithTwins(task), ...kept });
   }
 
-  assignment(workerId: string, { job_id, fence, rank }: Assignment): Promise<void> {
-    return this.sendAndKeep(workerQueueName(workerId), 'assignment', { job_id, fence, rank });
+  async assignment(workerId: string, { job_id, fence, rank }: Assignment): Promise<void> {
+    await this.sendAndKeep(workerQueueName(workerId), 'assignment', { job_id, fence, rank });
   }
 
   async notice(message: Omit<NoticeMessage, 'format'>): Promise<void> {
@@ -169,22 +170,25 @@ export class QueueEvents implements Events {
   }
 
   /** An attempt has one result, and one assignment in any worker's queue, so an add that is dropped for its id was a repeat. */
-  private async sendAndKeep(queue: string, name: string, data: AttemptId | Assignment): Promise<void> {
+  private async sendAndKeep(queue: string, name: string, data: AttemptId | Assignment): Promise<boolean> {
     const options = {
       jobId: messageIdOf(data.job_id, epochOf(data.fence)),
       removeOnComplete: KEPT_FOR_AN_HOUR,
     };
-    await Promise.all([
+    const [isSent] = await Promise.all([
       this.send(queue, name, data, options),
       this.redis.zadd(LAST_USED, Date.now(), queue).catch(() => {}),
     ]);
+    return isSent;
   }
 
-  private async send(queue: string, name: string, data: object, options?: JobsOptions): Promise<void> {
+  private async send(queue: string, name: string, data: object, options?: JobsOptions): Promise<boolean> {
     try {
       await this.queue(queue).add(name, { format: MESSAGE_FORMAT, ...data }, options);
+      return true;
     } catch (error) {
       this.log.debug({ queue, cause: messageOf(error) }, 'an event was lost');
+      return false;
     }
   }
 }

@@ -16,6 +16,22 @@ const BLOCKING_READ_MS = 5000;
 
 const lastFailure = new WeakMap<Redis, string>();
 
+/** Commands that are given together leave in one write. Redis then wakes once for them, and syncs its file once. */
+class GatheringRedis extends Redis {
+  constructor(options: RedisOptions) {
+    super(options as RedisOptions & { replyMapping?: never });
+  }
+
+  override sendCommand(...args: Parameters<Redis['sendCommand']>): unknown {
+    const { stream } = this;
+    if (this.status === 'ready' && stream.writableCorked === 0) {
+      stream.cork();
+      process.nextTick(() => stream.uncork());
+    }
+    return super.sendCommand(...args);
+  }
+}
+
 function reconnectDelay(tries: number): number {
   return jittered(Math.min(tries * 50, 400));
 }
@@ -27,7 +43,7 @@ export function connectRedis(
   log: Logger,
   overrides: RedisOptions = {},
 ): Redis {
-  const redis = new Redis({
+  const redis = new GatheringRedis({
     ...parseRedisUrl(url),
     connectTimeout: settings.connectTimeoutMs,
     commandTimeout: settings.connectTimeoutMs,
@@ -56,7 +72,7 @@ export function connectRedis(
 
 /** A second connection like the first. Only the first reports outages in the log. */
 export function duplicateRedis(redis: Redis, overrides: RedisOptions = {}): Redis {
-  return redis.duplicate(overrides).on('error', () => {});
+  return new GatheringRedis({ ...redis.options, ...overrides }).on('error', () => {});
 }
 
 /** For a BullMQ Worker, which blocks on reads and stops consuming for good if a command times out. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { Job } from '../../../shared/contracts/job.js';
-import { hasEnded } from '../../../shared/contracts/states.js';
+import { hasEnded, type JobState } from '../../../shared/contracts/states.js';
 import { route } from '../../route.js';
 import { longPoll } from '../requests/long-poll.js';
 import { waitParameter } from '../requests/query.js';
@@ -23,7 +23,8 @@ export const getJob = route({
       everyMs: 1000,
       read: () => findJob(input, deps),
       isFinal: ({ state }) => hasEnded(state),
-      listen: (onNews) => deps.wakeUps.onJob(first.job_id, onNews),
+      listen: (onNews) =>
+        deps.wakeUps.onJob(first.job_id, (state) => (!state || hasEnded(state as JobState)) && onNews()),
     });
     return { status: 200, json: await viewJob(deps, job, { needsResult: input.query.wait !== undefined }) };
   },

@@ -1,9 +1,16 @@
--- Turns an attempt's recorded outcome into the job's state.
+-- Turns an attempt's recorded outcome into the job's state, and says what is left to do.
 -- args: job_id, fence
--- results: done | nothing_to_settle
+-- results: done | nothing_to_settle, both with {unrecorded?, concerns_dependents, wants_dispatch}
 --@include attempts
+--@include dispatch
 
 if not reached('history') then return reply('rebuilding') end
 
 local job = loadJob(args.job_id)
-return reply(job and job.fence == args.fence and settleRecordedOutcome(job) and 'done' or 'nothing_to_settle')
+local isSettled = job and job.fence == args.fence and settleRecordedOutcome(job)
+if isSettled then call('DEL', key('job', args.job_id, 'submission')) end
+return reply(isSettled and 'done' or 'nothing_to_settle', {
+  unrecorded = unrecordedSnapshotOf(job),
+  concerns_dependents = call('EXISTS', key('graph-changes')) == 1,
+  wants_dispatch = wantsDispatch(),
+})

@@ -1,7 +1,8 @@
 -- Moves the reading of a log on, unless another reader was first, and says when the sweep is to look again.
--- args: job_id, from {read, folded}, read, folded, reader, latest, pause_ms, look_again; ARGV[2] is more recent readings
+-- args: job_id, from {read, folded}, read, folded, reader, latest, is_behind, look_again; ARGV[2] is more recent readings
 -- results: done | overtaken | gone
 --@include jobs
+--@include unread-logs
 
 if not reached('history') then return reply('rebuilding') end
 
@@ -23,7 +24,7 @@ if ARGV[2] ~= '' then call('APPEND', readings, ARGV[2]) end
 writeHash(name, saved, { read = args.read, folded = args.folded > 0 and args.folded, reader = args.reader or false, latest = args.latest or false })
 
 if args.read < tonumber(lines) then
-  call('ZADD', key('unread-logs'), now + args.pause_ms, id)
+  call('ZADD', key('unread-logs'), now + (args.is_behind and 0 or READ_AFTER_MS), id)
 elseif args.look_again then
   call('ZADD', key('unread-logs'), now + policy.sweep_ms, id)
 else

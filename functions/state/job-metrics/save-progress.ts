@@ -9,8 +9,8 @@ interface Step extends Place {
   /** Both as JSON. */
   reader?: string;
   latest?: string;
-  /** How long lines that are still unread may wait. */
-  pause_ms: number;
+  /** It left lines unread that were there when it began. Lines that came since wait for others to join them. */
+  is_behind: boolean;
   /** Even if no more lines come. */
   look_again: boolean;
 }

@@ -28,8 +28,9 @@ local function scheduleCleanUp(id, delay)
   call('ZADD', key('clean-ups'), 'LT', now + (delay or 0), id)
 end
 
-local function announce(id)
-  call('PUBLISH', key('job', id), '')
+-- With the job's state, a listener that waits for its end need not look.
+local function announce(id, state)
+  call('PUBLISH', key('job', id), state or '')
 end
 
 -- The one way that a job's state changes. `transient` skips the record in the store.
@@ -44,7 +45,7 @@ local function updateJob(job, changes, transient)
   reindex(before, job)
   noteChange(before, job)
   if not transient then requireRecord(job.job_id) end
-  announce(job.job_id)
+  announce(job.job_id, job.state)
 end
 
 -- Ends a job. An attempt that is still running keeps its lease, to store its log and what the script left.
@@ -63,6 +64,10 @@ local function snapshotOf(job)
     attempts = call('LRANGE', key('job', job.job_id, 'attempts'), 0, -1),
     checkpoints = call('LRANGE', key('job', job.job_id, 'checkpoints'), 0, -1),
   }
+end
+
+local function unrecordedSnapshotOf(job)
+  return job and call('ZSCORE', key('unrecorded'), job.job_id) and snapshotOf(job) or nil
 end
 
 local function shareNeeds(needsJson)
@@ -110,7 +115,7 @@ end
 -- Removes a job, if it is there, and leaves the positive record on which the sweep deletes its data.
 local function buryJob(id, job, revision)
   if job then unlinkJob(job) end
-  call('UNLINK', key('job', id, 'secrets'), key('job', id, 'log'), key('job', id, 'metrics'), key('job', id, 'readings'))
+  for _, part in ipairs({ 'secrets', 'submission', 'log', 'metrics', 'readings' }) do call('UNLINK', key('job', id, part)) end
   if call('EXISTS', key('job', id, 'dependents')) == 1 then call('ZADD', key('graph-changes'), 0, id) end
   call('ZREM', key('unstored-logs'), id)
   call('ZREM', key('unread-logs'), id)

@@ -7,11 +7,10 @@
 -- {at, fence, lines} says that the first `at` lines of the log hold so many of each rank of that attempt. Each chunk
 -- has the tally at its end, and takes it along to the store. From there the caller fetches one that Redis has lost.
 --@include attempts
+--@include unread-logs
 
 local TAIL_LIMIT_BYTES = 2 * 1024 * 1024
 local CHUNK_OVERHEAD_BYTES = 64
--- So that the lines of a chatty script are read for its metrics together.
-local READ_AFTER_MS = 2000
 
 if not reached('history') then return reply('rebuilding') end
 
@@ -36,7 +35,7 @@ local function append(text, ...)
   writeHash(key('job', job.job_id), job, { log_lines = total, log_tail_bytes = tailBytes })
   call('ZADD', key('unstored-logs'), 'NX', now + policy.sweep_ms, job.job_id)
   call('ZADD', key('unread-logs'), 'LT', now + READ_AFTER_MS, job.job_id)
-  announce(job.job_id)
+  announce(job.job_id, job.state)
 end
 
 local function appendAlone()

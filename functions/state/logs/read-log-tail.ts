@@ -1,7 +1,7 @@
 import type { Redis } from '../../../shared/queues/redis.js';
 import { luaList, type Reply, scriptBeside } from '../script.js';
 
-interface Tail {
+export interface Tail {
   lines: number;
   /** So many lines from the start are in the store. */
   stored: number;

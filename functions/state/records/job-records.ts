@@ -31,9 +31,12 @@ export function parseRecordKey(key: string): RecordName | undefined {
   return jobId ? { key, jobId, revision: Number(revision), kind: kind as RecordKind } : undefined;
 }
 
+export function decodeSubmission(jobId: string, bytes: Buffer): Submission {
+  return decodeStoredJson(Submission, SUBMISSION_FORMAT, layout.submission(jobId), bytes);
+}
+
 export async function readSubmission(store: Store, jobId: string, signal?: AbortSignal): Promise<Submission> {
-  const key = layout.submission(jobId);
-  return decodeStoredJson(Submission, SUBMISSION_FORMAT, key, await readObject(store, key, signal));
+  return decodeSubmission(jobId, await readObject(store, layout.submission(jobId), signal));
 }
 
 export async function readStateRecord(store: Store, key: string): Promise<StateRecord> {
