@@ -1,7 +1,9 @@
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Entry, Manifest } from '../../shared/checkpoint/manifest-format.js';
-import { filesByPack, openPack, type PackSource } from '../../shared/checkpoint/pack-reader.js';
+import { blockContent } from '../../shared/checkpoint/block-reader.js';
+import { blocksOf, type Entry, type Manifest } from '../../shared/checkpoint/manifest-format.js';
+import type { CheckpointSource } from '../../shared/checkpoint/pack-range.js';
+import { filesByPack, openPack } from '../../shared/checkpoint/pack-reader.js';
 import { movableTarget } from '../../shared/runtime/file-names.js';
 import { forEachSliced, readingAhead } from '../../shared/runtime/loops.js';
 import { MIB } from '../../shared/runtime/units.js';
@@ -11,7 +13,7 @@ import type { Member } from './formats/member.js';
 import { tarOf } from './formats/tar.js';
 import { zipOf } from './formats/zip.js';
 
-const PIECES_PER_BLOCK = 500;
+const PIECES_PER_CHUNK = 500;
 
 export interface ArtifactOptions {
   store: Store;
@@ -23,28 +25,31 @@ export interface ArtifactOptions {
   picksMembers?: boolean;
 }
 
-/** Files in the order of their packs. Folders come last, so that unpacking leaves their times and modes right. */
-async function* membersOf(source: PackSource): AsyncGenerator<Member> {
+/** Small files come in the order of their packs, and then the large ones. Folders come last, so that unpacking leaves their times and modes right. */
+async function* membersOf(source: CheckpointSource): AsyncGenerator<Member> {
   const { manifest } = source;
   for await (const files of readingAhead(await filesByPack(manifest), 2, (pack) => openPack(source, pack))) {
     yield* files;
   }
+  const large: Member[] = [];
   const rest: Entry[] = [];
   await forEachSliced(manifest.entries, (entry) => {
+    if ('blocks' in entry) large.push({ entry, content: blockContent(source, blocksOf(manifest, entry)) });
     if (entry.type === 'folder') rest.push(entry);
     if (entry.type === 'symlink') {
       rest.push({ ...entry, target: movableTarget(entry.path, entry.target, manifest.output_path) });
     }
   });
+  yield* large;
   for (const entry of rest.reverse()) yield { entry, content: [] };
 }
 
-/** Joins headers and small files into blocks, and lets other work run between blocks. */
-async function* inBlocks(pieces: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+/** Joins headers and small files into larger chunks, and lets other work run between those. */
+async function* inChunks(pieces: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let pending: Buffer[] = [];
   let bytes = 0;
   for await (const piece of pieces) {
-    if (pending.length > 0 && (bytes + piece.length > MIB || pending.length >= PIECES_PER_BLOCK)) {
+    if (pending.length > 0 && (bytes + piece.length > MIB || pending.length >= PIECES_PER_CHUNK)) {
       yield Buffer.concat(pending);
       [pending, bytes] = [[], 0];
       await nextTurn();
@@ -61,6 +66,6 @@ async function* inBlocks(pieces: AsyncIterable<Buffer>): AsyncGenerator<Buffer> 
 /** A checkpoint as one archive. On damage or an outage the stream fails, and the archive never gets its end. */
 export function streamArtifact({ jobId, manifest, format, ...reading }: ArtifactOptions): Readable {
   const members = membersOf({ ...reading, manifest: { ...manifest, job_id: jobId } });
-  const chunks = format === 'zip' ? inBlocks(zipOf(members)) : gzipOf(inBlocks(tarOf(members)));
+  const chunks = format === 'zip' ? inChunks(zipOf(members)) : gzipOf(inChunks(tarOf(members)));
   return Readable.from(chunks, { objectMode: false });
 }

@@ -1,12 +1,9 @@
+import { blockContent, partOfBlocks } from '../../shared/checkpoint/block-reader.js';
 import { CheckpointDamaged } from '../../shared/checkpoint/manifest.js';
-import type { FileEntry, Pack } from '../../shared/checkpoint/manifest-format.js';
+import { blocksOf, type FileEntry, type Pack } from '../../shared/checkpoint/manifest-format.js';
 import type { Extent } from '../../shared/checkpoint/pack-directory.js';
-import {
-  openPack,
-  type PackSource,
-  RANGE_BYTES,
-  unverifiedPart,
-} from '../../shared/checkpoint/pack-reader.js';
+import { type CheckpointSource, RANGE_BYTES } from '../../shared/checkpoint/pack-range.js';
+import { openPack, unverifiedPart } from '../../shared/checkpoint/pack-reader.js';
 import { quoted } from '../../shared/runtime/file-names.js';
 
 /** A file that takes one read is always read whole. Of a larger one, a part costs only its own bytes. */
@@ -22,21 +19,27 @@ async function* partOf(content: AsyncIterable<Buffer>, { start, end }: Extent): 
   }
 }
 
+async function chunksOf(source: CheckpointSource, entry: FileEntry, part: Extent): Promise<AsyncIterable<Buffer>> {
+  const readsAll = isVerified(entry, part);
+  if ('blocks' in entry) {
+    const blocks = blocksOf(source.manifest, entry);
+    return readsAll ? partOf(blockContent(source, blocks), part) : partOfBlocks(source, blocks, part);
+  }
+  const pack = source.manifest.packs[entry.pack] as Pack;
+  if (pack.kind === 'single' && !readsAll) return unverifiedPart(source, pack, part);
+  const [file] = await openPack({ ...source, picksMembers: true }, { pack, files: [entry] });
+  return partOf(file?.content as AsyncIterable<Buffer>, part);
+}
+
 /** A part of a file. Its last chunk comes only once all checks have passed, so damage never looks like a whole answer. */
 export async function* fileContent(
-  source: PackSource,
+  source: CheckpointSource,
   entry: FileEntry,
   part: Extent,
 ): AsyncGenerator<Buffer> {
-  const pack = source.manifest.packs[entry.pack] as Pack;
-  const [file] = await openPack({ ...source, picksMembers: true }, { pack, files: [entry] });
-  const chunks =
-    pack.kind === 'single' && !isVerified(entry, part)
-      ? unverifiedPart(source, pack, part)
-      : partOf(file?.content as AsyncIterable<Buffer>, part);
   let missing = part.end - part.start;
   let last: Buffer = Buffer.alloc(0);
-  for await (const chunk of chunks) {
+  for await (const chunk of await chunksOf(source, entry, part)) {
     if (last.length > 0) yield last;
     last = chunk;
     missing -= chunk.length;

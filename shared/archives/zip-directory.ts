@@ -31,7 +31,7 @@ const CP437 =
 export class ZipReader {
   private window: { at: number; bytes: Buffer } = { at: 0, bytes: Buffer.alloc(0) };
 
-  constructor(private readonly source: ArchiveSource) {}
+  constructor(private readonly source: Pick<ArchiveSource, 'read'>) {}
 
   async read(at: number, length: number): Promise<Buffer> {
     if (at < this.window.at || at + length > this.window.at + this.window.bytes.length) {
@@ -84,7 +84,7 @@ function widened(values: number[], extraFields: Buffer): number[] {
   });
 }
 
-export async function* zipEntries(source: ArchiveSource): AsyncGenerator<ZipEntry> {
+export async function* zipEntries(source: Omit<ArchiveSource, 'stream'>): AsyncGenerator<ZipEntry> {
   const reader = new ZipReader(source);
   const { start, end } = await locateDirectory(reader, source.size);
   for (let at = start; at < end; ) {

@@ -3,7 +3,8 @@ import { forEachSliced, readingAhead } from '../runtime/loops.js';
 import { layout } from '../storage/layout.js';
 import { readObject } from '../storage/objects.js';
 import { type ObjectAccess, ObjectMissing } from '../storage/store.js';
-import { decodeManifest, type FileEntry, type Manifest, type Pack, TreeCheck } from './manifest-format.js';
+import { decodeManifest, TreeCheck } from './decode-manifest.js';
+import type { Manifest, Pack, WholeEntry } from './manifest-format.js';
 import { decodePackIndex, indexOf } from './pack-index.js';
 
 export type { Manifest };
@@ -57,10 +58,10 @@ async function addIndexedFiles(store: ObjectAccess, manifest: Manifest, signal?:
   if (indexed.length === 0) return;
   const tree = new TreeCheck();
   await forEachSliced(manifest.entries, (entry) => tree.add(entry));
-  const filesOf = async ([position, pack]: [number, Pack]): Promise<FileEntry[]> => {
+  const filesOf = async ([position, pack]: [number, Pack]): Promise<WholeEntry[]> => {
     const dropped = new Set(indexOf(pack)?.dropped);
     return decodePackIndex(pack, await readObject(store, indexKey(manifest.job_id, pack), signal))
-      .map((file, member): FileEntry => ({ type: 'file', pack: position, member, ...file }))
+      .map((file, member): WholeEntry => ({ type: 'file', pack: position, member, ...file }))
       .filter(({ member }) => !dropped.has(member));
   };
   for await (const files of readingAhead(indexed, INDEXES_AHEAD, filesOf)) {

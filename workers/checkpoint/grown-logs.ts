@@ -9,7 +9,7 @@ import { sourcesInPlace } from './pack/pack-sources.js';
 import type { StoredFile, StoredFiles } from './pack/stored-state.js';
 import { tryOnce, uploadPacks } from './pack/upload.js';
 
-/** A log is stored whole each time, so a larger one is stored less often. */
+/** A log is read whole each time, so a larger one is stored less often. */
 export const REFRESH_BYTES_PER_MS = (256 * KIB) / 1000;
 /** Logs of up to this size need not wait for their first refresh. */
 const FIRST_BYTES = 64 * MIB;
@@ -50,7 +50,7 @@ export class GrownLogs {
     const plan = await planPacks(new Map(due.map((found) => [found.path, found])), new Map());
     const sources = sourcesInPlace((found) => openListed(output.path, found), plan);
     const { store, jobId } = options;
-    const target = { store, jobId, id, signal, persist: tryOnce };
+    const target = { store, jobId, id, parent: last, signal, persist: tryOnce };
     const { stored, bytes } = await uploadPacks({ sources }, target, this.firstPack);
     const all = new Map([...[...last].filter(([path]) => watcher.listing.has(path)), ...stored]);
     this.refreshes = new Map([

@@ -9,7 +9,7 @@ const LOOKS_PER_PERIOD = 5;
 /** On a slow link refreshes take a tenth of the time, unless that rest would outlast the job's checkpoint interval. */
 const REST_PER_MS = 9;
 
-export interface Refresh extends Pick<UploadedCheckpoint, 'files' | 'bytes'> {
+export interface Refresh extends Pick<UploadedCheckpoint, 'format' | 'files' | 'bytes'> {
   packBytes: number;
   manifestBytes: number;
 }
@@ -71,9 +71,9 @@ export class LogRefresher {
     const startedAt = performance.now();
     const id = target.nextCheckpointId();
     const storing = target.storeRefresh({ checkpointId: id, lastId }, signal);
-    const { files, bytes, packBytes, manifestBytes } = await unlessAborted(storing, signal);
+    const { packBytes, manifestBytes, ...stored } = await unlessAborted(storing, signal);
     const duration_ms = Math.round(performance.now() - startedAt);
-    const sizes = { files, bytes, uploaded_bytes: packBytes + manifestBytes, duration_ms };
+    const sizes = { ...stored, uploaded_bytes: packBytes + manifestBytes, duration_ms };
     const checkpoint = { id, ...sizes, resumable: false, refresh: true, new_save: false, warnings: [] };
     await this.options.commit(checkpoint, () => {});
     if (!signal.aborted) this.lastId = id;

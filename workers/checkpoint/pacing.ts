@@ -1,6 +1,6 @@
 import { SETTLE_MS } from './detect/save-rhythm.js';
 import type { CheckpointerOptions } from './options.js';
-import { preloadZipWriter } from './pack/pack-writer.js';
+import { preloadZipWriter } from './pack/zip.js';
 import type { Problems } from './problems.js';
 
 /** After this long, a file that holds checkpoints up without growing is named on the job. */

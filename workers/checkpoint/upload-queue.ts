@@ -118,7 +118,8 @@ export class UploadQueue extends CaptureQueue<{
       { listing, sources: [], resumable: false, newSave: false, warnings: [], spoolMs: 0 },
       { ...this.place, id: order.checkpointId, parent: files, signal, persist: tryOnce },
     );
-    return { files: checkpoint.files, bytes: checkpoint.bytes, packBytes: uploadedBytes, manifestBytes };
+    const { format, bytes } = checkpoint;
+    return { format, files: checkpoint.files, bytes, packBytes: uploadedBytes, manifestBytes };
   }
 
   private async upload(capture: Capture, signal: AbortSignal, persist: Persist): Promise<Upload> {

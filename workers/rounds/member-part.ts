@@ -19,6 +19,7 @@ import {
   type PartLook,
   type PartService,
   type StoredPart,
+  type UploadOrder,
 } from './part.js';
 import type { PartQueue } from './part-queue.js';
 import { SaveBeats } from './save-beats.js';
@@ -132,12 +133,12 @@ export class MemberPart implements PartService {
     return this.answering;
   }
 
-  async upload({ round, checkpointId }: { round: number; checkpointId: string }): Promise<StoredPart> {
+  async upload(order: UploadOrder): Promise<StoredPart> {
     const { problems } = this.parts;
     this.storingLogs.abort();
     const waitOutOutages: Persist = (write, signal) =>
       outlastOutage(write, signal, ({ message }) => problems.set('upload', message));
-    const part = await this.queue.upload(round, checkpointId, this.final?.persist ?? waitOutOutages);
+    const part = await this.queue.upload(order, this.final?.persist ?? waitOutOutages);
     problems.set('upload', null);
     return part;
   }

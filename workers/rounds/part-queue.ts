@@ -9,7 +9,7 @@ import type { CheckpointerOptions } from '../checkpoint/options.js';
 import type { PlannedPack } from '../checkpoint/pack/pack-plan.js';
 import { type StoredFile, type StoredFiles, storedCopyOf } from '../checkpoint/pack/stored-state.js';
 import { type Persist, storedFileOf, uploadPacks, warningsAbout } from '../checkpoint/pack/upload.js';
-import { type Item, itemOf, type StoredPart } from './part.js';
+import { type Item, itemOf, type StoredPart, type UploadOrder } from './part.js';
 
 export interface PartCapture extends SpooledCapture {
   rotated: string[];
@@ -72,9 +72,14 @@ export class PartQueue extends CaptureQueue<Uploading> {
       listing:
         this.leftToOthers.size > 0 ? new Map([...listing].filter(([, found]) => !isLeft(found))) : listing,
       // Every member has the restored files, and only one need move each to a new pack.
-      staysPut: (found) =>
-        staysPut(found) && rankOfPack(this.stored.get(found.path)?.pack.key ?? '') === this.rank,
+      staysPut: (found) => staysPut(found) && this.rankThatStored(found) === this.rank,
     });
+  }
+
+  private rankThatStored({ path }: Found): number {
+    const place = this.stored.get(path)?.place;
+    // A large file may share blocks with those of other ranks, but its last block is most often its own.
+    return rankOfPack((place && ('blocks' in place ? place.blocks.at(-1) : place))?.pack.key ?? '');
   }
 
   /** Files what was last added, or else `capture`, as that copy. False if there is none. */
@@ -99,15 +104,16 @@ export class PartQueue extends CaptureQueue<Uploading> {
     if (capture) void removeSpool(capture.spool);
   }
 
-  async upload(round: number, id: string, persist: Persist): Promise<StoredPart> {
+  async upload({ round, checkpointId: id, livePacks }: UploadOrder, persist: Persist): Promise<StoredPart> {
     if (round !== this.waitingRound) throw new Error('its part of that round was dropped');
     const capture = this.waiting ?? this.unchanged();
     const current: Uploading = { capture, added: new Map(), abandon: new AbortController() };
     [this.current, this.waiting, this.waitingRound] = [current, undefined, undefined];
     const { store, jobId } = this.options;
     const signal = AbortSignal.any([this.options.signal, current.abandon.signal]);
+    const base = { parent: this.stored, livePacks: new Set(livePacks) };
     const { stored, bytes } = await this.measured(capture, persist, (capture, persist) =>
-      uploadPacks(capture, { store, jobId, id, signal, persist }, this.firstPack),
+      uploadPacks(capture, { store, jobId, id, ...base, signal, persist }, this.firstPack),
     );
     current.added = stored;
     return { ...(await this.describe(current)), uploadedBytes: bytes };

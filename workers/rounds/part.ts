@@ -1,8 +1,9 @@
 // What rank 0 and the members tell each other about checkpoints. A part is one member's share of a checkpoint.
-import type { Entry, FileFacts, Pack } from '../../shared/checkpoint/manifest-format.js';
+import type { Entry, FileFacts } from '../../shared/checkpoint/manifest-format.js';
 import type { ScriptEnding } from '../checkpoint/final-checkpoint.js';
 import type { LogsOrder, StoredLogs } from '../checkpoint/grown-logs.js';
 import type { Stakes } from '../checkpoint/pacing.js';
+import type { Place } from '../checkpoint/pack/places.js';
 import { factsOf, type StoredFile } from '../checkpoint/pack/stored-state.js';
 import type { SaveBeat } from './save-beats.js';
 
@@ -39,11 +40,10 @@ export interface Outline extends Removals {
   written: (Pick<Entry, 'path' | 'type' | 'mode' | 'mtime_us'> & { isBackground?: boolean })[];
 }
 
-export type Item =
-  Exclude<Entry, { type: 'file' }> | (FileFacts & { type: 'file'; pack: Pack; member: number });
+export type Item = Exclude<Entry, { type: 'file' }> | (FileFacts & { type: 'file'; place: Place });
 
 export function itemOf(file: StoredFile): Item {
-  return { ...factsOf(file), type: 'file', pack: file.pack, member: file.member };
+  return { ...factsOf(file), type: 'file', place: file.place };
 }
 
 /** A part whose packs are in the store. */
@@ -58,6 +58,13 @@ export interface StoredPart extends Removals {
   savedMsAgo: number | undefined;
   doubt: number | undefined;
   warnings: string[];
+}
+
+export interface UploadOrder {
+  round: number;
+  checkpointId: string;
+  /** The keys of the last checkpoint's packs of blocks. Any other that a member knows may have been deleted. */
+  livePacks: string[];
 }
 
 export interface Copied {
@@ -82,7 +89,7 @@ export interface PartService {
   drop(copy: number): void;
   /** Lets a script that has committed go on. */
   answer(): Promise<void>;
-  upload(order: { round: number; checkpointId: string }): Promise<StoredPart>;
+  upload(order: UploadOrder): Promise<StoredPart>;
   settle(result: { isCommitted: boolean; doubt?: number | undefined; hasSave?: boolean }): void;
   areLogsDue(order: Pick<LogsOrder, 'lastId'>): Promise<boolean>;
   /** Its share of a refresh. The upload of a round cuts it short. */

@@ -140,9 +140,10 @@ export class UnionUploads {
     const startedAt = performance.now();
     const id = this.nextCheckpointId();
     const savedAt: number[] = [];
+    const livePacks = this.union.blockPackKeys;
     const parts = await Promise.all(
       this.members.map(async (member) => {
-        const part = await member.upload({ round, checkpointId: id });
+        const part = await member.upload({ round, checkpointId: id, livePacks });
         if (part.savedMsAgo !== undefined) savedAt.push(Date.now() - part.savedMsAgo);
         return part;
       }),
@@ -186,7 +187,8 @@ export class UnionUploads {
     });
     const manifestBytes = await persist(() => putManifest(store, manifest, signal), signal);
     const sizes = manifest.entries.flatMap((entry) => (entry.type === 'file' ? entry.size : []));
-    return { files: sizes.length, bytes: sizes.reduce((sum, size) => sum + size, 0), manifestBytes };
+    const bytes = sizes.reduce((sum, size) => sum + size, 0);
+    return { format: manifest.format, files: sizes.length, bytes, manifestBytes };
   }
 
   private async storeRefresh(order: LogsOrder, signal: AbortSignal): Promise<Refresh> {

@@ -1,10 +1,6 @@
-import {
-  type Entry,
-  MANIFEST_FORMAT,
-  type Manifest,
-  type Pack,
-} from '../../shared/checkpoint/manifest-format.js';
+import type { Entry, Manifest } from '../../shared/checkpoint/manifest-format.js';
 import { outermostAmong, parentOf } from '../../shared/runtime/file-names.js';
+import { PlaceList, placeOf } from '../checkpoint/pack/places.js';
 import type { Item, Removals, StoredPart } from './part.js';
 import { withRenamesFollowed } from './renamed-saves.js';
 
@@ -35,14 +31,16 @@ export function goneAfter(parts: Removals[]): (path: string, isJustWritten: bool
 export class Union {
   constructor(private readonly paths: ReadonlyMap<string, Versions> = new Map()) {}
 
-  static of({ entries, packs }: Manifest): Union {
+  static of(manifest: Manifest): Union {
     const paths = new Map<string, Versions>();
-    for (const entry of entries) {
+    for (const entry of manifest.entries) {
       const { own = [], ...lowest } = { own: undefined, ...entry };
       const versions = [{ ...lowest, rank: own.length > 0 ? 0 : FOUND }, ...own].map(
         ({ rank, ...version }): [number, Item] => {
           const item = { ...version, path: entry.path };
-          return [rank, item.type === 'file' ? { ...item, pack: packs[item.pack] as Pack } : item];
+          if (item.type !== 'file') return [rank, item];
+          const { path, type, mode, mtime_us, size, sha256 } = item;
+          return [rank, { path, type, mode, mtime_us, size, sha256, place: placeOf(manifest, item) }];
         },
       );
       paths.set(entry.path, new Map(versions));
@@ -53,6 +51,14 @@ export class Union {
   /** The lowest rank's version of each path. */
   get items(): Item[] {
     return [...this.paths.values()].flatMap((versions) => byRank(versions)[0]?.[1] ?? []);
+  }
+
+  get blockPackKeys(): string[] {
+    const keys = new Set<string>();
+    for (const item of [...this.paths.values()].flatMap((versions) => [...versions.values()]))
+      if (item.type === 'file' && 'blocks' in item.place)
+        for (const { pack } of item.place.blocks) keys.add(pack.key);
+    return [...keys];
   }
 
   has(path: string): boolean {
@@ -73,7 +79,7 @@ export class Union {
       const versions = byRank(paths.get(item.path) ?? new Map());
       const relocated = (old: Item): Item =>
         old.type === 'file' && item.type === 'file' && hasSameContent(old, item)
-          ? { ...old, pack: item.pack, member: item.member }
+          ? { ...old, place: item.place }
           : old;
       if (versions.length > 0)
         paths.set(item.path, new Map(versions.map(([rank, old]) => [rank, relocated(old)])));
@@ -97,29 +103,20 @@ export class Union {
   }
 
   /** Every file is an entry, so that no pack needs its index. */
-  manifest(header: Omit<Manifest, 'format' | 'packs' | 'entries'>): Manifest {
-    const packs = new Map<string, { position: number; pack: Pack }>();
-    const stored = <Version extends Item>(item: Version) => {
-      if (item.type !== 'file') return item as Exclude<Version, { type: 'file' }>;
-      const pack = item.pack.kind === 'shared' ? { ...item.pack, index: undefined } : item.pack;
-      const { position } = packs.get(pack.key) ?? { position: packs.size };
-      packs.set(pack.key, { position, pack });
-      return { ...item, pack: position };
+  manifest(header: Omit<Manifest, 'format' | 'packs' | 'blocks' | 'entries'>): Manifest {
+    const places = new PlaceList();
+    const listed = (item: Item): Entry => {
+      if (item.type !== 'file') return item;
+      const { place, ...facts } = item;
+      return { ...facts, ...places.add(place) };
     };
     const entries = [...this.paths.values()].map((versions): Entry => {
-      const [lowest, ...others] = byRank(versions).map(([rank, item]) => ({
-        rank,
-        entry: stored(item) as Entry,
-      }));
+      const [lowest, ...others] = byRank(versions).map(([rank, item]) => ({ rank, entry: listed(item) }));
       const own = others.map(({ rank, entry }) => ({ ...entry, path: undefined, rank }));
       return { ...lowest?.entry, ...(own.length > 0 && { own }) } as Entry;
     });
-    return {
-      format: MANIFEST_FORMAT,
-      ...header,
-      packs: [...packs.values()].map(({ pack }) => pack),
-      entries,
-    };
+    const lists = places.lists((pack) => (pack.kind === 'shared' ? { ...pack, index: undefined } : pack));
+    return { ...lists, ...header, entries };
   }
 }
 

@@ -1,4 +1,4 @@
-import { decodeManifest } from '../../../shared/checkpoint/manifest-format.js';
+import { decodeManifest } from '../../../shared/checkpoint/decode-manifest.js';
 import { checkpointIdOf } from '../../../shared/contracts/ids.js';
 import { rankOfPack } from '../../../shared/contracts/members.js';
 import { BadFormat, decodeStoredJson } from '../../../shared/contracts/stored-format.js';

@@ -58,15 +58,16 @@ const range = (from: number, to: number) => Array.from({ length: to - from }, (_
 
 describe('damage', () => {
   const faults: Record<string, (id: string) => void> = {
-    'a flipped byte in a large file': (id) => flipByte(objectOf(id, 'pack-1.zip')),
-    'a large pack cut short': (id) => truncateSync(objectOf(id, 'pack-1.zip'), MIB),
-    'a flipped byte in a shared pack': (id) => flipByte(objectOf(id, 'pack-2.zip'), 9),
-    'a missing pack': (id) => rmSync(objectOf(id, 'pack-2.zip')),
+    'a flipped byte in a large file': (id) => flipByte(objectOf(id, 'pack-2.zip')),
+    'a large pack cut short': (id) => truncateSync(objectOf(id, 'pack-2.zip'), MIB),
+    'a missing pack of blocks': (id) => rmSync(objectOf(id, 'pack-2.zip')),
+    'a flipped byte in a shared pack': (id) => flipByte(objectOf(id, 'pack-1.zip'), 9),
+    'a missing pack': (id) => rmSync(objectOf(id, 'pack-1.zip')),
     'a wrong time in an index': (id) => {
-      const index = objectOf(id, 'pack-2.json');
+      const index = objectOf(id, 'pack-1.json');
       flipByte(index, readFileSync(index).indexOf(',"size"') - 1);
     },
-    'a missing index': (id) => rmSync(objectOf(id, 'pack-2.json')),
+    'a missing index': (id) => rmSync(objectOf(id, 'pack-1.json')),
     'a flipped byte in the manifest': (id) => flipByte(objectOf(id, 'manifest.json')),
     'a missing manifest': (id) => rmSync(objectOf(id, 'manifest.json')),
   };
@@ -119,7 +120,7 @@ describe('damage', () => {
 
   it('is not a newer format: that is refused', async () => {
     const [old, newest] = [await attempt({ step: '1' }), await attempt({ step: '2' })];
-    await store.put(manifestKey(JOB, newest.id), Buffer.from('{"format":2,"anything":[]}'));
+    await store.put(manifestKey(JOB, newest.id), Buffer.from('{"format":3,"anything":[]}'));
     await expect(new Rig(store).resume([newest.id, old.id])).rejects.toBeInstanceOf(NewerFormat);
   });
 });

@@ -96,7 +96,7 @@ describe('a restore on the worker of an earlier attempt', () => {
       await restore(first.id, await openCache()),
     ];
     expect(reused.fetched).toEqual([]);
-    expect(reused.log).toMatch(/^Reused 4 files \(20 B\) of the checkpoint's 4 files/);
+    expect(reused.log).toMatch(/^Reused 20 B of the checkpoint's 20 B/);
     expect(statSync(join(reused.outputDir, 'state')).ino).toBe(inode);
     expect(await metadataOf(reused.outputDir)).toEqual(await metadataOf(downloaded.outputDir));
     expect(await filesIn(reused.outputDir)).toEqual(await filesIn(downloaded.outputDir));

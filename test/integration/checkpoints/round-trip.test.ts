@@ -168,14 +168,22 @@ describe('archives', async () => {
     expect(fs.statSync((await download(id, 'tar.gz')).file).size).toBeLessThan(10.5 * MIB);
   });
 
-  it('unzip alone recovers the files from their packs', async () => {
+  it("the manual's commands recover the files without Baton, also those in an earlier checkpoint's packs", async () => {
+    const next = await (await new Rig(store).resume([id])).prepare();
+    fs.renameSync(join(next.outputDir, 'train.log'), join(next.outputDir, 'epoch:3/old log'));
+    fs.copyFileSync(join(next.outputDir, 'weights.bin'), join(next.outputDir, 'nothing/best.bin'));
+    flipByte(join(next.outputDir, 'weights.bin'));
+    const env = { ...process.env, ID: (await next.complete()).id };
+    const manual = fs.readFileSync('docs/checkpoints.md', 'utf8');
+    const [, commands] = /### Recovering files without Baton.*?```sh\n(.*?)```/s.exec(manual) ?? [];
     const cwd = tempFolder();
-    for (const pack of packs) execFileSync('unzip', ['-q', pack], { cwd });
+    fs.symlinkSync(join(root, layout.checkpointsOf(JOB)), join(cwd, 'checkpoints'));
+    execFileSync('bash', ['-ec', commands], { cwd, env });
     const hashes = async (folder: string) =>
       Object.entries(await filesIn(folder))
         .map(([path, text]) => [path, sha256Hex(text)])
         .sort();
-    expect(await hashes(cwd)).toEqual(await hashes(rig.outputDir));
+    expect(await hashes(join(cwd, 'recovered'))).toEqual(await hashes(next.outputDir));
   });
 
   it.each(['tar.gz', 'zip'] as const)('damage breaks a download in %s visibly', async (format) => {

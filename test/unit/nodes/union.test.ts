@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeManifest, encodeManifest, manifestFor } from '../../../shared/checkpoint/manifest-format.js';
+import { decodeManifest } from '../../../shared/checkpoint/decode-manifest.js';
+import { encodeManifest, manifestFor } from '../../../shared/checkpoint/manifest-format.js';
 import { sha256Hex } from '../../../shared/contracts/ids.js';
 import type { Item } from '../../../workers/rounds/part.js';
 import { unfollowedRename } from '../../../workers/rounds/renamed-saves.js';
@@ -12,7 +13,11 @@ const HEADER = { job_id: 'j', id: '1-0123456789ab-1', output_path: '/out' };
 function file(path: string, size: number, pack = size): Item {
   const key = `${HEADER.id}/pack-${pack}.zip`;
   const facts = { path, mode: 0o644, mtime_us: 0, size, sha256: sha256Hex(String(size)) };
-  return { ...facts, type: 'file', pack: { kind: 'single', key, bytes: size, offset: 0 }, member: 0 };
+  return {
+    ...facts,
+    type: 'file',
+    place: { pack: { kind: 'single', key, bytes: size, offset: 0 }, member: 0 },
+  };
 }
 
 const folder = (path: string): Item => ({ path, type: 'folder', mode: 0o755, mtime_us: 0 });

@@ -3,6 +3,7 @@ import { descriptors, readAt } from '../files/descriptors.js';
 import type { Found } from '../files/listing.js';
 import { parsePythonJson } from '../files/python-json.js';
 import { openListed } from '../files/read-listed.js';
+import { isSafetensors, isZip, safetensorsExtents } from '../files/tensors.js';
 
 export type Format = 'zip' | 'npy' | 'safetensors' | 'json' | 'pickle' | 'sqlite' | 'text' | 'binary';
 
@@ -28,15 +29,6 @@ const OLD_TORCH_MAGIC = '\x8a\x0a\x6c\xfc\x9c\x46';
 
 function tailOf({ size, at }: Bytes, length: number): Promise<Buffer> {
   return at(Math.max(0, size - length), Math.min(size, length));
-}
-
-async function safetensorsLacksEnd({ head, size, at }: Bytes): Promise<boolean> {
-  const headerBytes = head.readUInt32LE();
-  const header = (await at(8, Math.min(headerBytes, LARGEST_HEADER))).toString('latin1');
-  let dataBytes = 0;
-  for (const [, end] of header.matchAll(/"data_offsets":\s*\[\s*\d+,\s*(\d+)/g))
-    dataBytes = Math.max(dataBytes, Number(end));
-  return size < 8 + headerBytes + dataBytes;
 }
 
 /** The length of an array of objects or records is not worked out. */
@@ -72,13 +64,15 @@ function isBinary(head: string): boolean {
   return [...head].some((character) => character < '\t') || head.slice(0, -1).includes('\ufffd');
 }
 
-async function inspectBytes(bytes: Bytes): Promise<Inspection> {
+async function inspectBytes(fd: number, bytes: Bytes): Promise<Inspection> {
   const head = bytes.head.toString('latin1');
-  if (head.startsWith('PK\x03\x04'))
+  if (isZip(bytes.head))
     return { format: 'zip', lacksEnd: !(await tailOf(bytes, ZIP_END_BYTES)).includes('PK\x05\x06') };
   if (head.startsWith('\x93NUMPY')) return { format: 'npy', lacksEnd: await npyLacksEnd(bytes) };
-  if (head.startsWith('\0\0\0\0{"', 4))
-    return { format: 'safetensors', lacksEnd: await safetensorsLacksEnd(bytes) };
+  if (isSafetensors(bytes.head)) {
+    const extents = await safetensorsExtents(fd, bytes.head);
+    return { format: 'safetensors', lacksEnd: extents.some(({ end }) => end > bytes.size) };
+  }
   if (head.startsWith('SQLite format 3\0')) return { format: 'sqlite', lacksEnd: false };
   const protocol = head[0] === '\x80' ? head.charCodeAt(1) : 0;
   if (protocol >= 2 && protocol <= 5 && !head.startsWith(OLD_TORCH_MAGIC, 2))
@@ -96,7 +90,11 @@ export async function inspect(folder: string, found: Found): Promise<Inspection 
   if (fd === undefined) return undefined;
   try {
     const at = (position: number, length: number): Promise<Buffer> => readAt(fd, position, length);
-    return await inspectBytes({ head: await at(0, Math.min(found.size, HEAD_BYTES)), size: found.size, at });
+    return await inspectBytes(fd, {
+      head: await at(0, Math.min(found.size, HEAD_BYTES)),
+      size: found.size,
+      at,
+    });
   } finally {
     await descriptors.close(fd);
   }

@@ -15,11 +15,13 @@ export const descriptors = {
   utimes: promisify(fs.futimes),
 };
 
-async function writeBatch(fd: number, batch: Buffer[], bytes: number): Promise<void> {
-  const { bytesWritten } = await descriptors.writev(fd, batch);
+/** At `position`, or else where the last write ended. */
+export async function writeAt(fd: number, chunks: Buffer[], position?: number): Promise<void> {
+  const { bytesWritten } = await descriptors.writev(fd, chunks, position);
+  if (bytesWritten === chunks.reduce((sum, { length }) => sum + length, 0)) return;
   // Writing the rest either works, or throws the reason, such as a full disk.
-  if (bytesWritten < bytes)
-    await writeBatch(fd, [Buffer.concat(batch).subarray(bytesWritten)], bytes - bytesWritten);
+  const rest = Buffer.concat(chunks).subarray(bytesWritten);
+  await writeAt(fd, [rest], position === undefined ? undefined : position + bytesWritten);
 }
 
 /** Writes in batches, each while the next is being gathered. No write is under way once it settles. */
@@ -33,24 +35,27 @@ export async function writeAll(fd: number, chunks: AsyncIterable<Buffer>): Promi
       bytes += chunk.length;
       if (bytes < WRITE_BYTES) continue;
       await writing;
-      writing = writeBatch(fd, batch, bytes);
+      writing = writeAt(fd, batch);
       writing.catch(() => {});
       [batch, bytes] = [[], 0];
     }
   } finally {
     await writing;
   }
-  if (bytes > 0) await writeBatch(fd, batch, bytes);
+  if (bytes > 0) await writeAt(fd, batch);
 }
 
-/** `length` bytes from `position`, or fewer if the file ends first. */
-export async function readAt(fd: number, position: number, length: number): Promise<Buffer> {
-  const buffer = Buffer.allocUnsafe(length);
+/** Reads from `position` until the buffer is full or the file ends, and gives the part that was filled. */
+export async function fill(fd: number, position: number, buffer: Buffer): Promise<Buffer> {
   let done = 0;
-  while (done < length) {
-    const { bytesRead } = await descriptors.read(fd, buffer, done, length - done, position + done);
+  while (done < buffer.length) {
+    const { bytesRead } = await descriptors.read(fd, buffer, done, buffer.length - done, position + done);
     if (bytesRead === 0) break;
     done += bytesRead;
   }
   return buffer.subarray(0, done);
+}
+
+export function readAt(fd: number, position: number, length: number): Promise<Buffer> {
+  return fill(fd, position, Buffer.allocUnsafe(length));
 }

@@ -2,18 +2,23 @@ import type { Pack } from '../../../shared/checkpoint/manifest-format.js';
 import { forEachSliced } from '../../../shared/runtime/loops.js';
 import { KIB, MIB } from '../../../shared/runtime/units.js';
 import { type Found, isUnchanged, type Listing } from '../files/listing.js';
+import { packsToRetire } from './known-blocks.js';
+import type { BlocksPlace } from './places.js';
 import { type StoredFiles, storedCopyOf } from './stored-state.js';
 
-const LARGE_FILE_BYTES = MIB;
+/** Such a file is stored as blocks. */
+export const LARGE_FILE_BYTES = MIB;
 const SHARED_PACK_BYTES = 6 * MIB;
 /** archiver ends a zip in one synchronous burst, which this keeps short. */
 const SHARED_PACK_FILES = 500;
 const TINY_PACK_BYTES = 256 * KIB;
 const MOST_TINY_PACKS = 64;
+/** A large file is spooled whole to move some of its blocks, so one checkpoint takes few. */
+const MOST_REREAD_BYTES = 1024 * MIB;
 
-/** The files that go into one new pack. */
+/** The small files that go into one new pack, or one large file, whose new blocks take as many packs as they need. */
 export interface PlannedPack {
-  kind: Pack['kind'];
+  kind: 'shared' | 'blocks';
   files: Found[];
 }
 
@@ -27,7 +32,7 @@ async function grouped(files: Found[]): Promise<PlannedPack[]> {
   let shared: Found[] = [];
   let sharedBytes = 0;
   await forEachSliced(files, (file) => {
-    if (file.size >= LARGE_FILE_BYTES) return void packs.push({ kind: 'single', files: [file] });
+    if (file.size >= LARGE_FILE_BYTES) return void packs.push({ kind: 'blocks', files: [file] });
     if (shared.length === SHARED_PACK_FILES || sharedBytes >= SHARED_PACK_BYTES)
       [shared, sharedBytes] = [[], 0];
     if (shared.length === 0) packs.push({ kind: 'shared', files: shared });
@@ -71,11 +76,11 @@ interface Uploading {
   sources: PlannedPack[];
 }
 
-/** Which pack each unchanged file will be in once `uploading` has arrived. */
+/** Where each unchanged file will be once `uploading` has arrived. */
 async function packsAfter(
   stored: StoredFiles,
   uploading: Uploading | undefined,
-): Promise<(found: Found) => PackSummary | undefined> {
+): Promise<(found: Found) => PackSummary | BlocksPlace | undefined> {
   const arriving = new Map<string, PackSummary>();
   await forEachSliced(uploading?.sources ?? [], ({ kind, files }) => {
     const pack = { kind, bytes: files.reduce((sum, file) => sum + packedBytes(file), 0) };
@@ -83,7 +88,8 @@ async function packsAfter(
   });
   return (found) => {
     if (uploading && !isUnchanged(uploading.listing.get(found.path), found)) return undefined;
-    return arriving.get(found.path) ?? storedCopyOf(stored, found)?.pack;
+    const place = storedCopyOf(stored, found)?.place;
+    return arriving.get(found.path) ?? (place && ('blocks' in place ? place : place.pack));
   };
 }
 
@@ -95,7 +101,10 @@ export async function planPacks(
   staysPut: (found: Found) => boolean = () => true,
 ): Promise<PlannedPack[]> {
   const packOf = await packsAfter(stored, uploading);
+  const retired = await packsToRetire(stored);
   const changed: Found[] = [];
+  const reread: Found[] = [];
+  let rereadBytes = 0;
   const uses = new Map<PackSummary, PackUse>();
   let changedBytes = 0;
   let totalBytes = 0;
@@ -106,6 +115,11 @@ export async function planPacks(
     if (!pack) {
       changed.push(found);
       changedBytes += found.size;
+    } else if ('blocks' in pack) {
+      const keepsRetired = pack.blocks.some((block) => retired.has(block.pack.key));
+      if (!keepsRetired || rereadBytes >= MOST_REREAD_BYTES || !staysPut(found)) return;
+      reread.push(found);
+      rereadBytes += found.size;
     } else if (pack.kind === 'shared') {
       const use = uses.get(pack) ?? { files: [], liveBytes: 0 };
       use.files.push(found);
@@ -113,7 +127,7 @@ export async function planPacks(
       uses.set(pack, use);
     }
   });
-  return grouped(changed.concat(worthMoving(uses, changedBytes, totalBytes).filter(staysPut)));
+  return grouped(changed.concat(reread, worthMoving(uses, changedBytes, totalBytes).filter(staysPut)));
 }
 
 export function bytesOf(packs: PlannedPack[]): number {

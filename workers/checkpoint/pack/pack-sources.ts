@@ -11,10 +11,16 @@ import { bytesOf, type PlannedPack } from './pack-plan.js';
 /** Left free for the script's own next save. */
 const SPARE_DISK_BYTES = 64 * MIB;
 
-/** The content of one planned pack, which can be read again if an upload fails. */
-export type PackSource =
-  | { kind: 'shared'; files: Found[]; read(): Promise<Buffer[]> }
-  | { kind: 'single'; files: Found[]; read(): AsyncIterable<Buffer> };
+export interface LargeSource {
+  kind: 'blocks';
+  files: Found[];
+  open(): Promise<number>;
+  /** Told how much has been read so far, and how much of that the store had already. */
+  onProgress?(read: number, skipped: number): void;
+}
+
+/** The content of one planned pack. That of a shared pack is read again if its upload fails. */
+export type PackSource = { kind: 'shared'; files: Found[]; read(): Promise<Buffer[]> } | LargeSource;
 
 /** Opens the content of a listed file. */
 export type Opener = (found: Found) => Promise<number>;
@@ -32,8 +38,7 @@ async function readSmallFiles(open: Opener, files: Found[]): Promise<Buffer[]> {
 export function sourcesInPlace(open: Opener, plan: PlannedPack[]): PackSource[] {
   return plan.map(({ kind, files }) => {
     if (kind === 'shared') return { kind, files, read: () => readSmallFiles(open, files) };
-    const file = files[0] as Found;
-    return { kind, files, read: () => contentOf(() => open(file), file) };
+    return { kind, files, open: () => open(files[0] as Found) };
   });
 }
 
@@ -65,7 +70,7 @@ async function spoolLargeFile(open: Opener, file: Found, copy: string): Promise<
   } finally {
     await descriptors.close(fd);
   }
-  return { kind: 'single', files: [file], read: () => contentOf(() => descriptors.open(copy, 'r'), file) };
+  return { kind: 'blocks', files: [file], open: () => descriptors.open(copy, 'r') };
 }
 
 /** Whether copies share their blocks with the original, and so take no room. */

@@ -1,13 +1,13 @@
-import type { Entry, FileFacts, Manifest, Pack } from '../../../shared/checkpoint/manifest-format.js';
+import type { Entry, FileFacts, Manifest } from '../../../shared/checkpoint/manifest-format.js';
 import { forEachSliced } from '../../../shared/runtime/loops.js';
 import { type Found, isUnchanged, type Listing } from '../files/listing.js';
+import { type Place, placeOf } from './places.js';
 
 /** A file on disk, and where the store holds that very content. */
 export interface StoredFile {
   found: Found;
   sha256: string;
-  pack: Pack;
-  member: number;
+  place: Place;
 }
 
 /** The files of the checkpoint that the next one builds on, by path. */
@@ -36,8 +36,7 @@ export async function storedFilesOf(manifest: Manifest, listing: Listing): Promi
   await forEachSliced(manifest.entries, (entry) => {
     if (entry.type !== 'file') return;
     const found = listing.get(entry.path);
-    const pack = manifest.packs[entry.pack];
-    if (found && pack) stored.set(found.path, { found, sha256: entry.sha256, pack, member: entry.member });
+    if (found) stored.set(found.path, { found, sha256: entry.sha256, place: placeOf(manifest, entry) });
   });
   return stored;
 }

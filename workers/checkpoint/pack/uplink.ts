@@ -61,7 +61,8 @@ export class Uplink {
     } finally {
       this.shareTimeOut();
       this.transfers.delete(transfer);
-      if (!transfer.hasFailed) this.keep({ bytes: transfer.bytes, ms: transfer.ms });
+      // The next save may have nothing in common with this one, so only what was sent shows the link's speed.
+      if (!transfer.hasFailed) this.keep({ bytes: transfer.bytes - meter.skippedBytes, ms: transfer.ms });
     }
   }
 

@@ -8,10 +8,16 @@ export const CAUTION = 0.7;
 export class UploadMeter {
   private readonly startedAt = performance.now();
   private readonly read = new Map<PackSource, number>();
+  private readonly skipped = new Map<PackSource, number>();
   private movedAt = this.startedAt;
 
   get bytes(): number {
     return [...this.read.values()].reduce((sum, bytes) => sum + bytes, 0);
+  }
+
+  /** Those that were read and not sent, since the store had them. */
+  get skippedBytes(): number {
+    return [...this.skipped.values()].reduce((sum, bytes) => sum + bytes, 0);
   }
 
   /** From its start to its latest bytes, which leaves out a stall that still lasts. */
@@ -33,14 +39,11 @@ export class UploadMeter {
     };
     if (source.kind === 'shared')
       return { ...source, read: () => source.read().finally(() => note(bytesOf([source]))) };
-    async function* counted(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-      let bytes = 0;
-      for await (const chunk of chunks) {
-        yield chunk;
-        bytes += chunk.length;
-        note(bytes);
-      }
-    }
-    return { ...source, read: () => counted(source.read()) };
+    const onProgress = (read: number, skipped: number): void => {
+      note(read);
+      this.skipped.set(source, skipped);
+      source.onProgress?.(read, skipped);
+    };
+    return { ...source, onProgress };
   }
 }

@@ -1,10 +1,9 @@
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { manifestKey } from '../../../shared/checkpoint/manifest.js';
+import { manifestKey, packKey } from '../../../shared/checkpoint/manifest.js';
 import {
   type Entry,
   encodeManifest,
-  MANIFEST_FORMAT,
   type Manifest,
   type Pack,
 } from '../../../shared/checkpoint/manifest-format.js';
@@ -15,8 +14,11 @@ import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
 import type { ObjectAccess } from '../../../shared/storage/store.js';
 import type { DatedSave } from '../detect/save-dates.js';
 import type { Found, Listing } from '../files/listing.js';
+import { BlockWriter } from './block-writer.js';
+import { knownBlocks } from './known-blocks.js';
 import type { PackSource } from './pack-sources.js';
-import { writePack } from './pack-writer.js';
+import { PlaceList } from './places.js';
+import { writeSharedPack } from './shared-pack.js';
 import { factsOf, type StoredFile, type StoredFiles, storedCopyOf } from './stored-state.js';
 
 const PACKS_AT_ONCE = 3;
@@ -46,7 +48,10 @@ export interface UploadOptions {
   jobId: string;
   id: string;
   outputPath: string;
+  /** Files of a checkpoint that is kept at least until this one is committed. Their blocks are not sent again. */
   parent: StoredFiles;
+  /** If that checkpoint may lack some of these files, the keys of the packs that it has. */
+  livePacks?: ReadonlySet<string>;
   signal: AbortSignal;
   persist: Persist;
 }
@@ -84,18 +89,39 @@ export async function putManifest(
 /** Stores a capture's packs, numbered from `firstPack`. Returns the files in them, and the bytes that were sent. */
 export async function uploadPacks(
   { sources }: Pick<Capture, 'sources'>,
-  { store, jobId, id, signal, persist }: Omit<UploadOptions, 'outputPath' | 'parent'>,
+  { store, jobId, id, parent, livePacks, signal, persist }: Omit<UploadOptions, 'outputPath'>,
   firstPack = 1,
 ): Promise<{ stored: Map<string, StoredFile>; bytes: number }> {
   const stored = new Map<string, StoredFile>();
   let bytes = 0;
-  await inParallel(sources.entries(), PACKS_AT_ONCE, signal, async ([index, source], signal) => {
-    const target = { store, jobId, key: `${id}/pack-${firstPack + index}.zip`, signal };
-    const files = await persist(() => writePack(target, source), signal);
-    for (const file of files) stored.set(file.found.path, file);
-    const { pack } = files[0] as StoredFile;
-    bytes += pack.bytes + (indexOf(pack)?.bytes ?? 0);
-  });
+  let packNumber = firstPack;
+  const nextKey = (): string => `${id}/pack-${packNumber++}.zip`;
+  const note = (written: { files: StoredFile[]; bytes: number }): void => {
+    for (const file of written.files) stored.set(file.found.path, file);
+    bytes += written.bytes;
+  };
+  const uploads = sources
+    .filter((source) => source.kind === 'shared')
+    .map(({ files, read }) => {
+      const key = nextKey();
+      return async (signal: AbortSignal) =>
+        note(
+          await persist(
+            async () => writeSharedPack({ store, jobId, key, signal }, files, await read()),
+            signal,
+          ),
+        );
+    });
+  const large = sources.filter((source) => source.kind === 'blocks');
+  if (large.length > 0) {
+    const known = await knownBlocks(parent, livePacks);
+    const put = (pack: Pack, zip: Buffer[], signal: AbortSignal): Promise<void> =>
+      persist(() => store.put(packKey(jobId, pack), zip, { signal }), signal);
+    uploads.unshift(async (signal) =>
+      note(await new BlockWriter({ known, nextKey, put, signal }).write(large)),
+    );
+  }
+  await inParallel(uploads, PACKS_AT_ONCE, signal, (upload, signal) => upload(signal));
   return { stored, bytes };
 }
 
@@ -117,7 +143,8 @@ export async function uploadCapture(capture: Capture, options: UploadOptions): P
   const startedAt = performance.now();
   const { stored, bytes: packBytes } = await uploadPacks(capture, options);
 
-  const uses = new Map<Pack, { position: number; members: number[] }>();
+  const places = new PlaceList();
+  const indexedMembers = new Map<Pack, number[]>();
   const entries: Entry[] = [];
   const special: Found[] = [];
   let files = 0;
@@ -130,26 +157,22 @@ export async function uploadCapture(capture: Capture, options: UploadOptions): P
     if (type !== 'file') return;
     const file = storedFileOf(found, stored, parent);
     stored.set(path, file);
-    const { pack, member } = file;
-    const use = uses.get(pack) ?? { position: uses.size, members: [] };
-    uses.set(pack, use);
-    use.members.push(member);
-    if (!indexOf(pack)) entries.push({ ...factsOf(file), type, pack: use.position, member });
+    const { place } = file;
+    const listed = places.add(place);
+    if ('pack' in place && indexOf(place.pack)) {
+      const members = indexedMembers.get(place.pack) ?? [];
+      members.push(place.member);
+      indexedMembers.set(place.pack, members);
+    } else entries.push({ ...factsOf(file), type, ...listed });
     files += 1;
     bytes += size;
   });
-  const packs = [...uses].map(([pack, { members }]) => packKeeping(pack, members));
-  const manifest: Manifest = {
-    format: MANIFEST_FORMAT,
-    job_id: jobId,
-    id,
-    output_path: outputPath,
-    packs,
-    entries,
-  };
+  const lists = places.lists((pack) => packKeeping(pack, indexedMembers.get(pack) ?? []));
+  const manifest: Manifest = { ...lists, job_id: jobId, id, output_path: outputPath, entries };
   const manifestBytes = await persist(() => putManifest(store, manifest, signal), signal);
   const checkpoint: UploadedCheckpoint = {
     id,
+    format: manifest.format,
     files,
     bytes,
     uploaded_bytes: packBytes + manifestBytes,

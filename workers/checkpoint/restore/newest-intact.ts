@@ -1,7 +1,7 @@
 import { CheckpointDamaged, type Manifest } from '../../../shared/checkpoint/manifest.js';
-import { type FileEntry, manifestFor } from '../../../shared/checkpoint/manifest-format.js';
+import { manifestFor } from '../../../shared/checkpoint/manifest-format.js';
 import type { Outage } from '../../../shared/runtime/errors.js';
-import { formatBytes, plural } from '../../../shared/runtime/units.js';
+import { formatBytes } from '../../../shared/runtime/units.js';
 import type { ObjectAccess } from '../../../shared/storage/store.js';
 import type { OutputReuse } from '../../disk/reusable-outputs.js';
 import { JobFailure } from '../../failures.js';
@@ -42,10 +42,6 @@ export interface Restored {
   manifest: Manifest;
 }
 
-function amountOf(files: FileEntry[]): string {
-  return `${plural(files.length, 'file')} (${formatBytes(files.reduce((sum, { size }) => sum + size, 0))})`;
-}
-
 /** Restores the newest checkpoint that is not damaged, waiting for the store if it is away. */
 export async function restoreNewestIntact(options: ResumeOptions): Promise<Restored | null> {
   const { store, jobId, candidates, outputDir, visibleOutputDir = outputDir, exclude, signal, log } = options;
@@ -55,9 +51,9 @@ export async function restoreNewestIntact(options: ResumeOptions): Promise<Resto
     if (message !== waitedFor) log(`Waiting to restore the checkpoint: ${message}`);
     waitedFor = message;
   };
-  const onReused = (reused: FileEntry[], all: FileEntry[]): void =>
+  const onReused = (reused: number, all: number): void =>
     log(
-      `Reused ${amountOf(reused)} of the checkpoint's ${amountOf(all)} from an earlier attempt on this worker`,
+      `Reused ${formatBytes(reused)} of the checkpoint's ${formatBytes(all)} from an earlier attempt on this worker`,
     );
   const how = { rank: options.rank, reuse: options.reuse, signal, onOutage, onReused };
   const damage: string[] = [];

@@ -15,6 +15,9 @@ import type { ObjectAccess } from '../../../shared/storage/store.js';
 import type { OutputReuse } from '../../disk/reusable-outputs.js';
 import { excludedBy } from '../files/exclude.js';
 import { listFolder, look } from '../files/listing.js';
+import { BlockFiles } from './block-files.js';
+import { candidatesIn } from './candidates.js';
+import { reuseBlocks } from './reuse-blocks.js';
 import { reuseFiles } from './reuse-files.js';
 import { timeOf, writeFile } from './write-file.js';
 
@@ -35,7 +38,7 @@ export interface RestoreOptions {
   rank?: number | undefined;
   /** Files that earlier attempts left on this machine are taken from there. */
   reuse?: OutputReuse | undefined;
-  onReused?: (reused: FileEntry[], all: FileEntry[]) => void;
+  onReused?: (reusedBytes: number, allBytes: number) => void;
   /** If given, an outage is reported here and waited out, with nothing fetched twice. */
   onOutage?: (outage: Outage) => void;
 }
@@ -64,16 +67,28 @@ async function makeFolder(into: string, path: string): Promise<void> {
   });
 }
 
-/** Takes what it can from this machine's disk, and returns what is left to download. */
-async function packsToFetch(manifest: Manifest, options: RestoreOptions): Promise<PackContents[]> {
+/** Takes what it can from this machine's disk, and returns the packs of whole files that are left to download. */
+async function packsAfterReuse(large: BlockFiles, options: RestoreOptions): Promise<PackContents[]> {
   const { reuse, signal, onReused } = options;
-  const packs = await filesByPack(manifest);
-  const wanted = packs.flatMap(({ files }) => files);
-  const reused = await reuse?.withEarlier((folders) => reuseFiles(folders, wanted, options), signal);
-  if (reused?.size) onReused?.([...reused], wanted);
+  const packs = await filesByPack(large.manifest);
+  const whole = packs.flatMap(({ files }) => files);
+  const all = [...whole, ...large.entries];
+  const reused = await reuse?.withEarlier(async (folders) => {
+    if (folders.length === 0) return undefined;
+    const candidates = await candidatesIn(folders, all, options);
+    await reuseBlocks(candidates, large, options);
+    return reuseFiles(candidates, whole, options);
+  }, signal);
+  if (!reused) return packs;
+  const reusedBytes = sizeOf([...reused, ...large.entries]) - large.lackingBytes;
+  if (reusedBytes > 0) onReused?.(reusedBytes, sizeOf(all));
   return packs
-    .map(({ pack, files }) => ({ pack, files: files.filter((entry) => !reused?.has(entry)) }))
+    .map(({ pack, files }) => ({ pack, files: files.filter((entry) => !reused.has(entry)) }))
     .filter(({ files }) => files.length > 0);
+}
+
+function sizeOf(files: FileEntry[]): number {
+  return files.reduce((sum, { size }) => sum + size, 0);
 }
 
 /** Makes a folder what a checkpoint holds. Throws CheckpointDamaged, NewerFormat, or an error of the store or disk. */
@@ -92,10 +107,16 @@ export async function restoreCheckpoint(options: RestoreOptions): Promise<Manife
     if (entry.type === 'symlink') links.push(entry);
   });
   await inParallel(folders, 1, signal, ({ path }) => makeFolder(into, path));
-  await inParallel(await packsToFetch(manifest, options), PACKS_AT_ONCE, signal, async (contents, signal) => {
-    const files = await openPack({ store, manifest, signal, onOutage, mayReuseChunks: true }, contents);
-    await inParallel(files, FILES_AT_ONCE, signal, (file) => writeFile(into, file));
-  });
+  const large = await BlockFiles.of(manifest, into);
+  const source = { store, manifest, onOutage, mayReuseChunks: true };
+  const downloads = [
+    (signal: AbortSignal) => large.complete({ ...source, signal }),
+    ...(await packsAfterReuse(large, options)).map((contents) => async (signal: AbortSignal) => {
+      const files = await openPack({ ...source, signal }, contents);
+      await inParallel(files, FILES_AT_ONCE, signal, (file) => writeFile(into, file));
+    }),
+  ];
+  await inParallel(downloads, PACKS_AT_ONCE, signal, (download, signal) => download(signal));
   const moved = visibleAs !== manifest.output_path;
   await inParallel(links, FILES_AT_ONCE, signal, async (link) => {
     const target = moved ? movableTarget(link.path, link.target, manifest.output_path) : link.target;
