@@ -19,7 +19,11 @@ async function* partOf(content: AsyncIterable<Buffer>, { start, end }: Extent): 
   }
 }
 
-async function chunksOf(source: CheckpointSource, entry: FileEntry, part: Extent): Promise<AsyncIterable<Buffer>> {
+async function chunksOf(
+  source: CheckpointSource,
+  entry: FileEntry,
+  part: Extent,
+): Promise<AsyncIterable<Buffer>> {
   const readsAll = isVerified(entry, part);
   if ('blocks' in entry) {
     const blocks = blocksOf(source.manifest, entry);

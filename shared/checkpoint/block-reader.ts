@@ -85,7 +85,11 @@ export async function* blockContent(source: CheckpointSource, blocks: Block[]): 
 }
 
 /** A part of a file's blocks, for no more than its own bytes. So a block that it cuts, at either end, is not verified. */
-export async function* partOfBlocks(source: CheckpointSource, blocks: Block[], part: Extent): AsyncGenerator<Buffer> {
+export async function* partOfBlocks(
+  source: CheckpointSource,
+  blocks: Block[],
+  part: Extent,
+): AsyncGenerator<Buffer> {
   const whole: Block[] = [];
   let at = 0;
   for (const block of blocks) {

@@ -116,7 +116,7 @@ export async function uploadPacks(
   if (large.length > 0) {
     const known = await knownBlocks(parent, livePacks);
     const put = (pack: Pack, zip: Buffer[], signal: AbortSignal): Promise<void> =>
-      persist(() => store.put(packKey(jobId, pack), zip, { signal }), signal);
+      persist(() => store.put(packKey(jobId, pack), zip, { signal, readerVerifies: true }), signal);
     uploads.unshift(async (signal) =>
       note(await new BlockWriter({ known, nextKey, put, signal }).write(large)),
     );
