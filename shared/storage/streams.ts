@@ -1,6 +1,10 @@
 import { Readable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { MIB } from '../runtime/units.js';
 import { unlessAborted } from '../runtime/waiting.js';
 import type { Body } from './store.js';
+
+const BYTES_PER_TURN = 2 * MIB;
 
 export function isInMemory(body: Body): body is Buffer | Buffer[] {
   return Buffer.isBuffer(body) || Array.isArray(body);
@@ -19,6 +23,16 @@ export function slicesOf(body: Buffer | Buffer[], length: number): Buffer[] {
         bytes.subarray(index * length, (index + 1) * length),
       ),
     );
+}
+
+/** Passes a body to a hash. It pauses now and then, so that a large one never holds up a heartbeat. */
+export async function feed(body: Buffer[], take: (bytes: Buffer) => void): Promise<void> {
+  let sincePause = 0;
+  for (const slice of slicesOf(body, BYTES_PER_TURN)) {
+    if (sincePause >= BYTES_PER_TURN) sincePause = await nextTurn(0);
+    take(slice);
+    sincePause += slice.length;
+  }
 }
 
 /** The chunks of a body given to `put`. An abort ends the wait even if the body has gone quiet. */

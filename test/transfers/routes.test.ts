@@ -9,6 +9,7 @@ import { MOST_PIECE_BYTES } from '../../shared/protocol/transfers.js';
 import { KIB, MIB } from '../../shared/runtime/units.js';
 import { outlastOutage } from '../../shared/runtime/waiting.js';
 import { DirectoryStore } from '../../shared/storage/directory-store.js';
+import { readInto } from '../../shared/storage/objects.js';
 import { ObjectMissing, StoreAway, StoreFull } from '../../shared/storage/store.js';
 import { hasNginx, startNginx } from '../support/nginx.js';
 import { until } from '../support/until.js';
@@ -32,9 +33,12 @@ function everyWay(rig: TransferRig, { reachesS3 }: { reachesS3: boolean }) {
     for (const [index, size] of [0, 1, 100 * KIB, 2 * MOST_PIECE_BYTES, 10 * MIB, LARGE.length].entries()) {
       const [key, bytes] = [keyIn(task, `pack-${index + 1}.zip`), LARGE.subarray(0, size)];
       await way.put(key, Readable.from([bytes.subarray(0, 777), bytes.subarray(777)]));
-      await way.put(key, bytes);
+      await way.put(key, [bytes.subarray(0, 5), Buffer.alloc(0), bytes.subarray(5)]);
       expect(await rig.holds(key, bytes)).toBe(true);
       expect((await way.read(key)).equals(bytes)).toBe(true);
+      const room = Buffer.alloc(size);
+      expect(await readInto(way, key, 1, room)).toBe(Math.max(0, size - 1));
+      expect(room.subarray(0, -1).equals(bytes.subarray(1))).toBe(true);
       for (const [start, end] of [
         [size >> 1, size + 9],
         [4, 4],
@@ -58,7 +62,7 @@ function everyWay(rig: TransferRig, { reachesS3 }: { reachesS3: boolean }) {
   it('goes on after a cut, and after an outage sends only what is missing', async () => {
     const { way, key } = await start();
     const bytes = Buffer.concat([LARGE, LARGE]);
-    const [requests, ofLastPart] = reachesS3 ? [5, 1] : rig.minio ? [27, 3] : [23, 1];
+    const [requests, ofLastPart] = reachesS3 ? [4, 1] : rig.minio ? [24, 6] : [23, 1];
     way.hooks.before = (name) => {
       if (name === sending && way.count(name) === 3) way.network('cut');
       if (name === 'completeUpload') way.network('refuse');

@@ -1,4 +1,18 @@
-import type { Hash } from 'node:crypto';
+import { lengthOf } from '../../../shared/storage/streams.js';
+
+/** Removes this many bytes from the front of the list, or all that it has, and gives them. */
+export function takeFrom(chunks: Buffer[], bytes: number): Buffer[] {
+  let [count, left] = [0, bytes];
+  for (const { length } of chunks) {
+    if (length > left) break;
+    [count, left] = [count + 1, left - length];
+  }
+  const taken = chunks.splice(0, count);
+  const [straddling] = chunks;
+  if (!straddling || left === 0) return taken;
+  chunks[0] = straddling.subarray(left);
+  return [...taken, straddling.subarray(0, left)];
+}
 
 /** Takes a stream's bytes in lengths of the reader's choosing. */
 export class BodyReader {
@@ -23,17 +37,11 @@ export class BodyReader {
     return Buffer.concat(this.unread);
   }
 
-  /** Gives the part of `into` that was filled. It hashes chunk by chunk, so that a large part never holds up a heartbeat. */
-  async fill(into: Buffer, hash: Hash): Promise<Buffer> {
-    let filled = 0;
-    while (filled < into.length && (await this.exceeds(0))) {
-      const chunk = this.unread.shift() as Buffer;
-      const taken = chunk.copy(into, filled);
-      hash.update(chunk.subarray(0, taken));
-      if (taken < chunk.length) this.unread.unshift(chunk.subarray(taken));
-      filled += taken;
-      this.unreadBytes -= taken;
-    }
-    return into.subarray(0, filled);
+  /** This many bytes, or all that are left, with no copy. */
+  async take(bytes: number): Promise<Buffer[]> {
+    await this.exceeds(bytes - 1);
+    const taken = takeFrom(this.unread, bytes);
+    this.unreadBytes -= lengthOf(taken);
+    return taken;
   }
 }

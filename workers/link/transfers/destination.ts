@@ -5,7 +5,8 @@ import { StoreAway } from '../../../shared/storage/store.js';
 export interface Part {
   /** Counted from 1. */
   number: number;
-  bytes: Buffer;
+  chunks: Buffer[];
+  length: number;
   digest: Buffer;
 }
 

@@ -27,7 +27,7 @@ import {
 
 /** More than there are connections, so that one late range does not leave them idle. */
 const RANGES_AHEAD = CONNECTIONS + 2;
-const GRANTS_KEPT = 16;
+const GRANTS_KEPT = 64;
 const PARTIAL_CONTENT = 206;
 
 interface Range {
@@ -100,6 +100,8 @@ export function downloader(
       for await (const chunk of isDirect
         ? fromS3(context, url, range, signal)
         : fromApi(context, range, signal)) {
+        // The buffer may be the caller's, who has it back once the download has ended.
+        signal.throwIfAborted();
         filled += chunk.copy(into, filled);
         noteShortLived(chunk);
       }
@@ -116,9 +118,13 @@ export function downloader(
     return filled;
   }
 
-  async function fetchRange({ key, start, end }: Range, signal: AbortSignal): Promise<Buffer> {
+  async function fetchRange(
+    { key, start, end }: Range,
+    room: Buffer | undefined,
+    signal: AbortSignal,
+  ): Promise<Buffer> {
     signal.throwIfAborted();
-    const bytes = Buffer.allocUnsafeSlow(end - start);
+    const bytes = room ?? Buffer.allocUnsafeSlow(end - start);
     for (let at = start; at < end; ) {
       at += await retrying(
         () => fill(bytes.subarray(at - start), { key, start: at, end }, signal),
@@ -129,14 +135,15 @@ export function downloader(
     return bytes;
   }
 
-  return async (key, { range, signal: callerSignal } = {}) => {
+  return async (key, { range, into, signal: callerSignal } = {}) => {
     const { signal, end: release } = withOwnSignal(callerSignal);
     try {
       const { size, content } = await retrying(() => grantFor(key, signal), context, signal);
       const whole = { key, start: range?.start ?? 0, end: Math.min(range?.end ?? size, size) };
       const small = content === undefined ? undefined : Buffer.from(content, 'base64');
+      const roomFor = ({ start, end }: Range) => into?.subarray(start - whole.start, end - whole.start);
       const chunks = readingAhead(rangesOf(whole), RANGES_AHEAD, async (each) =>
-        small ? small.subarray(each.start, each.end) : receiving(fetchRange, each, signal),
+        small ? small.subarray(each.start, each.end) : receiving(fetchRange, each, roomFor(each), signal),
       );
       return pullStream(async () => (await chunks.next()).value ?? null, release, callerSignal);
     } catch (error) {

@@ -1,9 +1,11 @@
 import { createHash, type Hash } from 'node:crypto';
 import { Readable } from 'node:stream';
-import { MOST_JOINED_PART_BYTES, type Sent } from '../../../shared/protocol/transfers.js';
+import { MOST_JOINED_PART_BYTES, MOST_PIECE_BYTES, type Sent } from '../../../shared/protocol/transfers.js';
 import { KIB, MIB } from '../../../shared/runtime/units.js';
 import { unlessAborted } from '../../../shared/runtime/waiting.js';
 import { StoreAway } from '../../../shared/storage/store.js';
+import { slicesOf } from '../../../shared/storage/streams.js';
+import { takeFrom } from './body-reader.js';
 import { type Destination, type Part, type Sending, UploadLost } from './destination.js';
 import { PartGrants } from './part-grants.js';
 import { sendPiece } from './piece-upload.js';
@@ -17,10 +19,19 @@ export const LEAST_PART_BYTES = 5 * MIB;
 const PLANNED_PARTS = 8000;
 /** undici counts each write as a sign of life, so a large part on a slow link is not taken for a stall. */
 const SLICE_BYTES = 256 * KIB;
+/** A part of this size takes no more pieces than the least one does. */
+const MOST_EVEN_PART_BYTES = Math.ceil(LEAST_PART_BYTES / MOST_PIECE_BYTES) * MOST_PIECE_BYTES;
 
-function slicesOf(bytes: Buffer, length: number): Buffer[] {
-  const count = Math.ceil(bytes.length / length);
-  return Array.from({ length: count }, (_, index) => bytes.subarray(index * length, (index + 1) * length));
+/** Where the size is known, a short last part is spread over the others, which saves its requests. */
+function plannedPartBytes({ bytes = 0, isExact }: ExpectedSize): number {
+  const even = Math.ceil(bytes / Math.floor(bytes / LEAST_PART_BYTES));
+  if (isExact && even <= MOST_EVEN_PART_BYTES && bytes <= PLANNED_PARTS * LEAST_PART_BYTES) return even;
+  return Math.max(LEAST_PART_BYTES, Math.ceil(bytes / PLANNED_PARTS / MIB) * MIB);
+}
+
+export interface ExpectedSize {
+  bytes: number | undefined;
+  isExact: boolean;
 }
 
 /** To S3. Each part goes straight there if it can, and otherwise in pieces that the control plane joins at once. */
@@ -35,10 +46,10 @@ export class MultipartUpload implements Destination {
     private readonly reach: S3Reach,
     private readonly window: SendWindow,
     private readonly key: string,
-    sizeHint: number | undefined,
+    size: ExpectedSize,
   ) {
-    this.plannedBytes = Math.max(LEAST_PART_BYTES, Math.ceil((sizeHint ?? 0) / PLANNED_PARTS / MIB) * MIB);
-    const expectedParts = Math.floor((sizeHint ?? Number.POSITIVE_INFINITY) / this.plannedBytes) + 1;
+    this.plannedBytes = plannedPartBytes(size);
+    const expectedParts = Math.floor((size.bytes ?? Number.POSITIVE_INFINITY) / this.plannedBytes) + 1;
     this.grants = new PartGrants(context, key, expectedParts);
   }
 
@@ -57,7 +68,7 @@ export class MultipartUpload implements Destination {
     const { signal } = sending;
     const eitherWay = async (): Promise<string> =>
       (await reach.isReachable(context, signal))
-        ? window.run(part.bytes.length, () => this.sendStraight(part, sending), signal)
+        ? window.run(part.length, () => this.sendStraight(part, sending), signal)
         : this.sendInPieces(part, sending);
     return retrying(eitherWay, context, signal);
   }
@@ -73,13 +84,13 @@ export class MultipartUpload implements Destination {
   }
 
   private async sendStraight(
-    { number, bytes, digest }: Part,
+    { number, chunks, length, digest }: Part,
     { signal, onItsWay }: Sending,
   ): Promise<string> {
     onItsWay();
     const url = await unlessAborted(this.grants.urlOf(number), signal);
-    const headers = { 'content-length': `${bytes.length}`, 'content-md5': digest.toString('base64') };
-    const body = Readable.from(slicesOf(bytes, SLICE_BYTES), { objectMode: false });
+    const headers = { 'content-length': `${length}`, 'content-md5': digest.toString('base64') };
+    const body = Readable.from(slicesOf(chunks, SLICE_BYTES));
     const { dispatcher } = this.context.api;
     try {
       const response = await requestPresigned(url, { method: 'PUT', headers, body, signal, dispatcher }, 200);
@@ -96,21 +107,24 @@ export class MultipartUpload implements Destination {
   }
 
   private async sendInPieces(
-    { number: part, bytes, digest }: Part,
+    { number: part, chunks, length, digest }: Part,
     { signal, onItsWay }: Sending,
   ): Promise<string> {
     const { context, window, key } = this;
-    if (bytes.length > MOST_JOINED_PART_BYTES) throw new UploadLost(key);
+    if (length > MOST_JOINED_PART_BYTES) throw new UploadLost(key);
     const upload_id = await unlessAborted(this.grants.begin(), signal);
     const md5 = digest.toString('hex');
-    const pieces = slicesOf(bytes, window.pieceBytes);
+    const uncut = [...chunks];
+    const pieces = Array.from({ length: Math.ceil(length / window.pieceBytes) }, () =>
+      takeFrom(uncut, window.pieceBytes),
+    );
     const shape = `${md5} ${window.pieceBytes}`;
     const before = this.inPieces.get(part);
     const arrived = before?.shape === shape ? before.arrived : new Set<number>();
     this.inPieces.set(part, { shape, arrived });
 
     const missing = pieces
-      .map((bytes, index) => ({ key, part, number: index + 1, bytes }))
+      .map((chunks, index) => ({ key, part, number: index + 1, chunks }))
       .filter(({ number }) => !arrived.has(number));
     // None is left running, since another try may cut the part differently.
     const outcomes = await Promise.allSettled(

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { noteShortLived } from '../../../shared/runtime/heap.js';
+import { lengthOf } from '../../../shared/storage/streams.js';
 import type { Destination, Sending } from './destination.js';
 import type { SendWindow } from './send-window.js';
 import { granted, retrying, type TransferContext } from './transfer-context.js';
@@ -8,22 +9,23 @@ interface Piece {
   key: string;
   part?: number;
   number: number;
-  bytes: Buffer;
+  chunks: Buffer[];
 }
 
 export async function sendPiece(
   context: TransferContext,
   window: SendWindow,
-  piece: Piece,
+  { chunks, ...piece }: Piece,
   { signal, onItsWay }: Sending,
 ): Promise<void> {
   const send = (): Promise<unknown> => {
     onItsWay();
-    return granted(context.link.putPiece({ task: context.task, ...piece }, signal));
+    const bytes = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
+    // The message is a copy of it.
+    noteShortLived(bytes);
+    return granted(context.link.putPiece({ task: context.task, ...piece, bytes }, signal));
   };
-  await retrying(() => window.run(piece.bytes.length, send, signal), context, signal);
-  // The message was a copy of it.
-  noteShortLived(piece.bytes);
+  await retrying(() => window.run(lengthOf(chunks), send, signal), context, signal);
 }
 
 /** Through the API, in pieces that the control plane joins once it has them all. */
@@ -32,8 +34,8 @@ export function pieceUpload(context: TransferContext, window: SendWindow, key: s
     partBytes: (_number, before) => before ?? window.pieceBytes,
     // One hash runs through all the pieces, so the last one's digest is that of the object.
     hashAfter: (before) => before ?? createHash('sha256'),
-    async send({ number, bytes, digest }, sending) {
-      await sendPiece(context, window, { key, number, bytes }, sending);
+    async send({ number, chunks, digest }, sending) {
+      await sendPiece(context, window, { key, number, chunks }, sending);
       return digest.toString('hex');
     },
     describe: (digests) => ({ kind: 'pieces', count: digests.length, sha256: digests.at(-1) as string }),

@@ -1,6 +1,7 @@
 import type { Hash } from 'node:crypto';
 import type { Sent } from '../../../shared/protocol/transfers.js';
 import { unlessAborted } from '../../../shared/runtime/waiting.js';
+import { feed, lengthOf } from '../../../shared/storage/streams.js';
 import type { BodyReader } from './body-reader.js';
 import type { Destination, Part, Sending } from './destination.js';
 import { withOwnSignal } from './own-signal.js';
@@ -23,27 +24,21 @@ export class ResumableUpload {
     const { destination, arrived } = this;
     const { signal, end } = withOwnSignal(outer);
     const sending = new Set<Promise<unknown>>();
-    const spare: Buffer[] = [];
     let hash: Hash | undefined;
     let [number, size] = [0, 0];
     try {
       while (await unlessAborted(body.exceeds(0), signal)) {
         const before = arrived.get(++number);
-        const length = destination.partBytes(number, before?.length);
-        const used = spare.pop();
-        const buffer = used?.length === length ? used : Buffer.allocUnsafeSlow(length);
+        const chunks = await unlessAborted(body.take(destination.partBytes(number, before?.length)), signal);
         hash = destination.hashAfter(hash);
-        const bytes = await unlessAborted(body.fill(buffer, hash), signal);
-        const part = { number, bytes, digest: hash.copy().digest() };
-        size += bytes.length;
-        if (before?.digest === part.digest.toString('hex')) {
-          spare.push(buffer);
-          continue;
-        }
+        await feed(chunks, (bytes) => hash?.update(bytes));
+        const part = { number, chunks, length: lengthOf(chunks), digest: hash.copy().digest() };
+        size += part.length;
+        if (before?.digest === part.digest.toString('hex')) continue;
         // The next part is read only once this one is on its way, which bounds the memory of all uploads together.
         await new Promise<void>((onItsWay) => {
           const request: Promise<unknown> = this.sendPart(part, { signal, onItsWay })
-            .then(() => spare.push(buffer), end)
+            .catch(end)
             .finally(() => {
               sending.delete(request);
               onItsWay();
@@ -69,7 +64,7 @@ export class ResumableUpload {
     this.arrived.delete(part.number);
     const receipt = await this.destination.send(part, sending);
     this.arrived.set(part.number, {
-      length: part.bytes.length,
+      length: part.length,
       digest: part.digest.toString('hex'),
       receipt,
     });

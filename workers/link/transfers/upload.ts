@@ -5,7 +5,7 @@ import { type ObjectAccess, ObjectMissing, StoreAway } from '../../../shared/sto
 import { chunksOf, consuming, isInMemory, lengthOf } from '../../../shared/storage/streams.js';
 import { BodyReader } from './body-reader.js';
 import { UploadLost } from './destination.js';
-import { LEAST_PART_BYTES, MultipartUpload } from './multipart-upload.js';
+import { type ExpectedSize, LEAST_PART_BYTES, MultipartUpload } from './multipart-upload.js';
 import { withOwnSignal } from './own-signal.js';
 import { pieceUpload } from './piece-upload.js';
 import { ResumableUpload } from './resumable-upload.js';
@@ -38,7 +38,7 @@ export function uploader(context: TransferContext, reach: S3Reach, window: SendW
   async function uploadFor(
     key: string,
     body: BodyReader,
-    sizeHint: number | undefined,
+    size: ExpectedSize,
     signal: AbortSignal,
   ): Promise<ResumableUpload | undefined> {
     if (!(await body.exceeds(SMALL_OBJECT_BYTES))) return undefined;
@@ -49,7 +49,7 @@ export function uploader(context: TransferContext, reach: S3Reach, window: SendW
     if (key.endsWith('.zip')) {
       const isDirect = await retrying(() => reach.isReachable(context, signal), context, signal);
       if (isDirect || (reach.isStoreS3 && (await body.exceeds(LEAST_PART_BYTES))))
-        return new ResumableUpload(new MultipartUpload(context, reach, window, key, sizeHint));
+        return new ResumableUpload(new MultipartUpload(context, reach, window, key, size));
     }
     return (await body.exceeds(window.pieceBytes)) ? inPieces(key) : undefined;
   }
@@ -57,10 +57,10 @@ export function uploader(context: TransferContext, reach: S3Reach, window: SendW
   async function store(
     key: string,
     body: BodyReader,
-    sizeHint: number | undefined,
+    size: ExpectedSize,
     signal: AbortSignal,
   ): Promise<void> {
-    const upload = await uploadFor(key, body, sizeHint, signal);
+    const upload = await uploadFor(key, body, size, signal);
     if (!upload) {
       const bytes = body.rest();
       const put = () => link.putObject({ task, key, bytes }, signal);
@@ -90,9 +90,10 @@ export function uploader(context: TransferContext, reach: S3Reach, window: SendW
   return (key, body, options = {}) =>
     consuming(body, async () => {
       const { signal, end } = withOwnSignal(options.signal);
-      const sizeHint = isInMemory(body) ? lengthOf(body) : options.sizeHint;
+      const isExact = isInMemory(body);
+      const size = { bytes: isExact ? lengthOf(body) : options.sizeHint, isExact };
       try {
-        await store(key, new BodyReader(chunksOf(body, signal)), sizeHint, signal);
+        await store(key, new BodyReader(chunksOf(body, signal)), size, signal);
       } catch (error) {
         throw afterFailure(key, signal.aborted ? signal.reason : error);
       } finally {
