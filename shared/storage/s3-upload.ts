@@ -65,18 +65,17 @@ function checksOf({ sha256 }: Part): Record<string, string> {
 export async function putWhole(
   s3: S3Connection,
   key: string,
-  buffers: Buffer[],
+  body: Buffer[],
   signal?: AbortSignal,
   checks = sha256Headers,
 ): Promise<void> {
   await s3.findRegion(key, signal);
-  const length = lengthOf(buffers);
+  const length = lengthOf(body);
   const headers = {
     'content-type': 'application/octet-stream',
     'content-length': `${length}`,
-    ...(await checks(buffers)),
+    ...(await checks(body)),
   };
-  const body = buffers.length === 1 ? buffers[0] : buffers;
   await s3.request(() => s3.requests.send({ method: 'PUT', key, headers, body, signal }), {
     signal,
     persistent: length > LEAST_PART_BYTES,
