@@ -33,6 +33,19 @@ export interface Call {
   alreadyDone?: number;
 }
 
+/** A group may be named `.` or `..`, which a server would read as a step in the path. */
+function withDotsEscaped(path: string): string {
+  return path.replace(/(?<=\/)\.\.?(?=\/|$)/g, (dots) => dots.replaceAll('.', '%2E'));
+}
+
+/** Not with URLSearchParams, which would spoil a file name that is not UTF-8. */
+function queryText(query: Call['query'] = {}): string {
+  const pairs = Object.entries(query).flatMap(([name, given]) =>
+    [given ?? []].flat().map((value) => `${name}=${percentEncoded(String(value))}`),
+  );
+  return pairs.length > 0 ? `?${pairs.join('&')}` : '';
+}
+
 /** Requests to one API, retried while it is away. */
 export class Connection {
   readonly settings: Settings;
@@ -53,12 +66,8 @@ export class Connection {
 
   /** One try. Throws unless the answer is a success. */
   async open(method: string, path: string, call: Call = {}): Promise<IncomingMessage> {
-    const url = new URL(this.url + path);
-    // Not URLSearchParams, which would spoil a file name that is not UTF-8.
-    for (const [name, given] of Object.entries(call.query ?? {})) {
-      for (const value of [given ?? []].flat())
-        url.search += `${url.search && '&'}${name}=${percentEncoded(String(value))}`;
-    }
+    const url = new URL(this.url);
+    const target = this.url.slice(url.origin.length) + withDotsEscaped(path) + queryText(call.query);
     const text = JSON.stringify(call.json) as string | undefined;
     const headers = {
       ...(this.settings.token && { authorization: `Bearer ${this.settings.token}` }),
@@ -67,7 +76,7 @@ export class Connection {
     };
     const { serverWaitMs, signal } = call;
     const response = await exchange(
-      { method, url, headers, body: call.stream ?? call.bytes ?? text, serverWaitMs, signal },
+      { method, url, path: target, headers, body: call.stream ?? call.bytes ?? text, serverWaitMs, signal },
       this.settings,
     );
     this.hasAnswered = true;

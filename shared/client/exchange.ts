@@ -10,6 +10,8 @@ import { ApiError, Unreachable } from './errors.js';
 export interface Exchange {
   method: string;
   url: URL;
+  /** Replaces the URL's path and query. It is sent as it is, where a URL would drop a part that is `.` or `..`. */
+  path?: string | undefined;
   headers: OutgoingHttpHeaders;
   body?: string | Buffer | Readable | undefined;
   /** How long the server may work or wait before it answers. It is added to the stall timeout. */
@@ -32,7 +34,7 @@ function failureOf(error: unknown, origin: string): Error {
 
 /** One request, with no retry. Resolves when the response's head has come. */
 export function exchange(
-  { method, url, headers, body, serverWaitMs = 0, signal }: Exchange,
+  { method, url, path = url.pathname + url.search, headers, body, serverWaitMs = 0, signal }: Exchange,
   network: NetworkSettings,
 ): Promise<IncomingMessage> {
   const isSecure = url.protocol === 'https:';
@@ -41,7 +43,14 @@ export function exchange(
   ).request;
   const tls = isSecure && { secureContext: trustedAuthorities() };
   return new Promise((resolve, reject) => {
-    const outgoing = request(url, { method, headers, signal, timeout: network.connectTimeoutMs, ...tls });
+    const outgoing = request(url, {
+      method,
+      path,
+      headers,
+      signal,
+      timeout: network.connectTimeoutMs,
+      ...tls,
+    });
     let limitMs = network.connectTimeoutMs;
     outgoing.on('socket', (socket) => {
       const onConnected = (): void => {

@@ -46,8 +46,7 @@ export function isCheckpointGone(error: unknown): boolean {
   return error instanceof ApiError && error.code === 'checkpoint_not_found';
 }
 
-export function filePathOf(jobId: string, path: string): string {
-  // A URL folds ".." away, so that the request would go to another route.
+function filePathOf(jobId: string, path: string): string {
   if (!isPlainPath(path)) throw new UserError(`${quoted(path)} is no path inside the output folder.`);
   return `/jobs/${encodeURIComponent(jobId)}/files/${percentEncoded(path)}`;
 }

@@ -74,6 +74,13 @@ describe('jobs', () => {
     expect(await job.result()).toBe(7);
   });
 
+  it.each(['.', '..'])('reaches a group that is named %s', async (group) => {
+    const job = await baton.submit({ ...NEVER_RUNS, group });
+    expect((await baton.group(group).runs()).runs).toMatchObject([{ job_id: job.id }]);
+    await baton.group(group).cancel();
+    expect(await baton.group(group).wait()).toMatchObject({ name: group, counts: { CANCELLED: 1 } });
+  });
+
   it('lists beyond one page, and cancels a group', async () => {
     const jobs = await baton.submitAll(Array(230).fill({ ...NEVER_RUNS, group: 'many' }));
     expect((await baton.jobs({ group: 'many' })).map(({ job_id }) => job_id).reverse()).toEqual(

@@ -1,24 +1,22 @@
-import type { Browser, Page } from 'playwright-core';
+import type { Page } from 'playwright-core';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { hasBrowser, openPage, pointAt, signIn, startBrowser } from '../../support/browser.js';
-import { type Cluster, startCluster } from '../../support/cluster.js';
+import { hasBrowser, pointAt, signIn } from '../../support/browser.js';
+import type { Cluster } from '../../support/cluster.js';
 import { crashInThirdSave } from '../../support/crashed-job.js';
 import { fakeGpus } from '../../support/fake-gpus.js';
 import { Gate } from '../../support/scripts.js';
 import { until } from '../../support/until.js';
+import { findersOn, startDashboard } from './support.js';
 
 const TOKEN = 'the-admin-token-of-the-dashboard-test';
 const HTML = '<img src=x onerror="document.title=1"><script>document.title=1</script><b>bold</b>';
 
 let cluster: Cluster;
-let browser: Browser;
 let page: Page;
 let faults: string[];
+let stop: (() => Promise<unknown>) | undefined;
 
-const sees = (text: string | RegExp, within = 'body') =>
-  page.locator(within).getByText(text).first().waitFor();
-const button = (name: string) => page.getByRole('button', { name, exact: true });
-const link = (name: string | RegExp) => page.getByRole('link', { name, exact: true });
+const { sees, button, link } = findersOn(() => page);
 const showsState = (state: string) => sees(state, '.heading .badge');
 const names = () => page.locator('.jobs .name').allTextContents();
 const listsOnly = (...wanted: string[]) =>
@@ -32,16 +30,11 @@ async function confirm(action: string) {
 // The tests share one cluster and run in order.
 describe.skipIf(!hasBrowser())('the dashboard', () => {
   beforeAll(async () => {
-    [cluster, browser] = await Promise.all([
-      startCluster({ workers: 0, env: { BATON_ADMIN_TOKEN: TOKEN } }),
-      startBrowser(),
-    ]);
-    ({ page, faults } = await openPage(browser, cluster.url));
-    await signIn(page, TOKEN);
+    ({ cluster, page, faults, stop } = await startDashboard(TOKEN));
   });
   beforeEach(() => void faults.splice(0));
   afterEach(() => expect(faults).toEqual([]));
-  afterAll(() => Promise.all([browser?.close(), cluster?.stop()]));
+  afterAll(() => stop?.());
 
   test('pages, searches and filters jobs', async () => {
     const all = Array.from({ length: 102 }, (_, index) => `trial-${index}`);

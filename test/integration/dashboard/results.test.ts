@@ -1,31 +1,29 @@
 import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Browser, Locator, Page } from 'playwright-core';
+import type { Locator, Page } from 'playwright-core';
 import { list } from 'tar';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Api } from '../../support/api.js';
 import { BATON_MAIN, cleanEnv, QUICK_SETTINGS } from '../../support/baton.js';
-import { hasBrowser, openPage, pointAt, signIn, startBrowser } from '../../support/browser.js';
-import { type Cluster, startCluster } from '../../support/cluster.js';
+import { hasBrowser, pointAt } from '../../support/browser.js';
+import type { Cluster } from '../../support/cluster.js';
 import { Gate } from '../../support/scripts.js';
 import { tempFolder } from '../../support/temp-folder.js';
 import { TestProcess } from '../../support/test-process.js';
 import { until } from '../../support/until.js';
+import { findersOn, startDashboard } from './support.js';
 
 const TOKEN = 'the-admin-token-of-the-results-test';
 const GROUP = 'lr/wd 50% <b>?';
 const FORMULA = '=1+1<b>';
 
 let cluster: Cluster;
-let browser: Browser;
 let page: Page;
 let faults: string[];
+let stop: (() => Promise<unknown>) | undefined;
 let worker: TestProcess;
 
-const sees = (text: string | RegExp, within = 'body') =>
-  page.locator(within).getByText(text).first().waitFor();
-const button = (name: string) => page.getByRole('button', { name, exact: true });
-const link = (name: string) => page.getByRole('link', { name, exact: true });
+const { sees, button, link } = findersOn(() => page);
 
 async function shows(selector: string, wanted: string[]) {
   let texts: string[] = [];
@@ -56,15 +54,10 @@ function paste(command: string, token: string): TestProcess {
 // The tests share one cluster and run in order: the first needs it empty, and starts its worker.
 describe.skipIf(!hasBrowser())("the dashboard's results", () => {
   beforeAll(async () => {
-    [cluster, browser] = await Promise.all([
-      startCluster({ workers: 0, env: { BATON_ADMIN_TOKEN: TOKEN } }),
-      startBrowser(),
-    ]);
-    ({ page, faults } = await openPage(browser, cluster.url));
-    await signIn(page, TOKEN);
+    ({ cluster, page, faults, stop } = await startDashboard(TOKEN));
   });
   afterEach(() => expect(faults.splice(0)).toEqual([]));
-  afterAll(() => Promise.all([browser?.close(), worker?.kill(), cluster?.stop()]));
+  afterAll(() => Promise.all([worker?.kill(), stop?.()]));
 
   test('the commands of the empty pages work as shown, with tokens on', async () => {
     await sees('No jobs yet');
@@ -81,6 +74,11 @@ describe.skipIf(!hasBrowser())("the dashboard's results", () => {
     expect(exits.map(({ code }) => code)).toEqual([0, 0]);
     expect(run.stdout).toContain('42');
     await cluster.untilLog(JSON.parse(curl.stdout).job_id, '42');
+  });
+
+  test('a group that is named with dots is referred to the command line', async () => {
+    await page.goto('/#/groups/..');
+    await sees('Run: baton compare ..');
   });
 
   test("a job's curves have labels that differ, a log scale, NaN, and values for single numbers", async () => {

@@ -88,10 +88,13 @@ function Runs({
 
 export function GroupPage({ name, query }: Props): JSX.Element | null {
   const path = `groups/${encodeURIComponent(name)}`;
-  const { value, refusal } = usePolled<Comparison>(
-    withQuery(`${path}/runs`, { owner: query.get('owner') }),
+  // A browser takes these names for steps in the path, however they are escaped.
+  const isDots = name === '.' || name === '..';
+  const { value, ...polled } = usePolled<Comparison>(
+    isDots ? undefined : withQuery(`${path}/runs`, { owner: query.get('owner') }),
     2000,
   );
+  const refusal = isDots ? `A browser cannot ask for this name. Run: baton compare ${name}` : polled.refusal;
   useTitle(name);
   if (refusal) {
     return (
