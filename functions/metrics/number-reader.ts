@@ -7,8 +7,6 @@ import { type Printed, printedNumbers } from './printed-numbers.js';
 import type { Readings } from './readings.js';
 import { readablePart } from './shape.js';
 
-export type { Readings };
-
 const ATTEMPT_START = /^\[baton\] Attempt (\d{1,9}) on worker /;
 const MAY_HAVE_NUMBER = /\d|nan|inf\b/i;
 /** A bar goes on showing these until the next epoch has ended. */

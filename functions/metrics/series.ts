@@ -4,8 +4,6 @@ import { type Curve, sizeOf, thin, viewOf } from './curve.js';
 import { firstRankOf, hasChanged, NameTable, noteChange, type SavedNames } from './name-table.js';
 import type { Readings } from './readings.js';
 
-export { thinned } from './thinning.js';
-
 const MOST_OF_ONE_NAME = 1000;
 const MOST_OF_ALL_NAMES = 15_000;
 /** All names are counted after so many readings. */

@@ -1,8 +1,8 @@
-import { unescape as decoded } from 'node:querystring';
 import type { Dispatcher } from 'undici';
 import type { NetworkSettings } from '../../shared/config/settings.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { bareHost } from '../../shared/runtime/proxies.js';
+import { basicAuthorization } from '../../shared/runtime/url-login.js';
 import { unlessAborted, withinTime } from '../../shared/runtime/waiting.js';
 
 /** Why a POST failed. The cause holds no part of the URL. */
@@ -39,12 +39,12 @@ function failureOf({ statusCode, headers }: Dispatcher.ResponseData): Failure | 
   };
 }
 
-function headersFor({ username, password }: URL): Record<string, string> {
-  const login = Buffer.from(`${decoded(username)}:${decoded(password)}`).toString('base64');
+function headersFor(url: URL): Record<string, string> {
+  const authorization = basicAuthorization(url);
   return {
     'content-type': 'application/json',
     'user-agent': 'baton',
-    ...((username || password) && { authorization: `Basic ${login}` }),
+    ...(authorization && { authorization }),
   };
 }
 

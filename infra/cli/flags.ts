@@ -46,8 +46,3 @@ export function pairsOf(flag: string, typed: string[] = []): Record<string, stri
 export function addExamples(command: Command, ...examples: string[]): void {
   command.addHelpText('after', `\nExamples:\n${examples.map((line) => `  ${line}`).join('\n')}`);
 }
-
-export function requireJobsOrGroup(jobs: string[], group: string | undefined): void {
-  if ((jobs.length === 0) === (group === undefined))
-    throw new UserError('Name some jobs, or give --group, but not both.');
-}

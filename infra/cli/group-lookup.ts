@@ -7,7 +7,6 @@ import { NO_OWNER } from '../../shared/contracts/job-words.js';
 import { hasEnded } from '../../shared/contracts/states.js';
 import { UserError } from '../../shared/runtime/errors.js';
 import { plural } from '../../shared/runtime/units.js';
-import { requireJobsOrGroup } from './flags.js';
 import { note } from './terminal.js';
 
 export interface GroupFlags {
@@ -33,7 +32,8 @@ export function addGroupFlags(command: Command, description: string): Command {
 }
 
 export function checkGroupFlags(typed: string[], { group, owner }: GroupFlags): void {
-  requireJobsOrGroup(typed, group);
+  if ((typed.length === 0) === (group === undefined))
+    throw new UserError('Name some jobs, or give --group, but not both.');
   if (owner !== undefined && group === undefined) throw new UserError('--owner goes with --group.');
   if (owner === '') throw new UserError('--owner is empty.');
 }
@@ -52,7 +52,7 @@ function choicesAmong(jobs: Job[]): string {
   return lines.join('\n');
 }
 
-/** Each user has their own group of a name, and an admin sees all. Their own comes first, then the only one. */
+/** An admin sees every user's group of this name. The caller's own is taken, or else the only one that there is. */
 function chooseOwner(name: string, jobs: Job[], own: string): string {
   const others = jobs.filter((job) => ownerOf(job) !== own);
   if (others.length < jobs.length) {

@@ -3,7 +3,7 @@ import { CHANNEL_HEADER, EPOCH_HEADER } from '../channel/frames.js';
 import type { ChannelMessage, ChannelRequest } from '../contracts/channel.js';
 import { UserError } from '../runtime/errors.js';
 import { formatBytes } from '../runtime/units.js';
-import { unlessAborted } from '../runtime/waiting.js';
+import { Deferred, unlessAborted } from '../runtime/waiting.js';
 import type { Connection } from './connection.js';
 import { bodyOf, textOf } from './exchange.js';
 
@@ -52,19 +52,16 @@ export async function openChannel(
     hangUp: () => response.destroy(),
   };
 
-  let answer: (message: UncheckedMessage) => void = () => {};
-  const answered = new Promise<UncheckedMessage>((resolve) => {
-    answer = resolve;
-  });
+  const answer = new Deferred<UncheckedMessage>();
   const channel = new Channel(wire, {
     end: 'user',
     stallTimeoutMs: connection.settings.stallTimeoutMs,
     onMessage(message) {
-      answer(Object(message));
+      answer.resolve(Object(message));
       onMessage(Object(message));
     },
   });
-  const { kind, code, why } = await unlessAborted(answered, channel.closed);
+  const { kind, code, why } = await unlessAborted(answer.promise, channel.closed);
   if (kind === 'opened') return { channel, epoch };
   channel.destroy();
   throw new WorkerRefused(code, why, epoch);

@@ -12,7 +12,7 @@ export const PoolOffer = z.object({
 });
 export type PoolOffer = z.infer<typeof PoolOffer>;
 
-export const MACHINE_STATES = ['starting', 'running', 'lost', 'stopping'] as const;
+const MACHINE_STATES = ['starting', 'running', 'lost', 'stopping'] as const;
 
 export const Machine = z.object({
   worker_id: z.string(),

@@ -3,7 +3,7 @@ import { formatDuration } from '../runtime/units.js';
 import type { Review } from './review.js';
 
 /** How the `reason` of an attempt starts if its review expired. Its `outcome` is `rejected`, as after a refusal. */
-export const NOT_REVIEWED = 'nobody reviewed it';
+const NOT_REVIEWED = 'nobody reviewed it';
 
 export function wasNotReviewed(attempt: { outcome?: string | null; reason?: string | null }): boolean {
   return attempt.outcome === 'rejected' && Boolean(attempt.reason?.startsWith(NOT_REVIEWED));

@@ -1,9 +1,9 @@
 import type { Socket } from 'node:net';
-import { unescape as decoded } from 'node:querystring';
 import { Agent, buildConnector, Client, type Dispatcher, Pool, Socks5ProxyAgent } from 'undici';
 import { tlsFaultOf, trustedAuthorities } from './authorities.js';
 import { messageOf } from './errors.js';
 import { bareHost, lastResortFor, portOf, proxyFor } from './proxies.js';
+import { basicAuthorization } from './url-login.js';
 
 interface Timeouts {
   connectTimeoutMs: number;
@@ -44,9 +44,9 @@ function asConnector(open: () => Promise<Socket>): buildConnector.connector {
     );
 }
 
-function loginFor({ username, password }: URL): Record<string, string> {
-  const login = Buffer.from(`${decoded(username)}:${decoded(password)}`).toString('base64');
-  return username || password ? { 'proxy-authorization': `Basic ${login}` } : {};
+function loginFor(proxy: URL): Record<string, string> {
+  const login = basicAuthorization(proxy);
+  return login ? { 'proxy-authorization': login } : {};
 }
 
 /** Drops the error's code, from which callers would conclude that the target is at fault. */

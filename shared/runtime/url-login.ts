@@ -1,3 +1,5 @@
+import { unescape as decoded } from 'node:querystring';
+
 const LOGIN = new RegExp(
   [
     // Over HTTP a user alone is often a token. A backslash ends the host there, so it ends the login too.
@@ -10,9 +12,10 @@ const LOGIN = new RegExp(
   'gi',
 );
 
-/** The `user:password` of each URL in a text, as it was typed. */
-export function loginsIn(text: string): string[] {
-  return text.match(LOGIN) ?? [];
+/** A URL's login as the value of an `Authorization` header. Undefined if it has none. */
+export function basicAuthorization({ username, password }: URL): string | undefined {
+  if (!username && !password) return undefined;
+  return `Basic ${Buffer.from(`${decoded(username)}:${decoded(password)}`).toString('base64')}`;
 }
 
 /** For showing a text that may be or hold a URL. */

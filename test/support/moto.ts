@@ -15,7 +15,7 @@ import { toolPath, UV } from './tools.js';
 const PACKAGES = ['moto[ec2]==5.2.7', 'flask', 'flask-cors', 'awscli==1.46.3'];
 
 /** A virtual environment with moto and the AWS CLI. */
-export async function installedMoto(): Promise<string> {
+async function installedMoto(): Promise<string> {
   const uv = await toolPath(UV);
   return installedOnce('moto-venv', PACKAGES.join(' '), (venv) => {
     execFileSync(uv, ['venv', '--quiet', '--python', PYTHON, venv], { stdio: 'pipe' });

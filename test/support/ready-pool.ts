@@ -64,5 +64,3 @@ export async function startHeadWith(
   const untilNoMachines = () => until(async () => (await pool()).machines.length === 0, 'an empty pool');
   return Object.assign(cluster, { pool, untilNoMachines });
 }
-
-export type PoolHead = Awaited<ReturnType<typeof startHeadWith>>;

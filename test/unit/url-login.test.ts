@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { hideLogins, loginsIn } from '../../shared/runtime/url-login.js';
+import { hideLogins } from '../../shared/runtime/url-login.js';
 
 test.each([
   ['https://me:hush@host/a.zip?x=1', 'me:hush'],
@@ -10,7 +10,6 @@ test.each([
   ['ftp://me:hu/s#h@host/a', 'me:hu/s#h'],
   ['pipe:curl -s https://me:hush@host/{0..9}.tar', 'me:hush'],
 ])('the login of %s is hidden', (url, login) => {
-  expect(loginsIn(url)).toEqual([login]);
   expect(hideLogins(url)).toBe(url.replace(login, '***'));
 });
 

@@ -1,9 +1,9 @@
-import { unescape as decoded } from 'node:querystring';
 import { type Dispatcher, request } from 'undici';
 import type { NetworkSettings } from '../../shared/config/settings.js';
 import { codeOf, messageOf } from '../../shared/runtime/errors.js';
 import { httpDispatcher } from '../../shared/runtime/http-dispatcher.js';
 import { KIB, MIB } from '../../shared/runtime/units.js';
+import { basicAuthorization } from '../../shared/runtime/url-login.js';
 import { Download, type DownloadOptions } from './transfer/download.js';
 import { TIMED_OUT, Unreachable, withRetries } from './transfer/retries.js';
 import { filenameOf } from './url-filename.js';
@@ -32,13 +32,12 @@ async function get(
   first: URL,
   options: { headers: Record<string, string>; dispatcher: Dispatcher; signal: AbortSignal },
 ): Promise<Response> {
-  const { username, password } = first;
-  const login = (username || password) && Buffer.from(decoded(`${username}:${password}`)).toString('base64');
+  const login = basicAuthorization(first);
   const visited: URL[] = [];
   for (let url = first; visited.push(url) <= MOST_REDIRECTS + 1; ) {
     if (!/^https?:$/.test(url.protocol)) throw new Error('only http and https URLs can be fetched');
     const headers: Record<string, string> = { 'user-agent': 'baton', ...options.headers };
-    if (login && url.origin === first.origin) headers.authorization = `Basic ${login}`;
+    if (login && url.origin === first.origin) headers.authorization = login;
     const response = await request(url, { ...options, headers, highWaterMark: MIB }).catch((error) => {
       throw unreachable(error);
     });

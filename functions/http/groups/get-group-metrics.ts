@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { GroupMetrics, type JobMetrics } from '../../../shared/contracts/metrics.js';
 import { PromiseCache } from '../../../shared/runtime/promise-cache.js';
 import { latestOf } from '../../job-metrics/catch-up.js';
-import { thinned } from '../../metrics/series.js';
+import { thinned } from '../../metrics/thinning.js';
 import { route } from '../../route.js';
 import { textParameter, wholeParameter } from '../requests/query.js';
 import { viewMetrics } from '../views/metrics-view.js';

@@ -7,12 +7,12 @@ import { ACL_REMEDY, isDenial, RedisDenied } from '../../../shared/queues/redis-
 import { tryQueue } from '../../../shared/queues/try-queue.js';
 import { tlsFaultOf } from '../../../shared/runtime/authorities.js';
 import { messageOf } from '../../../shared/runtime/errors.js';
-import { createLogger } from '../../../shared/runtime/logger.js';
 import { withinTime } from '../../../shared/runtime/waiting.js';
 import { locateTool } from '../../local/tools/find-tool.js';
 import { installCommandOf, installersOf } from '../../local/tools/installers.js';
 import { REDIS } from '../../local/tools/tool.js';
 import { type Finding, fault, ok, warning } from './finding.js';
+import { SILENT } from './machine.js';
 
 async function checkRedisProgram({ toolsDir }: Settings): Promise<Finding> {
   const program = await locateTool(REDIS, toolsDir);
@@ -58,9 +58,8 @@ async function tryOut(redis: Redis, timeoutMs: number): Promise<Finding[]> {
 export async function checkRedis(settings: Settings): Promise<Finding[]> {
   const { redisUrl, joinUrl, connectTimeoutMs } = settings;
   if (!redisUrl) return joinUrl ? [] : [await checkRedisProgram(settings)];
-  const log = createLogger('doctor', { logLevel: 'silent' });
   // Where INFO is refused, ioredis's check prints advice of its own.
-  const redis = connectRedis(redisUrl, settings, log, { enableReadyCheck: false });
+  const redis = connectRedis(redisUrl, settings, SILENT, { enableReadyCheck: false });
   try {
     const connected = new Promise((resolve, reject) => redis.once('ready', resolve).once('error', reject));
     await withinTime(connected, connectTimeoutMs, 'no answer');

@@ -6,7 +6,7 @@ import type { BatonOptions } from '../../support/baton.js';
 import type { Cluster } from '../../support/cluster.js';
 
 /** Answers each connection with all that it was sent, but only once the caller has closed its half. */
-export const MIRROR = `
+const MIRROR = `
 import socketserver
 class Mirror(socketserver.StreamRequestHandler):
     def handle(self):

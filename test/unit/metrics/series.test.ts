@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { thinned } from '../../../functions/metrics/series.js';
+import { thinned } from '../../../functions/metrics/thinning.js';
 import type { Points } from '../../../shared/contracts/metrics.js';
 import { KIB, MIB } from '../../../shared/runtime/units.js';
 import { bar, curvesOf, pairs, readLog } from './read-log.js';
