@@ -19,7 +19,7 @@ export function hasExpired({ launch }: TokenRecord): boolean {
   return launch !== undefined && Date.parse(launch.expires_at) < Date.now();
 }
 
-/** Only the first secret is accepted, as often as it is sent. */
+/** Gives a launched worker its credential. The call may be repeated with the same secret, but not with another. */
 export async function exchangeLaunchToken(
   { redis, store }: Backends,
   launchRecord: TokenRecord,
@@ -39,7 +39,7 @@ export async function exchangeLaunchToken(
   return { token, terms: launch.terms };
 }
 
-/** Only Redis is told. The store's word follows when the machine's records are deleted. */
+/** Revokes them in Redis alone. In the store they end later, when the machine's records are deleted. */
 export async function endMachineTokens({ redis }: Pick<Backends, 'redis'>, workerId: string): Promise<void> {
   const serial = serialOf(workerId);
   await noteRevoked(redis, {

@@ -114,7 +114,7 @@ export function observe(evidence: Evidence, readings: Readings, value: number): 
   return evidence.last;
 }
 
-/** An axis must place most readings and go forward. A stray step back, such as a line on the best epoch, is borne. */
+/** An axis must give most readings a position, and go forward. A rare step back, as in a line on the best epoch, is allowed. */
 function fits(
   { placed, forward, back, hasRestarted }: Movement,
   readings: number,

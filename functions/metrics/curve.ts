@@ -14,7 +14,7 @@ export interface Curve extends Named {
 }
 
 const MOST_REPEATS = 8;
-/** Thinning keeps the readings on both sides of so many of the latest changes of attempt. */
+/** A seam is where one attempt's readings follow another's. Thinning keeps both sides of this many of the latest. */
 const MOST_SEAMS = 16;
 
 interface Layout {

@@ -1,11 +1,11 @@
 import { TROUBLES } from '../../shared/contracts/notice.js';
 import type { News, Series, Totals } from '../state/series/series.js';
 
-/** Up to this many jobs without a group are each told of at once. */
+/** In a series of up to this many jobs without a group, each event is reported at once. */
 const FEW = 8;
 const FIRST_SUMMARY_MS = 3_600_000;
 const LONGEST_SUMMARY_MS = 8 * FIRST_SUMMARY_MS;
-/** As long as another job can still join a row: see lib/series.lua. */
+/** How long after a job's end another may still join its series: see lib/series.lua. */
 const LINGER_MS = 15_000;
 const LINGER_IF_GROWING_MS = 900_000;
 
@@ -17,7 +17,7 @@ export function areFewJobs(series: Pick<Series, 'group_key'>, totals: Totals): b
   return !series.group_key && sizeOf(totals) <= FEW;
 }
 
-/** A driver that submits one job after another has its series end after each, so each end is believed later. */
+/** How long to wait before reporting a series' end. It grows, since a driver's series ends after each of its jobs. */
 function lingerMs({ ends, may_grow }: Series): number {
   return Math.min(1000 * 4 ** (ends - 1), may_grow ? LINGER_IF_GROWING_MS : LINGER_MS);
 }

@@ -17,7 +17,7 @@ export interface Facts extends Sighting, Demand {
 
 export interface Decision {
   state: PoolsState;
-  /** The commands to run once `state` is saved, which has them as begun. */
+  /** The commands to run once `state` is saved. It already records them as begun. */
   start: MachineState[];
   stop: MachineState[];
   list: string[];
@@ -29,7 +29,7 @@ export interface Decision {
 
 /** Of one pool, so that a burst neither floods the head with processes nor runs into a cloud's rate limit. */
 const COMMANDS_AT_ONCE = 16;
-/** How long a pool goes by its last failure, and by what its last machine had. */
+/** How long a pool remembers its last failure, and the hardware that its last machine had. */
 const MEMORY_MS = 3_600_000;
 // An idle worker signs off at once when it is retired. One that does not is stopped anyway.
 const TIME_TO_SIGN_OFF_MS = 30_000;

@@ -1,4 +1,4 @@
-// Which machines the waiting jobs need: dispatch is played through, with machines added where it would get stuck.
+// Finds the machines that waiting jobs need, by simulating dispatch and adding machines wherever a job finds no worker.
 import type { WorkerProfile } from '../../shared/contracts/worker.js';
 import { teamToStartOn } from '../scheduling/choose-team.js';
 import { workersWithRoom } from '../scheduling/choose-worker.js';
@@ -38,7 +38,7 @@ const LEAST_WAIT_MS = 1000;
 // Bounds the work of one sweep. Later jobs are looked at when these have started.
 const MOST_TURNS = 10_000;
 
-/** Machines of a pool that cannot reach each other are not mended by more of them, so they count as a team. */
+/** Assumes that a pool's machines reach each other. If they do not, launching more of them would not help. */
 function asTeamMate(profile: WorkerProfile): WorkerProfile {
   return profile.pool ? { ...profile, address: '0.0.0.0' } : profile;
 }

@@ -12,7 +12,7 @@ export type SeenWorker = Pick<
 
 export interface Sighting {
   now: number;
-  /** Since when workers have been able to report. Nobody is late for an outage of the head. */
+  /** Since when workers have been able to report. An outage of the head counts against no machine's time limit. */
   heardSince: number;
   /** How often `list` runs. */
   listEveryMs: number;
@@ -30,7 +30,7 @@ export interface Watched {
 const TIME_TO_GET_READY_MS = 60_000;
 const TIME_TO_RECORD_MS = 10_000;
 
-/** When a command whose end is not recorded by then is taken to have lost its control plane. */
+/** If a command's end has not been recorded by this time, the control plane that ran it is assumed dead. */
 export function latestEnd(beganAt: number, { commandTimeoutMs }: PoolDefinition): number {
   return beganAt + commandTimeoutMs + Math.min(commandTimeoutMs, TIME_TO_RECORD_MS);
 }

@@ -1,4 +1,4 @@
-// How pools stand, in words.
+// Describes the state of pools and their machines, for the API and for a job's waiting_reason.
 import type { Machine } from '../../shared/contracts/pool.js';
 import type { Needs } from '../../shared/contracts/submission.js';
 import type { WorkerProfile } from '../../shared/contracts/worker.js';

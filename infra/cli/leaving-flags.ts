@@ -9,12 +9,12 @@ export function addLeavingFlags(command: Command): Command {
   return command
     .option(
       '--deadline <time>',
-      'have handed off and left by then: an ISO time, Unix seconds, or a duration such as 4h',
+      'hand the jobs off and exit before this time: an ISO time, Unix seconds, or a duration such as 4h',
       parsedAs('--deadline', parseDeadline),
     )
     .option(
       '--notice <cloud>',
-      'aws, gcp or azure: drain when it warns that it will take this machine away',
+      'aws, gcp or azure: drain when that cloud warns that it will take this machine away',
       parsedAs('--notice', oneOf(...CLOUD_NAMES)),
     )
     .option(

@@ -35,7 +35,7 @@ export function exitUnlessDoneInTime<T>(
   return step.finally(() => done.abort());
 }
 
-/** Slurm sends SIGTERM more than once, and means no haste by it. A second SIGINT still ends the process. */
+/** Slurm sends SIGTERM more than once, so a second one must not end the drain. A second SIGINT still ends the process. */
 export function drainOnEverySigterm(drain: () => void): void {
   const earlier = process.listeners('SIGTERM');
   process.on('SIGTERM', drain);

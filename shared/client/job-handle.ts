@@ -21,7 +21,7 @@ export class JobHandle<Result = unknown> {
   constructor(
     private readonly connection: Connection,
     readonly id: string,
-    /** Whether an end is the job's last word. A driver says no to one that it undoes. */
+    /** Whether the job's end is final. It is not if a driver queues the job again. */
     private readonly stands: (ended: Job) => Promise<boolean> = async () => true,
   ) {
     this.path = `/jobs/${encodeURIComponent(id)}`;

@@ -23,7 +23,7 @@ import { buildWithConda } from './with-conda.js';
 import { buildWithPip } from './with-pip.js';
 import { buildWithUv } from './with-uv.js';
 
-/** What a job asks for. */
+/** The environment that a job asks for. */
 export interface Wish {
   requirements: string | null;
   requirementsFile: string | null;

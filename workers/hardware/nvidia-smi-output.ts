@@ -38,7 +38,7 @@ function numberIn(cell = ''): number | null {
 function faultIn(cells: string[], memory = ''): string | null {
   if (cells.some((cell) => /requires reset/i.test(cell))) return 'it requires a reset';
   if (cells.some((cell) => /GPU is lost/i.test(cell))) return OFF_THE_BUS;
-  // Sound cards give this for a sensor that they lack, but not for their memory.
+  // A healthy card also reports this for a sensor that it lacks, but never for its memory.
   return /Unknown Error/i.test(memory) ? 'the driver cannot read it' : null;
 }
 

@@ -28,7 +28,7 @@ export function decompressorOf(start: Buffer): Decompressor | undefined {
   return DECOMPRESSORS.find(({ magic }) => magic.test(start.toString('hex')));
 }
 
-/** A file's content, from the system's own program. It ends only once that has vouched for all of it. */
+/** A file's content, from the system's own program. It ends only after that program has exited without an error. */
 export async function* decompressed(
   path: string,
   { program, args }: Decompressor,

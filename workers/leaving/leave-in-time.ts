@@ -91,7 +91,7 @@ async function onWarning(cloud: CloudName, { worker, settings, log, signal }: Wa
   }
 }
 
-/** Drains the worker when one of the rules says so. Resolves once the signal has aborted, or every rule has had its say. */
+/** Drains the worker when one of the rules says so. Resolves once the signal has aborted, or no rule is left that could still apply. */
 export async function leaveInTime(
   { deadline, cloud, idleMs, unkeptMs }: LeavingRules,
   watch: Watch,

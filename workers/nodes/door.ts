@@ -1,5 +1,5 @@
-// How the members of an attempt connect to each other. A door greets with a line that only that member can know, and
-// lets in whoever answers with the attempt's key and a rank.
+// How the members of an attempt connect to each other. A door is one member's listening port. It greets each connection
+// with a hash of the attempt's key and its own rank, and admits one that answers with such a hash for another rank.
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Server, type Socket } from 'node:net';
 import { sha256Hex } from '../../shared/contracts/ids.js';

@@ -75,7 +75,7 @@ export function define(command: Command): void {
   addTableFlags(command, 'a setting, a metric or a value of the result')
     .option(
       '--columns <names>',
-      'only these, with commas between; the settings stay unless you name one',
+      'show only these columns, with commas between; all settings are shown unless you name one',
       repeated,
     )
     .option('-n, --limit <n>', 'only the first so many', parsedAs('--limit', wholeNumber(1)));

@@ -19,10 +19,10 @@ export function define(command: Command): void {
   command
     .argument('<job>', JOB_ARGUMENT)
     .argument('[destination]', 'a folder to unpack into, or a .tar.gz or .zip (default: baton-output/ID)')
-    .option('-o, --output <destination>', 'the same, as a flag')
+    .option('-o, --output <destination>', 'the destination, given as a flag')
     .option('--only <glob>', 'only the files that match; may be repeated. "baton files" lists them', repeated)
-    .option('--checkpoint <id>', 'an earlier one; "baton status --checkpoints" lists them')
-    .option('--strays', 'instead, the models that it saved outside its output folder')
+    .option('--checkpoint <id>', 'an earlier checkpoint; "baton status --checkpoints" lists them')
+    .option('--strays', 'the models that the job saved outside its output folder, in place of a checkpoint')
     .option('--overwrite', 'replace files that are already there')
     .option('--json', 'print JSON');
   addApiFlags(command).action(async (typed: string, destination: string | undefined, flags: Flags) => {

@@ -70,7 +70,7 @@ export function define(command: Command): void {
     .argument('<job>', JOB_ARGUMENT)
     .argument('[command...]', 'a program and its arguments, after "--" (default: a shell)')
     .option('-t, --tty', 'give the command a terminal (default: only a shell gets one)')
-    .option('-T, --no-tty', 'give it none')
+    .option('-T, --no-tty', 'give it no terminal')
     .option('-n, --no-stdin', 'send it no input')
     // People who know docker and kubectl type -it.
     .addOption(new Option('-i').hideHelp())

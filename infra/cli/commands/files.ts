@@ -23,8 +23,8 @@ export function define(command: Command): void {
   command
     .argument('<job>', JOB_ARGUMENT)
     .argument('[glob...]', 'only the files that match; quote it, so that your shell leaves it alone')
-    .option('--checkpoint <id>', 'an earlier one; "baton status --checkpoints" lists them')
-    .option('--strays', 'instead, the models that it saved outside its output folder')
+    .option('--checkpoint <id>', 'an earlier checkpoint; "baton status --checkpoints" lists them')
+    .option('--strays', 'the models that the job saved outside its output folder, in place of a checkpoint')
     .option('--json', 'print JSON');
   addApiFlags(command).action(
     async (typed: string, glob: string[], flags: CheckpointChoice & { json?: boolean }) => {

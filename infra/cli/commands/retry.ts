@@ -7,7 +7,7 @@ import { JOB_ARGUMENT } from '../job-lookup.js';
 export function define(command: Command): void {
   command
     .argument('<jobs...>', JOB_ARGUMENT)
-    .option('--checkpoint <id>', 'resume from this one; "baton status --checkpoints" lists them')
+    .option('--checkpoint <id>', 'resume from this checkpoint; "baton status --checkpoints" lists them')
     .option('--json', 'print JSON');
   addApiFlags(command).action(
     (typed: string[], { checkpoint, json }: { checkpoint?: string; json?: boolean }) =>

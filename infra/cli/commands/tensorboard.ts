@@ -99,7 +99,7 @@ export function define(command: Command): void {
   command
     .usage('[options] [job...] [-- arguments for TensorBoard]')
     .argument('[job...]', JOB_ARGUMENT)
-    .option('--port <port>', 'on this machine (default: 6006, or the next that is free)')
+    .option('--port <port>', "TensorBoard's port on this machine (default: 6006, or the next that is free)")
     .option('--json', 'print JSON');
   addGroupFlags(command, 'all jobs of this group, also later ones');
   addApiFlags(command).action((words: string[], flags: Flags) => {

@@ -52,6 +52,6 @@ export async function checkGpus(
     ];
   if (findings.length === 0)
     return [ok('GPUs', 'none, as nvidia-smi is not on PATH; jobs that need no GPU run here')];
-  const sound = offered.filter(({ index }) => !monitor.faultOf(index));
-  return [...findings, ...(await checkCuda(settings, machine, monitor, sound))];
+  const healthy = offered.filter(({ index }) => !monitor.faultOf(index));
+  return [...findings, ...(await checkCuda(settings, machine, monitor, healthy))];
 }

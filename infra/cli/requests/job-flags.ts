@@ -11,7 +11,7 @@ import { type ConfigValues, type Draft, emptyDraft, jsonOfWord } from './draft.j
 const PLAIN_FLAGS: Record<string, Record<string, string>> = {
   'What it gets:': {
     '--dataset-type <type>': 'object_store, url, s3, path, hf or job, if it cannot be told from the value',
-    '--base-model-type <type>': 'the same for the base model',
+    '--base-model-type <type>': "the base model's type, as for --dataset-type",
     '--unpack': 'also unpack inputs that end in .tar.xz, .tar.bz2 or .tar.zst',
     '--expand-env': 'fill in the variables that values of --env name, such as $OUTPUT_DIR',
     '--setup-command <line>': 'a shell line to run before each attempt',
@@ -29,7 +29,7 @@ const PLAIN_FLAGS: Record<string, Record<string, string>> = {
     '--depends-on-mode <mode>': 'what --after waits for: completed (default) or ended',
     '--attempt-timeout-seconds <s>': 'fail an attempt that runs longer',
     '--stall-timeout-seconds <s>': 'stop and resume a script that prints and saves nothing for this long',
-    '--max-worker-losses <n>': 'lost workers that it survives in a row (default: 3)',
+    '--max-worker-losses <n>': 'how many workers it may lose in a row without a new save (default: 3)',
   },
   'Checkpoints:': {
     '--auto-resume': 'make the Hugging Face Trainer, Lightning or Keras save and resume',
@@ -37,7 +37,7 @@ const PLAIN_FLAGS: Record<string, Record<string, string>> = {
     '--test-resume': 'kill it after its first save; "run" then says whether it resumed, and ends it',
     '--output-dir <folder>': 'the folder to checkpoint (default: output; with --auto-resume: .)',
     '--checkpoint-mode <mode>': 'auto (default), interval or explicit',
-    '--checkpoint-interval-seconds <s>': 'the longest between two (default: 300)',
+    '--checkpoint-interval-seconds <s>': 'the longest time between two checkpoints (default: 300)',
     '--keep-checkpoints <n>': 'how many to keep (default: 3)',
   },
   'Options:': {
@@ -74,11 +74,26 @@ export function addJobFlags(command: Command): Command {
     .option('--dry-run', 'show what would be sent, and send nothing')
     .optionsGroup('What it gets:')
     .option('--dataset <what>', 'a file or folder to send, a URL, or a name to pass on')
-    .option('--base-model <what>', "the same, for a model to start from; job:JOB is that job's output")
-    .option('-c, --config <key=value>', 'for TRAINING_CONFIG; or JSON, or a file (repeatable)', repeated)
+    .option(
+      '--base-model <what>',
+      "a model to start from, given like --dataset; job:JOB is that job's output",
+    )
+    .option(
+      '-c, --config <key=value>',
+      'a value for TRAINING_CONFIG; also takes JSON or a file (repeatable)',
+      repeated,
+    )
     .option('--sweep <key=a,b>', 'one job for each value, as a group (repeatable)', repeated)
-    .option('-e, --env <name[=value]>', 'a variable; without a value, yours (repeatable)', repeated)
-    .option('--secret <name[=value]>', 'the same, but never shown again (repeatable)', repeated)
+    .option(
+      '-e, --env <name[=value]>',
+      'a variable; without a value, it has the one in your shell (repeatable)',
+      repeated,
+    )
+    .option(
+      '--secret <name[=value]>',
+      'like --env, but the value is never shown again (repeatable)',
+      repeated,
+    )
     .option('--env-file <file>', 'variables from a file such as .env (repeatable)', repeated)
     .option(
       '-r, --requirements <file>',
@@ -98,7 +113,7 @@ export function addJobFlags(command: Command): Command {
   }
   command
     .optionsGroup('Checkpoints:')
-    .option('--no-auto-resume', 'not even if BATON_AUTO_RESUME or the job file says so');
+    .option('--no-auto-resume', 'turn --auto-resume off, even if BATON_AUTO_RESUME or the job file sets it');
   return command.showHelpAfterError(
     `The script's own flags go after "--". See "baton ${command.name()} --help".`,
   );

@@ -66,7 +66,7 @@ export class Prefix {
     });
   }
 
-  /** Today's version. Throws unless this job may read every object, since leave to list them is not that. */
+  /** The current version. Throws unless this job may read every object, which being allowed to list them does not show. */
   readableVersion(): Promise<string> {
     return this.visit('Checking', async (object, options) => {
       if (isFolderMarker(object)) return;

@@ -1,8 +1,8 @@
 import type { JSX } from 'preact';
 import { Observable, useObserved } from '../api/observable.js';
 
-// An action is quicker than a double click, whose second half so meets another button, a dialog or a link.
-// Hence one guard for the whole page, and not one in each button.
+// An action can finish between the two clicks of a double click, so the second may land on another button, a dialog
+// or a link. That is why one guard covers the whole page, and not each button alone.
 const DOUBLE_CLICK_MS = 500;
 const resting = new Observable(false);
 let beganOnPress = false;
