@@ -1,39 +1,56 @@
-import pLimit from 'p-limit';
 import { initialSnapshot } from '../../shared/contracts/job-state.js';
 import type { JobState } from '../../shared/contracts/states.js';
 import { SUBMISSION_FORMAT, type Submission } from '../../shared/contracts/submission.js';
 import { Outage } from '../../shared/runtime/errors.js';
+import { inParallel } from '../../shared/runtime/loops.js';
 import { layout } from '../../shared/storage/layout.js';
 import { putJson } from '../../shared/storage/objects.js';
 import type { Deps } from '../deps.js';
+import { cutIntoBundles, listBundleKeys } from '../state/records/bundles.js';
 import { advanceBatch } from '../state/submissions/advance-batch.js';
 import type { Repeated } from '../state/submissions/allocate-request-id.js';
 import { insertJobs } from '../state/submissions/insert-jobs.js';
+import { noteBundles } from '../state/submissions/note-bundles.js';
 
 export interface NewJob {
   submission: Submission;
   secrets?: Record<string, string>;
 }
 
-type Admitted = { status: 'done'; state?: JobState } | Repeated;
+type Admitted = { status: 'done'; state?: JobState; wants_dispatch?: boolean } | Repeated;
 
-const RECORDS_AT_ONCE = 32;
-const RECORDS_PER_RENEWAL = 256;
+// Up to this many jobs, an object for each is stored about as soon as a bundle.
+const MOST_UNBUNDLED = Number.POSITIVE_INFINITY;
+const BUNDLES_AT_ONCE = 4;
 // A job and each of its dependencies count one.
 const WORK_PER_SCRIPT = 200;
+const LONGEST_COPY = 4096;
 
 function storeSubmission({ store }: Deps, { submission }: NewJob): Promise<void> {
   return putJson(store, layout.submission(submission.job_id), submission);
 }
 
+function copyForRedis(submission: Submission): string | undefined {
+  const text = submission.request.jobs === 1 ? JSON.stringify(submission) : undefined;
+  return text && text.length <= LONGEST_COPY ? text : undefined;
+}
+
 function insert({ redis }: Deps, jobs: NewJob[]): ReturnType<typeof insertJobs> {
   return insertJobs(
     redis,
-    jobs.map(({ submission, secrets }) => ({ snapshot: initialSnapshot(submission), secrets })),
+    jobs.map(({ submission, secrets }) => ({
+      snapshot: initialSnapshot(submission),
+      secrets,
+      submission: copyForRedis(submission),
+    })),
   );
 }
 
-/** For a batch whose records are all in the store. Whoever finds it unfinished may run this again. */
+async function handBundlesToSweep({ redis, store }: Deps, requestId: string): Promise<void> {
+  await noteBundles(redis, { keys: await listBundleKeys(store, requestId) });
+}
+
+/** For a batch whose submissions are all in the store. Whoever finds it unfinished may run this again. */
 export async function finishBatch(deps: Deps, requestId: string, jobs: NewJob[]): Promise<void> {
   await putJson(deps.store, layout.batch(requestId), { format: SUBMISSION_FORMAT, jobs: jobs.length });
   let chunk: NewJob[] = [];
@@ -45,6 +62,7 @@ export async function finishBatch(deps: Deps, requestId: string, jobs: NewJob[])
     await insert(deps, chunk);
     [chunk, work] = [[], 0];
   }
+  await handBundlesToSweep(deps, requestId);
   await advanceBatch(deps.redis, { request_id: requestId, jobs: jobs.length, step: 'close' });
 }
 
@@ -65,17 +83,22 @@ async function admitBatch(
       throw new Outage('The batch was interrupted, and none of it was accepted');
     return reply.status === 'repeated' ? reply : undefined;
   };
-  const limit = pLimit(RECORDS_AT_ONCE);
-  for (let start = 0; start < jobs.length; start += RECORDS_PER_RENEWAL) {
-    const repeated = await advance(start === 0 ? 'begin' : 'renew');
-    if (repeated) return repeated;
-    await limit
-      .map(jobs.slice(start, start + RECORDS_PER_RENEWAL), (job) => storeSubmission(deps, job))
-      .finally(limit.clearQueue);
+  const begun = await advance('begin');
+  if (begun) return begun;
+  if (jobs.length <= MOST_UNBUNDLED)
+    await inParallel(jobs, 32, undefined, (job) => storeSubmission(deps, job));
+  else {
+    const submissions = jobs.map(({ submission }) => submission);
+    await inParallel(cutIntoBundles(id, submissions), BUNDLES_AT_ONCE, undefined, async ({ key, body }) => {
+      await deps.store.put(key, body);
+      await advance('renew');
+    });
   }
   await confirmInputs();
   const repeated = await advance('seal');
   if (!repeated) await finishBatch(deps, id, jobs);
+  // A repeat of this very request got ahead, and the sweep may have dissolved its bundles before these were stored.
+  else if (repeated.request_id === id) await handBundlesToSweep(deps, id);
   return repeated ?? { status: 'done' };
 }
 

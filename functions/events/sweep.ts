@@ -1,5 +1,6 @@
 import type { SweepTask } from '../../shared/contracts/queue-messages.js';
 import type { Deps } from '../deps.js';
+import { dissolveBundles } from '../sweeps/bundles.js';
 import { cleanUp } from '../sweeps/clean-up.js';
 import { followGraph } from '../sweeps/graph.js';
 import { releaseGroups } from '../sweeps/groups.js';
@@ -22,6 +23,7 @@ const TASKS: Record<SweepTask, (deps: Deps) => Promise<Counts>> = {
   'clean-up': cleanUp,
   pools: sweepPools,
   metrics: readNewLines,
+  bundles: dissolveBundles,
 };
 
 export function sweep({ task }: { task: SweepTask }, deps: Deps): Promise<Counts> {

@@ -3,10 +3,12 @@ import { BadFormat } from '../../shared/contracts/stored-format.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { layout } from '../../shared/storage/layout.js';
 import { listSorted } from '../../shared/storage/objects.js';
+import type { Store } from '../../shared/storage/store.js';
 import type { Deps } from '../deps.js';
 import { listSegments } from '../state/logs/segments.js';
 import { readRevisions } from '../state/rebuild/read-revisions.js';
 import type { RestoredJob } from '../state/rebuild/restore-jobs.js';
+import { type Bundle, listBundles } from '../state/records/bundles.js';
 import {
   parseRecordKey,
   type RecordName,
@@ -18,30 +20,30 @@ import { concernsOneRecord } from './unreadable-record.js';
 /** A job's newest record. If Redis is not `behind` it, only the job's log needs a look. */
 export type Difference = RecordName & { behind: boolean; hasLeftovers: boolean };
 
-export interface Survey {
+interface Survey {
   /** Unfinished jobs, and those of which Redis believes something outdated. */
   urgent: Difference[];
   /** Ended and purged jobs that Redis lacks. */
   history: Difference[];
   /** Some worker may be running a job. */
   anyUnfinished: boolean;
-  batchKeys: Set<string>;
 }
 
-/** Compares the store with Redis, from listings alone. */
-export async function surveyRecords({ store, redis }: Deps): Promise<Survey> {
-  // Batches first: all the records of a batch that is listed here were there before it.
-  const batchKeys = new Set((await listSorted(store, layout.batches)).map(({ key }) => key));
+/** Compares Redis with the records that have these keys. */
+export async function compareRecords(
+  { redis }: Deps,
+  keys: Iterable<string> | AsyncIterable<string>,
+): Promise<Survey> {
   const newest = new Map<string, RecordName>();
   const recordCounts = new Map<string, number>();
-  for await (const { key } of store.list(layout.records)) {
+  for await (const key of keys) {
     const record = parseRecordKey(key);
     if (!record) continue;
     recordCounts.set(record.jobId, (recordCounts.get(record.jobId) ?? 0) + 1);
     if (record.revision > (newest.get(record.jobId)?.revision ?? -1)) newest.set(record.jobId, record);
   }
 
-  const survey: Survey = { urgent: [], history: [], anyUnfinished: false, batchKeys };
+  const survey: Survey = { urgent: [], history: [], anyUnfinished: false };
   const records = [...newest.values()];
   for (let start = 0; start < records.length; start += 500) {
     const page = records.slice(start, start + 500);
@@ -65,6 +67,25 @@ export async function surveyRecords({ store, redis }: Deps): Promise<Survey> {
   return survey;
 }
 
+/** The key of every record. A submission that is in a bundle counts as if it had its own object. */
+async function* recordKeys(store: Store, bundles: Bundle[]): AsyncGenerator<string> {
+  const bundled = new Set(bundles.flatMap(({ jobIds }) => jobIds.map(layout.submission)));
+  yield* bundled;
+  for await (const { key } of store.list(layout.records)) if (!bundled.has(key)) yield key;
+}
+
+/** Compares the whole store with Redis, from listings alone. */
+export async function surveyRecords(
+  deps: Deps,
+): Promise<Survey & { batchKeys: Set<string>; acceptedBundles: string[] }> {
+  const { store } = deps;
+  // Batches first: all the submissions of a batch that is listed here were there before it.
+  const batchKeys = new Set((await listSorted(store, layout.batches)).map(({ key }) => key));
+  const bundles = (await listBundles(store)).filter(({ batchId }) => batchKeys.has(layout.batch(batchId)));
+  const survey = await compareRecords(deps, recordKeys(store, bundles));
+  return { ...survey, batchKeys, acceptedBundles: bundles.map(({ key }) => key) };
+}
+
 async function readSnapshot(
   { store }: Deps,
   record: RecordName,
@@ -84,7 +105,7 @@ async function readSnapshot(
 export async function fetchDifference(
   deps: Deps,
   record: Difference,
-  batchKeys: Set<string>,
+  batchKeys = new Set<string>(),
 ): Promise<RestoredJob | undefined> {
   const job_id = record.jobId;
   const common = { job_id, has_leftovers: record.hasLeftovers };

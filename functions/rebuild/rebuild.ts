@@ -1,14 +1,17 @@
 import pLimit from 'p-limit';
 import { randomToken } from '../../shared/contracts/ids.js';
-import { Outage } from '../../shared/runtime/errors.js';
+import { messageOf, Outage } from '../../shared/runtime/errors.js';
 import { pause } from '../../shared/runtime/waiting.js';
 import { restoreRevocations } from '../access/revocations.js';
 import { followUp } from '../changes/follow-up.js';
 import type { Deps } from '../deps.js';
 import { leadRebuild } from '../state/rebuild/lead-rebuild.js';
+import { openHeadStart } from '../state/rebuild/open-head-start.js';
 import type { Phase } from '../state/rebuild/read-phase.js';
 import { restoreJobs } from '../state/rebuild/restore-jobs.js';
 import { announceStore } from '../state/records/store-identity.js';
+import { noteBundles } from '../state/submissions/note-bundles.js';
+import { checkJobsOnDemand, endHeadStart } from './head-start.js';
 import { type Difference, fetchDifference, surveyRecords } from './rebuild-survey.js';
 import { restoreUsers } from './restore-users.js';
 
@@ -24,9 +27,14 @@ function requireLead<Reply extends { status: string }>(reply: Reply): Extract<Re
 }
 
 /** For two heartbeats. A large fleet beats more slowly, and its size shows only as its workers report. */
-async function waitForReports(heartbeatMs: number, readPaceMs: () => Promise<number>): Promise<void> {
+async function waitForReports(
+  heartbeatMs: number,
+  readPaceMs: () => Promise<number>,
+  signal: AbortSignal,
+): Promise<void> {
   for (let waitedFor = 0, intervalMs = heartbeatMs; intervalMs > waitedFor; intervalMs = await readPaceMs()) {
-    await pause((intervalMs - waitedFor) * 2 + (waitedFor ? 0 : RECONNECT_MS));
+    await pause((intervalMs - waitedFor) * 2 + (waitedFor ? 0 : RECONNECT_MS), signal);
+    signal.throwIfAborted();
     waitedFor = intervalMs;
   }
 }
@@ -45,12 +53,27 @@ export async function rebuild(deps: Deps): Promise<{ restored: number }> {
   const advance = async (phase?: Phase): Promise<{ pace_ms: number }> =>
     requireLead(await leadRebuild(redis, { leader, generation, phase, store_ids }));
   const renewal = setInterval(() => advance().catch(() => {}), RENEW_LEAD_MS);
+  const ended = new AbortController();
+  const hearWorkers = (): Promise<void> =>
+    waitForReports(deps.settings.heartbeatMs, async () => (await advance()).pace_ms, ended.signal);
+
+  /** True once workers have reported, and Redis knew all that they run. The rebuild is whole without it. */
+  const giveHeadStart = async (): Promise<boolean> => {
+    await hearWorkers();
+    if ((await openHeadStart(redis, { generation })).status !== 'done') return false;
+    checkJobsOnDemand(deps, generation, ended.signal).catch((error) =>
+      log.warn({ cause: messageOf(error) }, 'jobs wait until all of Redis has been checked'),
+    );
+    await deps.events.dispatch();
+    return true;
+  };
 
   try {
     await restoreRevocations(deps);
     store_ids = await announceStore(deps);
     await restoreUsers(deps);
-    const { urgent, history, anyUnfinished, batchKeys } = await surveyRecords(deps);
+    const hasHeadStart = lead.was_ready && giveHeadStart().catch(() => false);
+    const { urgent, history, anyUnfinished, batchKeys, acceptedBundles } = await surveyRecords(deps);
     const limit = pLimit(32);
     const restore = async (differences: Difference[]): Promise<void> => {
       for (let start = 0; start < differences.length; start += JOBS_PER_SCRIPT) {
@@ -66,19 +89,28 @@ export async function rebuild(deps: Deps): Promise<{ restored: number }> {
       }
     };
     const restored = [...urgent, ...history].filter((difference) => difference.behind).length;
-    if (restored > 0) log.warn({ jobs: restored }, 'Redis has lost data; rebuilding it from the store');
+    if (restored > 0) {
+      log.warn({ jobs: restored }, 'Redis has lost data; rebuilding it from the store');
+      await endHeadStart(deps, generation);
+    }
 
     await restore(urgent);
     await advance('reporting');
-    if (anyUnfinished && lead.phase !== 'history')
-      await waitForReports(deps.settings.heartbeatMs, async () => (await advance()).pace_ms);
+    if (anyUnfinished && lead.phase !== 'history') {
+      // Attempts that Redis forgot are adopted only from this phase on. If there are none, one wait is enough.
+      const heard = hearWorkers();
+      heard.catch(() => {});
+      if (restored > 0 || !(await hasHeadStart)) await heard;
+    }
     await advance('history');
     await followUp(deps);
     await restore(history);
+    await noteBundles(redis, { keys: acceptedBundles });
     await advance('ready');
     if (restored > 0) log.info({ jobs: restored }, 'Redis is rebuilt');
     return { restored };
   } finally {
+    ended.abort();
     clearInterval(renewal);
   }
 }

@@ -4,6 +4,7 @@ import { layout } from '../../shared/storage/layout.js';
 import { ObjectMissing, StoreRefused } from '../../shared/storage/store.js';
 import { finishBatch, type NewJob } from '../changes/admission.js';
 import type { Deps } from '../deps.js';
+import { listBundleKeys } from '../state/records/bundles.js';
 import { readSubmission } from '../state/records/job-records.js';
 import { advanceBatch } from '../state/submissions/advance-batch.js';
 import { takeOverdueBatch } from '../state/submissions/take-overdue-batch.js';
@@ -37,7 +38,8 @@ export async function resolveOverdueBatches(deps: Deps): Promise<number> {
         return resolved;
       }
     } else {
-      await deps.store.delete(jobIds.map(layout.submission));
+      const bundleKeys = await listBundleKeys(deps.store, batch.request_id);
+      await deps.store.delete([...bundleKeys, ...jobIds.map(layout.submission)]);
       await advanceBatch(deps.redis, { ...batch, step: 'close' });
     }
   }

@@ -16,6 +16,7 @@ const SWEEP_TASKS = [
   'clean-up',
   'pools',
   'metrics',
+  'bundles',
 ] as const;
 export type SweepTask = (typeof SWEEP_TASKS)[number];
 

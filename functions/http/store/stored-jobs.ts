@@ -7,6 +7,7 @@ import { type Folder, listFolders, totalSize } from '../../../shared/storage/obj
 import { ObjectMissing } from '../../../shared/storage/store.js';
 import type { Deps } from '../../deps.js';
 import { findPurged } from '../../state/jobs/find-purged.js';
+import { listBundles } from '../../state/records/bundles.js';
 import { readSubmission } from '../../state/records/job-records.js';
 
 const JOBS_PER_PAGE = 100;
@@ -36,14 +37,37 @@ export async function* pagesOfJobs<T>(
   if (page.length > 0) yield page;
 }
 
+interface ListedJob {
+  jobId: string;
+  recordBytes: number;
+  hasSubmission: boolean;
+}
+
+async function* pagesOfRecords(deps: Deps, signal: AbortSignal): AsyncGenerator<ListedJob[]> {
+  const bundledBytes = new Map<string, number>();
+  for (const { jobIds, size } of await listBundles(deps.store)) {
+    const upTo = (index: number): number => Math.floor((size * index) / jobIds.length);
+    for (const [index, id] of jobIds.entries()) bundledBytes.set(id, upTo(index + 1) - upTo(index));
+  }
+  yield* pagesOfJobs(deps, layout.records, signal, ({ name: jobId, objects }) => ({
+    jobId,
+    recordBytes: totalSize(objects) + (bundledBytes.get(jobId) ?? 0),
+    hasSubmission: bundledBytes.delete(jobId) || objects.some(({ key }) => key === layout.submission(jobId)),
+  }));
+  const onlyBundled = [...bundledBytes].map(([jobId, recordBytes]) => ({
+    jobId,
+    recordBytes,
+    hasSubmission: true,
+  }));
+  for (let start = 0; start < onlyBundled.length; start += JOBS_PER_PAGE) {
+    signal.throwIfAborted();
+    yield onlyBundled.slice(start, start + JOBS_PER_PAGE);
+  }
+}
+
 /** Every job with a record in the store. That includes any which Redis lacks, and a rebuild may bring back. */
 export async function* storedJobs(deps: Deps, signal: AbortSignal): AsyncGenerator<StoredJob> {
-  const pages = pagesOfJobs(deps, layout.records, signal, ({ name: jobId, objects }) => ({
-    jobId,
-    recordBytes: totalSize(objects),
-    hasSubmission: objects.some(({ key }) => key === layout.submission(jobId)),
-  }));
-  for await (const page of pages) {
+  for await (const page of pagesOfRecords(deps, signal)) {
     const purged = await findPurged(
       deps.redis,
       page.map(({ jobId }) => jobId),

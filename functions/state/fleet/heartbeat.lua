@@ -93,7 +93,7 @@ end
 
 -- Returns the verdict, and with a lease also the rank.
 local function verdictOn(report)
-  if not reached('reporting') then return 'unknown' end
+  if not reachedFor(report.job_id, 'reporting') then return 'unknown' end
   local job = loadJob(report.job_id)
   if not job then return isGoneForGood(report) and 'superseded' or 'unknown' end
 
@@ -127,9 +127,9 @@ for i, report in ipairs(args.attempts) do
   occupied[report.fence] = verdicts[i] ~= 'finished'
   if occupied[report.fence] and report.claim then call('HSETNX', slotsKey, report.fence, cjson.encode(report.claim.slot)) end
 end
-for fence, json in pairs(reached('reporting') and slotsOf(id) or {}) do
-  if not occupied[fence] then
-    local jobId = cjson.decode(json).job_id
+for fence, json in pairs(slotsOf(id)) do
+  local jobId = not occupied[fence] and cjson.decode(json).job_id
+  if jobId and reachedFor(jobId, 'reporting') then
     local job = loadJob(jobId)
     local attempt = hasLease(job, fence) and not job.outcome and currentAttempt(job)
     local member = attempt and memberOn(attempt, id)

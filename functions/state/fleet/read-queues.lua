@@ -9,7 +9,7 @@ local PAGE = 200
 
 local names = { args.queue }
 if not args.queue then names = call('ZRANGEBYLEX', key('lines'), args.after and '(' .. args.after or '-', '+', 'LIMIT', 0, PAGE) end
-if #names == 0 or not reached('history') then return reply('done', { now = now, names = {} }) end
+if #names == 0 or not (reached('history') or hasHeadStart()) then return reply('done', { now = now, names = {} }) end
 
 local queuePrefix, jobPrefix, last = key('line', ''), key('job', ''), tostring(args.jobs_each - 1)
 local needsIds, lengths, jobs = {}, {}, {}

@@ -2,7 +2,9 @@
 -- results: done {now, jobs: [{snapshot, has_secrets, waits_for?, waits_for_count, review_deadline?}]}, without those that are gone
 --@include jobs
 
-if not reached('reporting') then return reply('rebuilding') end
+local mayRead = true
+for _, id in ipairs(args.job_ids) do mayRead = reachedFor(id, 'reporting') and mayRead end
+if not mayRead then return reply('rebuilding') end
 
 local jobs = {}
 for _, id in ipairs(args.job_ids) do

@@ -14,8 +14,24 @@ if (tonumber(ledger.format) or 0) > STATE_FORMAT then
   return reply('newer_format', { found = tonumber(ledger.format), known = STATE_FORMAT })
 end
 
+-- During a head start, a job that has been checked against the store is ahead of the rebuild's phase.
+-- It is no phase, so that the scripts of the first release, which check no job, keep waiting.
+local function hasHeadStart()
+  return phase ~= 'lost' and ledger.head_start == ledger.generation
+end
+
+-- Whether a script may act on this job as in that phase. If only the job's check is missing, it asks for that.
+local function reachedFor(jobId, wanted)
+  if PHASES[phase] >= PHASES[wanted] then return true end
+  if not jobId or wanted == 'ready' or not hasHeadStart() then return false end
+  if call('SISMEMBER', key('checked'), jobId) == 1 then return true end
+  call('SADD', key('to-check'), jobId)
+  return false
+end
+
+-- A script that is given a `job_id` changes no other job, and reads only those that this one depends on.
 local function reached(wanted)
-  return PHASES[phase] >= PHASES[wanted]
+  return reachedFor(args.job_id, wanted)
 end
 
 local function isGap(lastTick)

@@ -35,7 +35,8 @@ for _, entry in ipairs(args.jobs) do
     buryJob(id, job, entry.purged_revision)
   elseif not wasPurged(id) then
     if entry.snapshot then job = restore(job, entry.snapshot) end
-    if job and entry.log_stored then catchUpLog(job, entry.log_stored) end
+    -- The log of a job with a head start has been caught up, and has moved on since.
+    if job and entry.log_stored and call('SISMEMBER', key('checked'), id) == 0 then catchUpLog(job, entry.log_stored) end
   end
 end
 return reply('done')

@@ -5,7 +5,9 @@
 
 local REMEMBERED_SECONDS = 3600
 
-if not reached(args.idempotency_hash and 'ready' or 'history') then return reply('rebuilding') end
+-- Any job that Redis has lost may be the one that used the key.
+local mayAllocate = reached('ready') or (not args.idempotency_hash and (reached('history') or hasHeadStart()))
+if not mayAllocate then return reply('rebuilding') end
 
 local earlier = args.idempotency_hash and decodeOrNil(call('HGET', key('idempotency'), args.idempotency_hash))
 if earlier and call('HEXISTS', key('batches'), earlier.request_id) == 0 then return reply('repeated', earlier) end

@@ -1,9 +1,12 @@
 -- Creates submitted jobs whose records are in the store.
--- args: jobs [{snapshot, secrets?}]
--- results: done {state} | repeated {request_id, jobs}, if another request took the idempotency key meanwhile
+-- args: jobs [{snapshot, secrets?, submission?}]
+-- results: done {state, wants_dispatch} | repeated {request_id, jobs}, if another request took the idempotency key meanwhile
+--@include dispatch
 --@include linking
 
-if not reached('history') then return reply('rebuilding') end
+local first = args.jobs[1].snapshot.fields
+local standsAlone = first.request_jobs == '1' and not first.depends_on and not first.idempotency_hash
+if not (reached('history') or (standsAlone and hasHeadStart())) then return reply('rebuilding') end
 
 local job
 for _, entry in ipairs(args.jobs) do
@@ -22,8 +25,10 @@ for _, entry in ipairs(args.jobs) do
   end
   if not job and not wasPurged(id) then
     job = linkJob(entry.snapshot)
+    -- A job that starts soon then need not wait for the store. The copy is only a cache.
+    if entry.submission then call('SET', key('job', id, 'submission'), entry.submission, 'EX', 60) end
     if job.idempotency_hash and job.request_jobs == '1' then call('DEL', key('reservation', job.idempotency_hash)) end
   end
   if job and entry.secrets and job.state ~= 'COMPLETED' then call('SET', key('job', id, 'secrets'), entry.secrets) end
 end
-return reply('done', { state = job and job.state })
+return reply('done', { state = job and job.state, wants_dispatch = wantsDispatch() })

@@ -1,6 +1,7 @@
 -- Shows that the control plane is running, and says what is due.
 -- args: policy (JSON text), api, handlers (the parts that the caller runs)
 -- results: done {phase, due, next_ms, clock: {now, latest, steps}}
+--@include dispatch
 --@include ledger
 
 -- The latest time that a tick has seen. It is ahead of the clock from a step back until adjust-to-clock has run.
@@ -36,11 +37,12 @@ if args.handlers and reached('history') then
   watch('records', key('unrecorded'))
   watch('records', key('unstored-logs'))
   watch('metrics', key('unread-logs'))
-  if reached('ready') then watch('notices', key('due-series')) end
-  -- A job within its user's guarantee may start by pre-emption when no worker is free.
-  local mayStart = call('EXISTS', key('workers', 'available'), key('guaranteed-users')) > 0
-  due.dispatch = (mayStart and call('EXISTS', key('lines')) == 1) or call('EXISTS', key('preemptions')) == 1 or nil
+  if reached('ready') then
+    watch('notices', key('due-series'))
+    watch('bundles', key('bundles'))
+  end
 end
+if args.handlers and (reached('history') or hasHeadStart()) then due.dispatch = wantsDispatch() or nil end
 
 local tasks = {}
 for task in pairs(due) do table.insert(tasks, task) end

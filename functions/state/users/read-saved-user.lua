@@ -3,6 +3,6 @@
 -- results: done {now, user? (JSON text)}
 --@include ledger
 
-if not reached('reporting') then return reply('rebuilding') end
+if not (reached('reporting') or hasHeadStart()) then return reply('rebuilding') end
 
 return reply('done', { now = now, user = call('HGET', key('users'), args.name) or nil })

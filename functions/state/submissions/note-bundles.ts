@@ -1,0 +1,3 @@
+import { type Reply, scriptBeside } from '../script.js';
+
+export const noteBundles = scriptBeside<{ keys: string[] }, Reply<'done'>>(import.meta.url);
