@@ -2,7 +2,7 @@
 -- every dispatch reads them all, so this passes on what Redis gives it, and decodes nothing.
 -- args: jobs_each, after?, queue? (only this one)
 -- results: done {now, names, needs, lengths, jobs, after?}, where each list has an entry for each queue,
---          and a job is [order:job_id, priority, epoch, queued_at, owner]
+--          and a job is [order:job_id, priority, epoch, queued_at, owner, cache_keys]
 --@include ledger
 
 local PAGE = 200
@@ -17,7 +17,7 @@ for i, name in ipairs(names) do
   local queue = queuePrefix .. name
   needsIds[i], lengths[i], jobs[i] = string.match(name, '^%x+'), call('ZCARD', queue), call('ZRANGE', queue, '0', last)
   for j, member in ipairs(jobs[i]) do
-    jobs[i][j] = { member, unpack(call('HMGET', jobPrefix .. string.match(member, ':(.+)'), 'priority', 'epoch', 'queued_at', 'owner')) }
+    jobs[i][j] = { member, unpack(call('HMGET', jobPrefix .. string.match(member, ':(.+)'), 'priority', 'epoch', 'queued_at', 'owner', 'cache_keys')) }
   end
 end
 return reply('done', {
