@@ -1,9 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Outage } from './errors.js';
 
 /** Waits for `ms`, or until the signal aborts. Never throws. */
-export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  await sleep(Math.max(0, ms), undefined, { signal }).catch(() => {});
+export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  // Not the timer of node:timers/promises, which builds an error with its stack for each abort.
+  return new Doorbell().wait(ms, signal);
 }
 
 /** Settles like `work`, unless the signal aborts first: then it throws the signal's reason. */

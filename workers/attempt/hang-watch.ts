@@ -44,6 +44,7 @@ export class HangWatch {
     while (!exited.aborted) {
       const startedAt = performance.now();
       await pause(TICK_MS, exited);
+      if (exited.aborted) return;
       const tickMs = performance.now() - startedAt;
       if (this.isBeingEnded || (await checkpointer.hasCommitToAnswer())) continue;
       this.silence.add(Math.min(tickMs, LONGEST_TICK_MS));

@@ -105,8 +105,7 @@ export class ScriptWatchers {
   /** What the folders hold now, the script did not write or read. */
   async beforeScript(): Promise<void> {
     await this.judge?.afterSetUp();
-    await this.strays.prepare();
-    await this.checkpointer.prepare();
+    await Promise.all([this.strays.prepare(), this.checkpointer.prepare()]);
     this.hangs.silence.begin();
   }
 

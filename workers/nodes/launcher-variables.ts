@@ -12,12 +12,6 @@ export interface NodePlace {
   masterPort: number;
 }
 
-/** `fixed` are Baton's to set. The job's `env` may override the `defaults`. */
-export interface LauncherVariables {
-  fixed: Variables;
-  defaults: Variables;
-}
-
 function interfaceWith(address: string): string | undefined {
   const usualSpelling = new SocketAddress({ address, family: isIPv6(address) ? 'ipv6' : 'ipv4' }).address;
   // The loopback interface lists only one of its many addresses.
@@ -26,36 +20,35 @@ function interfaceWith(address: string): string | undefined {
   return all.find(([, addresses]) => addresses?.some((each) => each.address === wanted))?.[0];
 }
 
-/** RANK, LOCAL_RANK and WORLD_SIZE are left to the launcher. */
-export function launcherVariables(
-  { rank, addresses, masterPort }: NodePlace,
-  gpus: number,
-): LauncherVariables {
+/** Baton's to set. RANK, LOCAL_RANK and WORLD_SIZE are left to the launcher. */
+export function placeVariables({ rank, addresses, masterPort }: NodePlace): Variables {
   const [master = ''] = addresses;
   const nodes = String(addresses.length);
-  const own = addresses[rank] ?? master;
+  return {
+    BATON_NODES: nodes,
+    BATON_NODE_RANK: String(rank),
+    BATON_NODE_ADDRESSES: addresses.join(','),
+    PET_NNODES: nodes,
+    PET_NODE_RANK: String(rank),
+    PET_MASTER_ADDR: master,
+    PET_MASTER_PORT: String(masterPort),
+    MASTER_ADDR: master,
+    MASTER_PORT: String(masterPort),
+    NODE_RANK: String(rank),
+  };
+}
+
+/** The job's `env` may override these. */
+export function launcherDefaults({ rank, addresses }: NodePlace, gpus: number): Variables {
+  const own = addresses[rank] ?? addresses[0] ?? '';
   const networkInterface = interfaceWith(own);
   return {
-    fixed: {
-      BATON_NODES: nodes,
-      BATON_NODE_RANK: String(rank),
-      BATON_NODE_ADDRESSES: addresses.join(','),
-      PET_NNODES: nodes,
-      PET_NODE_RANK: String(rank),
-      PET_MASTER_ADDR: master,
-      PET_MASTER_PORT: String(masterPort),
-      MASTER_ADDR: master,
-      MASTER_PORT: String(masterPort),
-      NODE_RANK: String(rank),
-    },
-    defaults: {
-      PET_NPROC_PER_NODE: String(Math.max(1, gpus)),
-      // Without these, a c10d rendezvous and Gloo go by the host's name, which the other nodes may not know.
-      PET_LOCAL_ADDR: own,
-      ...(networkInterface && {
-        GLOO_SOCKET_IFNAME: networkInterface,
-        NCCL_SOCKET_IFNAME: `=${networkInterface}`,
-      }),
-    },
+    PET_NPROC_PER_NODE: String(Math.max(1, gpus)),
+    // Without these, a c10d rendezvous and Gloo go by the host's name, which the other nodes may not know.
+    PET_LOCAL_ADDR: own,
+    ...(networkInterface && {
+      GLOO_SOCKET_IFNAME: networkInterface,
+      NCCL_SOCKET_IFNAME: `=${networkInterface}`,
+    }),
   };
 }

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import os
-import stat
+# Not `os` and `stat`, whose import every job would pay for.
+import _stat as stat
+import posix as os
 
 NOT_ON_DISK = (b"/dev/zero", b"/dev/nvidia", b"/memfd:", b"/SYSV", b"anon_inode:")
 SHELLS = (b"bash", b"sh", b"dash", b"zsh", b"ash", b"ksh")
@@ -100,7 +101,7 @@ def catches_sigterm(pid: int) -> bool:
 def is_shell(pid: int) -> bool:
     """By its program, since its name is that of the script that it runs."""
     try:
-        return os.path.basename(os.readlink(b"/proc/%d/exe" % pid)) in SHELLS
+        return os.readlink(b"/proc/%d/exe" % pid).rpartition(b"/")[2] in SHELLS
     except OSError:
         return False
 

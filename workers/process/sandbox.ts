@@ -69,7 +69,11 @@ export async function viewArguments(view: HostView): Promise<string[]> {
       steps.push({ path: at, shows: false, args });
     }
   }
-  return steps.sort((a, b) => a.path.length - b.path.length).flatMap((step) => step.args);
+  const devices = (await readdir('/dev')).filter((name) => COMMON_DEVICE.test(name));
+  return [
+    ...devices.flatMap((name) => ['--dev-bind-try', `/dev/${name}`, `/dev/${name}`]),
+    ...steps.sort((a, b) => a.path.length - b.path.length).flatMap((step) => step.args),
+  ];
 }
 
 function shareArguments({ host, inside, writable, isDevice }: Share): string[] {
@@ -78,14 +82,12 @@ function shareArguments({ host, inside, writable, isDevice }: Share): string[] {
 }
 
 /** The words that, put before a command, run it in a sandbox as process 1. */
-export async function sandboxPrefix(bwrap: string, view: string[], shares: Share[]): Promise<string[]> {
-  const devices = (await readdir('/dev')).filter((name) => COMMON_DEVICE.test(name));
+export function sandboxPrefix(bwrap: string, view: string[], shares: Share[]): string[] {
   return [
     // A shutdown's SIGTERM would end bubblewrap, and with it a script that is saving.
     ...['/bin/sh', '-c', 'trap "" TERM; exec "$0" "$@"', bwrap],
     ...['--unshare-user-try', '--unshare-pid', '--unshare-ipc', '--as-pid-1', '--die-with-parent'],
     ...['--cap-drop', 'ALL', '--proc', '/proc', '--dev', '/dev', '--tmpfs', '/dev/shm', '--dir', '/var/tmp'],
-    ...devices.flatMap((name) => ['--dev-bind-try', `/dev/${name}`, `/dev/${name}`]),
     // The job's /tmp comes first, because a mount or the interpreter may lie below the host's.
     ...shares.filter((share) => share.inside === '/tmp').flatMap(shareArguments),
     ...view,

@@ -6,20 +6,16 @@ Messages both ways are a letter, a 4-byte length and a body; supervisor.ts lists
 
 from __future__ import annotations
 
-# Every job pays for these imports, and `signal` alone would add half to the start-up time.
+# Every job pays for these imports, and `signal` and `os` would each add a third or more to the start-up time.
 import _signal as signal
-import os
+import posix as os
 import select
-import sys
 import time
 
-# -I keeps this folder off the path.
-sys.path.append(os.path.dirname(__file__))
 from process_tree import catches_sigterm, descendants, files_open_for_writing, keepers, stat_fields, stop_targets
+from script_start import SANDBOXED, become_script, prctl
 
-LINUX = sys.platform == "linux"
-SANDBOXED = os.getpid() == 1
-PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+PR_SET_CHILD_SUBREAPER = 36
 PF_EXITING = 0x4
 # Helpers such as `tee` and multiprocessing's resource tracker finish just after the leader.
 LINGER_SECONDS = 0.5
@@ -44,36 +40,6 @@ def read_exactly(count: int) -> bytes:
 def receive() -> tuple[bytes, bytes]:
     head = read_exactly(5)
     return head[:1], read_exactly(int.from_bytes(head[1:], "big"))
-
-
-def prctl(option: int, value: int) -> None:
-    if LINUX and not SANDBOXED:
-        try:
-            import ctypes
-        except ImportError:
-            return
-        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
-
-
-def become_script(request: bytes, stdout: int, stderr: int, stdin: int | None = None) -> None:
-    folder, count, *rest = request.split(b"\0")
-    argv, variables = rest[: int(count)], dict(pair.split(b"=", 1) for pair in rest[int(count) :])
-    os.setsid()
-    prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    try:
-        os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
-    except OSError:
-        pass
-    for target, source in enumerate((stdin or os.open(os.devnull, os.O_RDONLY), stdout, stderr)):
-        os.dup2(source, target)
-    if stdin and os.isatty(0):
-        import fcntl, termios
-
-        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    os.chdir(folder)
-    os.execvpe(argv[0], argv, variables)
 
 
 class Script:
@@ -265,8 +231,6 @@ def main() -> None:
     # Handlers, not SIG_IGN, which the script would inherit.
     for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
-    import warnings  # noqa: F401  execvpe imports it; a waiting supervisor has the time now.
-
     send(b"r")
     script = Script(receive()[1])
     try:
@@ -281,8 +245,9 @@ def main() -> None:
     script.report()
 
 
-try:
-    main()
-except (EOFError, ConnectionError):
-    pass  # The worker is gone.
-os._exit(0)
+def run() -> None:
+    try:
+        main()
+    except (EOFError, ConnectionError):
+        pass  # The worker is gone.
+    os._exit(0)

@@ -36,9 +36,7 @@ async function startCuda({ monitor, python, env }: Trial, gpu: Gpu, bwrap: strin
     const { devices, variables } = await loan.access(bwrap !== null);
     const { forScripts } = await readWorkerVariables(env);
     const visible = [...python.folders, ...pathsNamedIn(forScripts)];
-    const prefix = bwrap
-      ? await sandboxPrefix(bwrap, await viewArguments({ visible, hidden: [] }), devices)
-      : [];
+    const prefix = bwrap ? sandboxPrefix(bwrap, await viewArguments({ visible, hidden: [] }), devices) : [];
     const printed = await askProgram([...prefix, python.executable, '-I', '-c', CUDA_PROBE], {
       env: { ...forScripts, ...variables, CUDA_DEVICE_ORDER: 'PCI_BUS_ID' },
       timeoutMs: START_LIMIT_MS,

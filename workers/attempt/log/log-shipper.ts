@@ -76,10 +76,12 @@ export class LogShipper {
 
   private async keepShipping(): Promise<void> {
     const { spool, closing } = this;
+    // Redis would write the first line to its disk before it answered the calls that start the script.
+    await pause(GATHER_MS, closing.signal);
     for (;;) {
       if (spool.isEmpty && this.accepted === this.numbered) {
         if (closing.signal.aborted) return;
-        await this.bell.wait(CHECK_EVERY_MS, closing.signal);
+        await this.untilMoreLines();
         if (spool.isEmpty && (closing.signal.aborted || this.unstored.length === 0)) continue;
       }
       const blocked = await this.shipNext();
@@ -88,6 +90,14 @@ export class LogShipper {
       if (blocked) await pause(500, this.signal);
       if (!spool.hasFullChunk) await pause(GATHER_MS, closing.signal);
     }
+  }
+
+  /** Or until a check is due. The bell may have rung for lines that have been sent since. */
+  private async untilMoreLines(): Promise<void> {
+    const { signal } = this.closing;
+    const checkAt = performance.now() + CHECK_EVERY_MS;
+    while (this.spool.isEmpty && !signal.aborted && performance.now() < checkAt)
+      await this.bell.wait(checkAt - performance.now(), signal);
   }
 
   private nextChunk(): LogChunk | undefined {

@@ -1,4 +1,4 @@
-import { stat, writeFile } from 'node:fs/promises';
+import { stat, utimes } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
 import { straysOf } from '../../../shared/contracts/job-state.js';
 import { messageOf } from '../../../shared/runtime/errors.js';
@@ -35,9 +35,10 @@ export class StrayKeeper {
 
   /** Call it just before the script starts. */
   async prepare(): Promise<void> {
-    const marker = join(this.workspace.spoolDir, 'started');
-    await writeFile(marker, '');
-    this.since = (await stat(marker)).ctimeMs;
+    const { spoolDir } = this.workspace;
+    const now = new Date();
+    await utimes(spoolDir, now, now);
+    this.since = (await stat(spoolDir)).ctimeMs;
   }
 
   async watch(exited: AbortSignal): Promise<void> {

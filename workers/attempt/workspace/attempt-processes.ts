@@ -1,7 +1,7 @@
 import { constants } from 'node:os';
 import { join } from 'node:path';
 import type { ErrorCode } from '../../../shared/contracts/states.js';
-import { unlessAborted } from '../../../shared/runtime/waiting.js';
+import { unlessAborted, withinTime } from '../../../shared/runtime/waiting.js';
 import type { Step } from '../../environments/build-processes.js';
 import { JobFailure } from '../../failures.js';
 import type { GpuAccess } from '../../hardware/gpu-access.js';
@@ -19,6 +19,9 @@ const REMEDIES: Record<number, string> = {
   [constants.errno.ENOEXEC]: 'Give it a #! line, or put its interpreter first, as in ["python", "train.py"].',
   [constants.errno.E2BIG]: 'Its arguments and variables are too large; send large data as a file.',
 };
+
+// Starting the next job's supervisor at once would take the CPU from this job's start.
+const SPARE_AFTER_MS = 100;
 
 export interface Started {
   script: ScriptProcess;
@@ -84,13 +87,14 @@ export class AttemptProcesses {
     this.job.signal.throwIfAborted();
     try {
       const script = await this.launcher.run(supervisor, { ...this.commandFor(step), onOutput });
+      void withinTime(script.exited, SPARE_AFTER_MS, 'it still runs')
+        .catch(() => {})
+        .then(() => this.launcher.prepareSpare(this.huggingFaceDir));
       return { script, supervisor };
     } catch (error) {
       if (!(error instanceof CannotRun)) throw error;
       const message = `cannot run ${JSON.stringify(argv[0])}: ${error.message}. ${REMEDIES[error.errno] ?? ''}`;
       throw new JobFailure(code, message.trim(), error.errno === constants.errno.ENOENT ? 127 : 126);
-    } finally {
-      this.launcher.prepareSpare(this.huggingFaceDir);
     }
   }
 

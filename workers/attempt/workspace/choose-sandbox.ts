@@ -8,7 +8,7 @@ async function workingBubblewrap(env: NodeJS.ProcessEnv): Promise<string> {
   if (process.platform !== 'linux') throw new Error('bubblewrap needs Linux');
   const bwrap = await findProgram('bwrap', env);
   if (!bwrap) throw new Error('bwrap is not on PATH (install the bubblewrap package)');
-  const prefix = await sandboxPrefix(bwrap, await viewArguments({ visible: [], hidden: [] }), []);
+  const prefix = sandboxPrefix(bwrap, await viewArguments({ visible: [], hidden: [] }), []);
   await askProgram([...prefix, '/bin/sh', '-c', ':'], { env: {}, timeoutMs: 30_000 }).catch((error) => {
     throw new Error(`bubblewrap does not work here (${messageOf(error)})`);
   });

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { epochOf } from '../../../shared/contracts/ids.js';
-import { launcherVariables, type NodePlace } from '../../nodes/launcher-variables.js';
+import { launcherDefaults, type NodePlace, placeVariables } from '../../nodes/launcher-variables.js';
 import { expandEnv } from '../../process/expand-env.js';
 import type { Variables } from '../../process/worker-variables.js';
 import type { AttemptProcesses } from './attempt-processes.js';
@@ -33,10 +33,10 @@ export class JobVariables {
 
   addPlace(place: NodePlace): void {
     const { spec, gpus } = this.job;
-    const { fixed, defaults } = launcherVariables(place, gpus.length);
+    const fixed = placeVariables(place);
     const { BATON_NODES = '', BATON_NODE_RANK = '', BATON_NODE_ADDRESSES = '', MASTER_PORT = '' } = fixed;
     this.add(spec.nodes > 1 ? fixed : { BATON_NODES, BATON_NODE_RANK, BATON_NODE_ADDRESSES, MASTER_PORT });
-    for (const [name, value] of Object.entries(spec.nodes > 1 ? defaults : {}))
+    for (const [name, value] of Object.entries(spec.nodes > 1 ? launcherDefaults(place, gpus.length) : {}))
       this.defaults[name] = this.ofWorker[name] ?? value;
   }
 

@@ -36,6 +36,11 @@ export interface LauncherOptions {
   hiddenPaths: string[];
 }
 
+// Imported, since Python compiles a program that it is given by its path at every start.
+const RUN_SUPERVISOR = 'import sys; sys.path.append(sys.argv[1]); import supervisor; supervisor.run()';
+// A spare waits for any length of time, so it loses nothing by a look at the host that is this old.
+const SPARE_VIEW_MS = 1000;
+
 export function huggingFaceShare(folder: string): Share {
   return { host: folder, inside: '/baton/huggingface', writable: true };
 }
@@ -50,6 +55,7 @@ export class Launcher {
   private readonly oomKills = new OomKills(new Cgroup().oomKillCounter());
   private readonly supervisors = new Set<Supervisor>();
   private readonly spares: SpareSupervisors;
+  private spareView: { at: number; args: Promise<string[]> } | undefined;
   private retired = false;
   private closed = false;
 
@@ -65,7 +71,8 @@ export class Launcher {
   async check(): Promise<string | null> {
     await this.installTools();
     await this.spares.discardAll();
-    const [spare] = await Promise.all([this.spareFor(this.options.huggingFaceDir), this.compileHooks()]);
+    this.spareView = undefined;
+    const [spare] = await Promise.all([this.spareFor(this.options.huggingFaceDir), this.compileTools()]);
     return spare?.ready ?? null;
   }
 
@@ -89,16 +96,14 @@ export class Launcher {
     folder: string,
     extra: Share[],
     purpose: keyof WorkerVariables = 'forScripts',
+    view = () => this.view(this.options.variables[purpose]),
   ): Promise<Supervisor> {
     const { bwrap } = this.options;
-    const variables = this.options.variables[purpose];
-    const prefix = bwrap
-      ? await sandboxPrefix(bwrap, await this.view(variables), this.shares(folder, extra))
-      : [];
+    const prefix = bwrap ? sandboxPrefix(bwrap, await view(), this.shares(folder, extra)) : [];
     if (this.closed) throw new Error('the worker is shutting down');
-    const program = this.pathSeen(folder, extra, join(this.toolsDir, 'supervisor.py'));
+    const tools = this.pathSeen(folder, extra, this.toolsDir);
     const supervisor = new Supervisor(
-      [...prefix, this.python.executable, '-I', '-S', program],
+      [...prefix, this.python.executable, '-I', '-S', '-c', RUN_SUPERVISOR, tools],
       this.interpreterVariables(purpose),
     );
     this.supervisors.add(supervisor);
@@ -139,8 +144,15 @@ export class Launcher {
   private async spareFor(huggingFaceDir: string): Promise<Supervisor | undefined> {
     if (this.closed || this.retired) return undefined;
     return this.spares.prepare(this.sandboxKind(huggingFaceDir), (folder) =>
-      this.startSupervisor(folder, [huggingFaceShare(huggingFaceDir)]),
+      this.startSupervisor(folder, [huggingFaceShare(huggingFaceDir)], 'forScripts', () => this.recentView()),
     );
+  }
+
+  private recentView(): Promise<string[]> {
+    const at = performance.now();
+    if (!this.spareView || at - this.spareView.at > SPARE_VIEW_MS)
+      this.spareView = { at, args: this.view(this.options.variables.forScripts) };
+    return this.spareView.args;
   }
 
   /** Again on every check, in case somebody has emptied the work folder. */
@@ -155,11 +167,12 @@ export class Launcher {
     }
   }
 
-  /** A sandbox cannot write their bytecode, so every interpreter of every job would compile them. */
-  private async compileHooks(): Promise<void> {
+  /** A sandbox cannot write their bytecode, so every supervisor and every interpreter of a job would compile them. */
+  private async compileTools(): Promise<void> {
     if (!this.sandboxed) return;
-    const source = 'import sys; sys.path.insert(0, sys.argv[1]); import sitecustomize';
-    const argv = [this.python.executable, '-I', '-S', '-c', source, join(this.toolsDir, 'frameworks')];
+    const source = 'import sys; sys.path[:0] = sys.argv[1:]; import supervisor, sitecustomize';
+    const folders = [this.toolsDir, join(this.toolsDir, 'frameworks')];
+    const argv = [this.python.executable, '-I', '-S', '-c', source, ...folders];
     await runProgram(argv, { env: this.interpreterVariables(), timeoutMs: 60_000 }).catch(() => {});
   }
 

@@ -6,6 +6,7 @@ const PROGRAMS = [
   './back_up_database.py',
   ...[
     'supervisor.py',
+    'script_start.py',
     'process_tree.py',
     'side_commands.py',
     'command_keeper.py',
