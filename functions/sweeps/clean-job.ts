@@ -1,8 +1,13 @@
-import { CheckpointDamaged, objectsOf, readBareManifest } from '../../shared/checkpoint/manifest.js';
-import { straysOf } from '../../shared/contracts/job-state.js';
+import {
+  CheckpointDamaged,
+  manifestKey,
+  objectsOf,
+  readBareManifest,
+} from '../../shared/checkpoint/manifest.js';
+import { type JobSnapshot, straysOf } from '../../shared/contracts/job-state.js';
 import { layout } from '../../shared/storage/layout.js';
 import { listSorted } from '../../shared/storage/objects.js';
-import type { Store } from '../../shared/storage/store.js';
+import type { Store, StoredObject } from '../../shared/storage/store.js';
 import type { Deps } from '../deps.js';
 import { segmentsAmong } from '../state/logs/segments.js';
 import { ifThereIsRoom, parseRecordKey, recordPurge, recordSnapshot } from '../state/records/job-records.js';
@@ -36,6 +41,34 @@ async function neededObjects(
   return needed;
 }
 
+/** Among a job's objects, those that neither it nor a reader nor an heir needs. `job` is undefined if it was purged. */
+async function findGarbage(
+  deps: Deps,
+  jobId: string,
+  job: JobSnapshot | undefined,
+  pinned: string[],
+  objects: StoredObject[],
+): Promise<{ garbage: Pick<StoredObject, 'key'>[]; hasHeirs: boolean }> {
+  const unwantedBeside = (needed: Set<string> | undefined): StoredObject[] =>
+    objects.filter(({ key }) => (job ? isGarbage(job, key, needed) : isGarbageOfPurged(key, needed)));
+  const own = job ? [...job.checkpoints, straysOf(job) ?? []].flat().map(({ id }) => id) : [];
+  const kept = [...own, ...pinned];
+
+  // Each further look can only spare more, so none is taken once all is spared.
+  const seesNoHeirs = job && !objects.some(({ key }) => key.startsWith(layout.heirsOf(jobId)));
+  const sparesAll = (needed: Set<string> | undefined) => seesNoHeirs && unwantedBeside(needed).length === 0;
+  if (sparesAll(new Set(kept.map((id) => manifestKey(jobId, id))))) return { garbage: [], hasHeirs: false };
+  const needed = await neededObjects(deps.store, jobId, kept);
+  if (sparesAll(needed)) return { garbage: [], hasHeirs: false };
+
+  // Listed after the pins were read: an heir is recorded under a pin, so one or the other has been seen.
+  const heirs = await surveyHeirs(deps, jobId);
+  const inheritedIds = heirs.waiting.map((heir) => heir.checkpointId);
+  const inherited = await neededObjects(deps.store, jobId, inheritedIds);
+  const garbage = unwantedBeside(needed && inherited && new Set([...needed, ...inherited]));
+  return { garbage: [...garbage, ...heirs.done], hasHeirs: heirs.waiting.length > 0 };
+}
+
 /** Deletes what one job no longer needs. */
 export async function cleanJob(deps: Deps, jobId: string): Promise<Cleaned> {
   const { store } = deps;
@@ -57,19 +90,8 @@ export async function cleanJob(deps: Deps, jobId: string): Promise<Cleaned> {
     job ? recordSnapshot(deps, job).then(() => true) : ifThereIsRoom(recordPurge(deps, jobId, revision));
   const wasRecorded = records.some((stored) => stored.revision === revision) || (await record());
 
-  // Listed after the pins were read: an heir is recorded under a pin, so one or the other has been seen.
-  const heirs = await surveyHeirs(deps, jobId);
-  const hasHeirs = heirs.waiting.length > 0;
-  const kept = job ? [...job.checkpoints, straysOf(job) ?? []].flat().map(({ id }) => id) : [];
-  const inherited = heirs.waiting.map((heir) => heir.checkpointId);
-  const needed = await neededObjects(store, jobId, [...kept, ...facts.pinned, ...inherited]);
-  const unwanted = ({ key }: { key: string }): boolean =>
-    job ? isGarbage(job, key, needed) : isGarbageOfPurged(key, needed);
-  const data = [
-    ...objects.filter(unwanted),
-    ...heirs.done,
-    ...segmentsToDrop(segmentsAmong(objects), deps.settings.maxLogBytes),
-  ];
+  const { garbage, hasHeirs } = await findGarbage(deps, jobId, job, facts.pinned, objects);
+  const data = [...garbage, ...segmentsToDrop(segmentsAmong(objects), deps.settings.maxLogBytes)];
   await store.delete([...new Set(data.map(({ key }) => key))]);
   await abortUploadsOf(deps, jobId, job, data);
   // In a full store, the record of a purge may fit now. Until it does, the older ones are all that a rebuild has.

@@ -60,7 +60,7 @@ export function runsAsCsv(runs: Run[], columns: RunColumn[]): string {
 }
 
 /** While there are any, the metrics of a job that has ended may not be its last. */
-export function unreadOfEnded(jobs: Job[]): number {
+export function unreadOfEnded(jobs: Pick<Job, 'state' | 'unread_lines'>[]): number {
   return jobs.reduce((sum, { state, unread_lines }) => sum + (hasEnded(state) ? (unread_lines ?? 0) : 0), 0);
 }
 

@@ -11,10 +11,11 @@ import { differingSettings } from '../../comparing/differing-settings.js';
 import { type Setting, settingsOf } from '../../comparing/job-settings.js';
 import { shortValue, shownText } from '../../comparing/shown-text.js';
 import type { Deps } from '../../deps.js';
+import { latestOf } from '../../job-metrics/catch-up.js';
 import type { LiveJob } from '../../state/jobs/read-jobs.js';
 import { readSubmission } from '../../state/records/job-records.js';
 import { readResult } from '../../state/records/job-result.js';
-import { viewJobs } from './job-view.js';
+import { metricsView } from './job-view.js';
 
 type Values = Record<string, Value>;
 /** Messages, by job. */
@@ -123,16 +124,13 @@ function limitColumns(runs: Run[], kind: 'metrics' | 'results'): { names: string
 }
 
 export async function viewComparison(deps: Deps, jobs: LiveJob[]): Promise<Omit<Comparison, 'left_out'>> {
-  const [settings, stored, views] = await Promise.all([
+  const [settings, stored, latest] = await Promise.all([
     readSettingsTable(deps.store, jobs),
     readResults(deps.store, jobs),
-    // Without their results, which the view would fetch whole every time.
-    viewJobs(
-      deps,
-      jobs.map((job) => ({ ...job, result: undefined, result_key: undefined })),
-    ),
+    latestOf(deps, jobs),
   ]);
-  const runs = views.map(({ job_id, name, state, metrics }) => ({
+  const views = jobs.map((job) => ({ ...job, ...metricsView(job, latest.get(job.job_id)) }));
+  const runs = views.map(({ job_id, name = null, state, metrics }) => ({
     ...{ job_id, name, state, settings: settings.byJob.get(job_id) ?? {} },
     ...{ metrics, results: stored.byJob.get(job_id) ?? {} },
   }));

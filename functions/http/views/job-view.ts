@@ -95,6 +95,13 @@ function warningsOf(job: LiveJob): string[] {
   return warnings;
 }
 
+export function metricsView(
+  { log_lines = 0 }: LiveJob,
+  latest?: Latest,
+): Pick<Job, 'metrics' | 'unread_lines'> {
+  return { metrics: latest?.metrics ?? {}, unread_lines: Math.max(0, log_lines - (latest?.read ?? 0)) };
+}
+
 interface ShownResult {
   result: unknown;
   warning?: string;
@@ -142,8 +149,7 @@ function jobView(job: LiveJob, wait: Wait, { result, warning }: ShownResult, lat
     fenced_writes: attempts.reduce((sum, { fenced_writes }) => sum + fenced_writes, 0),
     attempts,
     log_lines: job.log_lines ?? 0,
-    metrics: latestMetrics?.metrics ?? {},
-    unread_lines: Math.max(0, (job.log_lines ?? 0) - (latestMetrics?.read ?? 0)),
+    ...metricsView(job, latestMetrics),
     result,
     created_at: iso(submittedAt(job)),
     updated_at: iso(job.updated_at),

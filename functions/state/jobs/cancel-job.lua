@@ -1,13 +1,13 @@
 -- args: job_id, round (a repeat that arrives after a retry must not cancel again), operation, orphaned?
 --       With `orphaned`, only a queued job is cancelled, and only while its group's driver is away.
--- results: done | wrong_state {state} | gone
+-- results: done {unrecorded?} | wrong_state {state} | gone
 --@include attempts
 
 if not reached('history') then return reply('rebuilding') end
 
 local job = loadJob(args.job_id)
 if not job then return replyMissing(args.job_id) end
-if job.operation == args.operation then return reply('done') end
+if job.operation == args.operation then return reply('done', { unrecorded = unrecordedSnapshotOf(job) }) end
 if tonumber(job.round or 0) ~= args.round then return reply('wrong_state', { state = job.state }) end
 
 settleRecordedOutcome(job)
@@ -20,4 +20,4 @@ if args.orphaned then
   changes.error = "cancelled because its group's driver went away"
 end
 stopJob(job, 'CANCELLED', 'cancelled', changes)
-return reply('done')
+return reply('done', { unrecorded = snapshotOf(job) })
