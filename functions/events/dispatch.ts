@@ -1,5 +1,6 @@
 import { randomToken } from '../../shared/contracts/ids.js';
 import type { Redis } from '../../shared/queues/redis.js';
+import { unbundleFor } from '../changes/unbundling.js';
 import type { Deps } from '../deps.js';
 import { fits, takesJobs } from '../scheduling/fit.js';
 import { mostNodes } from '../scheduling/node-counts.js';
@@ -71,10 +72,10 @@ async function readTeamFacts(redis: Redis, queues: JobQueue[], available: LiveWo
   return { full, areApart: apartBy(unreachable), lastMembers, gathering };
 }
 
-async function place(
-  { redis, events, log }: Deps,
-  { job, queue, members }: Placement<LiveWorker>,
-): Promise<boolean> {
+async function place(deps: Deps, { job, queue, members }: Placement<LiveWorker>): Promise<boolean> {
+  const { redis, events, log } = deps;
+  const profiles = members.map(({ worker }) => worker.profile);
+  if (!(await unbundleFor(deps, job.job_id, profiles))) return false;
   const attempt = { job_id: job.job_id, fence: `${job.epoch + 1}-${randomToken()}` };
   const { status } = await assignJob(redis, {
     ...attempt,

@@ -5,10 +5,11 @@ import { SUBMISSION_FORMAT, Submission } from '../../../shared/contracts/submiss
 import type { Redis } from '../../../shared/queues/redis.js';
 import { layout, type RecordKind } from '../../../shared/storage/layout.js';
 import { putJson, readObject } from '../../../shared/storage/objects.js';
-import { type Store, StoreFull } from '../../../shared/storage/store.js';
+import { ObjectMissing, type Store, StoreFull } from '../../../shared/storage/store.js';
 import { markRecorded } from '../jobs/mark-recorded.js';
 import { readUnrecorded } from '../jobs/read-unrecorded.js';
 import { decodeSnapshot } from '../snapshot.js';
+import { findBundled } from './bundles.js';
 
 /** The two places in which a job lives. */
 export interface Backends {
@@ -36,7 +37,13 @@ export function decodeSubmission(jobId: string, bytes: Buffer): Submission {
 }
 
 export async function readSubmission(store: Store, jobId: string, signal?: AbortSignal): Promise<Submission> {
-  return decodeSubmission(jobId, await readObject(store, layout.submission(jobId), signal));
+  const readOwn = async (): Promise<Submission> =>
+    decodeSubmission(jobId, await readObject(store, layout.submission(jobId), signal));
+  return readOwn().catch(async (error) => {
+    if (!(error instanceof ObjectMissing)) throw error;
+    // If no bundle has it either, it may have left its bundle between the two looks.
+    return (await findBundled(store, jobId)) ?? readOwn();
+  });
 }
 
 export async function readStateRecord(store: Store, key: string): Promise<StateRecord> {
