@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { StringDecoder } from 'node:string_decoder';
 import type { z } from 'zod';
+import { CHECKPOINT_FORMAT } from '../contracts/abilities.js';
 import { BadFormat, decodeVersioned, NewerFormat } from '../contracts/stored-format.js';
 import { parentOf } from '../runtime/file-names.js';
 import { forEachSliced } from '../runtime/loops.js';
@@ -10,7 +11,6 @@ import {
   BlockEntry,
   type Entry,
   Header,
-  MANIFEST_FORMAT,
   type Manifest,
   OPEN_BLOCKS,
   OPEN_ENTRIES,
@@ -35,7 +35,7 @@ function jsonOf(line: string): unknown {
 }
 
 function checked<T>(schema: z.ZodType<T>, value: unknown): T {
-  return decodeVersioned(schema, MANIFEST_FORMAT, WHAT, value);
+  return decodeVersioned(schema, CHECKPOINT_FORMAT, WHAT, value);
 }
 
 /** Takes entries in order, and refuses whatever could make a restore write outside its folder. */
@@ -123,7 +123,7 @@ export async function decodeManifest(chunks: AsyncIterable<Buffer> | Iterable<Bu
   const [, checksum] = (partLine + decoder.end() === '' && LAST_LINE.exec(lastLine ?? '')) || [];
   if (checksum && checksum !== hash.digest('hex')) throw damaged('its checksum is wrong');
   const format = Number(/^\s*\{\s*"format":\s*(\d+)/.exec(start)?.[1]);
-  if (format > MANIFEST_FORMAT) throw new NewerFormat(WHAT, format, MANIFEST_FORMAT);
+  if (format > CHECKPOINT_FORMAT) throw new NewerFormat(WHAT, format, CHECKPOINT_FORMAT);
   if (!checksum) throw damaged('its end is missing');
   if (fault) throw fault;
   if (!builder.manifest || !builder.inEntries) throw damaged('it has no list of entries');

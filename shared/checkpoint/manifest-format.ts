@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import { CHECKPOINT_FORMAT } from '../contracts/abilities.js';
 import { nameFromBytes, nameToBytes } from '../runtime/file-names.js';
 import { KIB, MIB } from '../runtime/units.js';
 
 // A manifest is one JSON document with one pack, block or entry on each line, so that it can be read as it arrives.
 // Its last line holds the SHA-256 of all the lines before.
-/** Format 2 adds blocks. A manifest that has none is written as format 1, which every worker reads. */
-export const MANIFEST_FORMAT = 2;
+// Format 2 adds blocks. A manifest that has none is written as format 1, which every worker reads.
 export const LARGEST_BLOCK = 4 * MIB;
 const OPEN_PACKS = ',"packs":[';
 export const OPEN_BLOCKS = '],"blocks":[';
@@ -30,7 +30,7 @@ const common = {
 };
 
 export const Header = z.object({
-  format: z.literal([1, MANIFEST_FORMAT]),
+  format: z.literal([1, CHECKPOINT_FORMAT]),
   job_id: z.string(),
   id: z.string(),
   /** The output folder's absolute path, as the script saw it. */

@@ -2,6 +2,7 @@
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { autoResumeCost, trainerGoodput } from './auto-resume.js';
+import { changedTensors } from './changed-tensors.js';
 import { artifact, changedFiles, idleWatch } from './checkpoints.js';
 import { distantWorker, joinedMemory } from './distant-worker.js';
 import { lockedStart } from './environment.js';
@@ -49,6 +50,7 @@ const BENCHMARKS = {
   'auto-resume-cost': autoResumeCost,
   'large-dataset': largeDataset,
   'changed-files': changedFiles,
+  'changed-tensors': changedTensors,
   'idle-watch': idleWatch,
   artifact,
   'cli-start': cliStart,

@@ -1,4 +1,5 @@
-import { createHash } from 'node:crypto';
+import { existsSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
@@ -10,12 +11,22 @@ import { finishCleanUp } from '../../../functions/state/upkeep/finish-clean-up.j
 import { takeDue } from '../../../functions/state/upkeep/take-due.js';
 import { cleanJob } from '../../../functions/sweeps/clean-job.js';
 import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
-import { manifestKey, objectsOf, packKey, readManifest } from '../../../shared/checkpoint/manifest.js';
-import { encodeManifest } from '../../../shared/checkpoint/manifest-format.js';
+import { objectsOf, readManifest } from '../../../shared/checkpoint/manifest.js';
+import { checkpointIdOf } from '../../../shared/contracts/ids.js';
+import { KIB } from '../../../shared/runtime/units.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { listSorted } from '../../../shared/storage/objects.js';
+import { listFolder } from '../../../workers/checkpoint/files/listing.js';
+import { openListed } from '../../../workers/checkpoint/files/read-listed.js';
+import { planPacks } from '../../../workers/checkpoint/pack/pack-plan.js';
+import { sourcesInPlace } from '../../../workers/checkpoint/pack/pack-sources.js';
+import { tryOnce, uploadCapture } from '../../../workers/checkpoint/pack/upload.js';
+import { restoreNewestIntact } from '../../../workers/checkpoint/restore/newest-intact.js';
+import { restoreCheckpoint } from '../../../workers/checkpoint/restore/restore-checkpoint.js';
 import { type HandlerRig, startHandlerRig } from '../../support/handler-rig.js';
 import { checkpointNumbered, profileWith, SimulatedWorker } from '../../support/simulated-worker.js';
+import { tempFolder } from '../../support/temp-folder.js';
+import { safetensors, tensor } from '../../support/tensor-files.js';
 
 let rig: HandlerRig;
 beforeAll(async () => {
@@ -48,6 +59,19 @@ function stepping(store) {
   return { stepped, step };
 }
 
+/** Each layer goes back and forth between two versions, so blocks return after their packs have been deleted. */
+const VERSIONS = [0, 1].map((version) =>
+  Array.from({ length: 9 }, (_, layer) => tensor([version, layer], 120 * KIB)),
+);
+
+function changeOutput(folder: string, n: number) {
+  const [last, best] = [join(folder, 'last'), join(folder, 'best')];
+  if (n % 5 === 0 && existsSync(last)) renameSync(last, best);
+  if (n % 5 === 1) rmSync(best, { force: true });
+  if (n % 7 === 0) writeFileSync(join(folder, `small-${n % 3}`), String(n));
+  else writeFileSync(last, safetensors(VERSIONS[0].map((_, layer) => VERSIONS[(n >> layer) & 1][layer])));
+}
+
 async function play(steps: [string, number][]) {
   await rig.reset();
   const { deps, redis } = rig;
@@ -56,6 +80,7 @@ async function play(steps: [string, number][]) {
   const worker = await new SimulatedWorker(redis, 'w', profileWith()).join(deps.wakeUps);
   const attempts = [];
   const pins = [];
+  const { signal } = new AbortController();
   const { stepped, step } = stepping(store);
   let sweep: Promise<unknown> | undefined;
   const some = (list, n) => list.slice(-2)[n % Math.min(2, list.length)];
@@ -67,42 +92,44 @@ async function play(steps: [string, number][]) {
       await worker.beat();
       await dispatch({}, deps);
       for (const attempt of await worker.takeAssignments()) {
+        // An assignment may be delivered again, but a worker runs it once.
+        if (attempts.some(({ fence }) => fence === attempt.fence)) continue;
         const restored = (await snapshot()).checkpoints[0];
-        attempts.push({
-          ...attempt,
-          number: 0,
-          packs: restored ? (await readManifest(store, id, restored.id)).packs : [],
-        });
+        const outputDir = tempFolder();
+        const where = { store, jobId: id, outputDir, exclude: [], signal, log() {} };
+        const parent = await restoreNewestIntact({ ...where, candidates: restored ? [restored.id] : [] });
+        attempts.push({ ...attempt, number: 0, outputDir, parent: parent?.stored ?? new Map() });
       }
     },
-    // A checkpoint adds one pack, and goes on using some of its parent's.
+    // The worker's own code decides which of its parent's packs and blocks a checkpoint goes on using.
     async upload(n) {
       const attempt = some(attempts, n);
       if (!attempt) return;
-      const checkpoint = checkpointNumbered(attempt, ++attempt.number);
-      const own = { kind: 'single', key: `${checkpoint.id}/pack-0.zip`, bytes: 1, offset: 0 };
-      const packs = [...attempt.packs.filter((_, index) => (n >> (index + 1)) & 1), own];
-      const sha256 = createHash('sha256').digest('hex');
-      const entries = packs.map((_, pack) => ({
-        type: 'file',
-        path: `f${pack}`,
-        mode: 0o644,
-        mtime_us: 0,
-        size: 0,
-        sha256,
-        pack,
-        member: 0,
-      }));
-      await store.put(packKey(id, own), Buffer.from('x'));
-      const manifest = { format: 1, job_id: id, id: checkpoint.id, output_path: '/out', packs, entries };
-      await store.put(manifestKey(id, checkpoint.id), Buffer.concat([...encodeManifest(manifest)]));
-      attempt.uploaded = { checkpoint, packs };
+      const { outputDir, parent } = attempt;
+      changeOutput(outputDir, n >> 1);
+      const listing = await listFolder(outputDir);
+      const sources = sourcesInPlace(
+        (found) => openListed(outputDir, found),
+        await planPacks(listing, parent),
+      );
+      attempt.uploaded = await uploadCapture(
+        { listing, sources, resumable: true, newSave: true, warnings: [], spoolMs: 0 },
+        {
+          store,
+          jobId: id,
+          id: checkpointIdOf(attempt.fence, ++attempt.number),
+          outputPath: '/out',
+          parent,
+          signal,
+          persist: tryOnce,
+        },
+      );
     },
     async commit(n) {
       const attempt = some(attempts, n);
       if (!attempt?.uploaded) return;
       const { status } = await worker.commit(attempt, attempt.uploaded.checkpoint);
-      if (status === 'done') attempt.packs = attempt.uploaded.packs;
+      if (status === 'done') attempt.parent = attempt.uploaded.stored;
       if (status !== 'unknown') attempt.uploaded = undefined;
     },
     async lose() {
@@ -157,13 +184,15 @@ async function play(steps: [string, number][]) {
     await cleanJob(deps, id);
     expect(await stored()).toEqual(await neededBy((await snapshot()).checkpoints.map((each) => each.id)));
     expect(await listSorted(store, layout.recordsOf(id))).toHaveLength(2);
+    for (const { id: checkpointId } of (await snapshot()).checkpoints)
+      await restoreCheckpoint({ store, jobId: id, checkpointId, into: tempFolder(), signal });
   } finally {
     for (const pin of pins) pin.release();
     worker.disconnect();
   }
 }
 
-test('no order of commits, fences, reads and clean-ups leaves a kept checkpoint unreadable', async () => {
+test('no order of commits, fences, reads and clean-ups deletes a pack or block that a kept checkpoint needs', async () => {
   const weights = {
     start: 3,
     upload: 6,
