@@ -8,15 +8,17 @@ const timeout = (PATIENCE_SECONDS + 120) * 1000;
 test('counts are exact while workers, handlers and Redis are killed, frozen and drained', {
   timeout,
 }, async () => {
-  const { faults, attempts } = await runScenario(counting, 1, 30);
-  expect(faults).toBeGreaterThan(4);
-  expect((attempts.lost ?? 0) + (attempts.drained ?? 0)).toBeGreaterThan(0);
+  const tally = await runScenario(counting, 1, 30);
+  expect(tally.total('faults')).toBeGreaterThan(4);
+  expect(
+    tally.of('attempts by outcome', 'lost') + tally.of('attempts by outcome', 'drained'),
+  ).toBeGreaterThan(0);
 });
 
 test("a graph's answers are exact while the control plane is killed and Redis is wiped", {
   timeout,
 }, async () => {
-  const { faults, jobs } = await runScenario(graph, 1, 20);
-  expect(faults).toBeGreaterThan(2);
-  expect(jobs).toBeGreaterThan(10);
+  const tally = await runScenario(graph, 1, 20);
+  expect(tally.total('faults')).toBeGreaterThan(2);
+  expect(tally.total('jobs')).toBeGreaterThan(10);
 });

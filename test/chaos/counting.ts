@@ -13,12 +13,13 @@ export const STEP_SECONDS = 0.1;
 const JOBS_AT_ONCE = 5;
 
 // In explicit mode it saves two files that must belong together. It also leaves a child that must not outlive it.
+// A restored checkpoint may hold only its log.
 const SCRIPT = `
 import json, os, signal, subprocess, sys, time
 config, epoch = json.loads(os.environ["TRAINING_CONFIG"]), int(os.environ["BATON_EPOCH"])
 os.chdir(os.environ["OUTPUT_DIR"])
 names = ["model.json", "optimizer.json"] if config["explicit"] else ["model.json"]
-saved = [json.load(open(name)) for name in names] if os.environ.get("BATON_RESUMED") else [[0, 0]]
+saved = [json.load(open(name)) for name in names] if any(map(os.path.exists, names)) else [[0, 0]]
 assert saved[0] == saved[-1], saved
 count, total = saved[0]
 stopping = []
@@ -32,6 +33,7 @@ while count < config["steps"]:
     count += 1
     total += count * count
     print(f"step {count} square={count * count}")
+    with open("train.log", "a") as log: print(count, file=log)
     if count % 3: continue
     for name in names:
         with open(name, "w") as file: json.dump([count, total], file)
@@ -61,7 +63,7 @@ export function assertCountIsExact(job: Job, steps: number): void {
 }
 
 /** Each attempt's steps follow on from its start with no gap or repeat, and none starts before an earlier one did. */
-function assertLogIsWhole(log: string[], steps: number, id: string): void {
+export function assertLogIsWhole(log: string[], steps: number, id: string): void {
   let [start, count] = [0, 0];
   for (const line of log.filter((each) => !each.startsWith('[baton]'))) {
     const [word, number] = line.split(' ');
@@ -80,7 +82,7 @@ function seriesIn(log: string[]): number[][] {
   return standing.map((step) => [step, step * step]);
 }
 
-async function textsOf(handle: JobHandle): Promise<string[]> {
+export async function textsOf(handle: JobHandle): Promise<string[]> {
   const texts: string[] = [];
   for await (const { text } of handle.logs()) texts.push(text);
   return texts;
@@ -117,10 +119,8 @@ export const counting: Scenario = async ({ rig, random, over }) => {
     { faults: WORKER_FAULTS, nodes: rig.nodes.slice(2), longestCalmMs: 6000 },
     { faults: OUTAGES, nodes: [], longestCalmMs: 5000 },
   ];
-  const [faults] = await Promise.all([
-    Promise.all(
-      schedules.map((schedule, index) => inflict(rig, random.fork(`faults ${index}`), schedule, over)),
-    ),
+  await Promise.all([
+    ...schedules.map((schedule, index) => inflict(rig, random.fork(`faults ${index}`), schedule, over)),
     ...Array.from({ length: JOBS_AT_ONCE }, (_, index) => lane(random.fork(`jobs ${index}`))),
   ]);
 
@@ -133,6 +133,6 @@ export const counting: Scenario = async ({ rig, random, over }) => {
     assert.equal(await rig.cluster.logs(job.job_id), `${followed.join('\n')}\n`);
     const { metrics } = await rig.client.job(job.job_id).metrics();
     assert.deepEqual(metrics.square ?? [], seriesIn(followed), `the series of ${job.job_id}`);
+    rig.count('counter', [job]);
   }
-  return { faults, jobs: finished.map(({ job }) => job) };
 };

@@ -7,15 +7,15 @@ import { until } from '../support/until.js';
 import type { Random } from './random.js';
 import { LEASE_MS, type Node, type Rig } from './rig.js';
 
-interface Occasion {
-  rig: Rig;
+export interface Occasion<Kind extends Rig = Rig> {
+  rig: Kind;
   node: Node;
   /** Waits out the fault's length, which may be more or less than a lease. */
   lasts(): Promise<void>;
 }
 
-/** Each does its damage, and has undone it when it resolves. */
-export type Faults = Record<string, (occasion: Occasion) => Promise<unknown>>;
+/** Each does its damage, and has undone it when it resolves. One that gives false found nothing to strike. */
+export type Faults<Kind extends Rig = Rig> = Record<string, (occasion: Occasion<Kind>) => Promise<unknown>>;
 
 async function frozen(parts: ({ freeze(): void; thaw(): void } | undefined)[], { lasts }: Occasion) {
   for (const part of parts) part?.freeze();
@@ -49,7 +49,7 @@ function command({ rig, node: { worker } }: Occasion, name: WorkerCommand) {
   return until(send, `${worker.id} to obey ${name}`, 120_000);
 }
 
-async function expectCleanExit(occasion: Occasion) {
+export async function expectCleanExit(occasion: Occasion) {
   const { worker } = occasion.node;
   await until(() => !worker.running, `${worker.id} to leave`);
   assert.deepEqual(await worker.exited, { code: 0, signal: null });
@@ -115,7 +115,8 @@ export const OUTAGES: Faults = {
   'freeze one control plane': (occasion) => frozen(occasion.rig.serves.slice(1), occasion),
   'freeze every control plane': (occasion) => frozen(occasion.rig.serves, occasion),
   'freeze Redis': (occasion) => frozen([occasion.rig.cluster.redis], occasion),
-  'freeze the store': (occasion) => frozen([occasion.rig.cluster.minio], occasion),
+  'freeze the store': async (occasion) =>
+    occasion.rig.cluster.minio ? frozen([occasion.rig.cluster.minio], occasion) : false,
   async 'kill Redis'({ rig, lasts }) {
     await rig.cluster.redis.kill();
     await lasts();
@@ -123,23 +124,28 @@ export const OUTAGES: Faults = {
   },
 };
 
-export async function flushRedis({ cluster }: Rig): Promise<void> {
-  const redis = new Redis(cluster.redis.url);
+export async function flushRedis(rig: Rig): Promise<void> {
+  rig.wipes++;
+  const redis = new Redis(rig.cluster.redis.url);
   await redis.flushall().finally(() => redis.disconnect());
 }
 
 export const WIPES: Faults = {
   'kill every control plane': (occasion) => restartServes(occasion, 2),
   'flush Redis': ({ rig }) => flushRedis(rig),
-  'replace Redis with an empty one': ({ rig }) => rig.cluster.redis.restart({ wipe: true }),
+  async 'replace Redis with an empty one'({ rig }) {
+    rig.wipes++;
+    await rig.cluster.redis.restart({ wipe: true });
+  },
   'flush Redis with no control plane': (occasion) =>
     restartServes(occasion, 2, () => flushRedis(occasion.rig)),
   // The store then lacks the latest records, and gets some of them late.
   async 'flush Redis while the store is frozen'({ rig, lasts }) {
-    rig.cluster.minio?.freeze();
+    if (!rig.cluster.minio) return false;
+    rig.cluster.minio.freeze();
     await lasts();
     await flushRedis(rig);
-    rig.cluster.minio?.thaw();
+    rig.cluster.minio.thaw();
   },
   async 'flush Redis as an attempt starts'({ rig }) {
     const starts = () => rig.nodes.map(({ worker }) => worker.output.lastIndexOf('attempt started')).join();
@@ -154,31 +160,31 @@ export const WIPES: Faults = {
   },
 };
 
-interface Schedule {
-  faults: Faults;
+export interface Schedule<Kind extends Rig> {
+  faults: Faults<Kind>;
   /** The workers that it may pick. No two schedules share one. */
   nodes: Node[];
   longestCalmMs: number;
 }
 
-/** One fault after another until `over`, each kind once before any comes again. Returns how many there were. */
-export async function inflict(
-  rig: Rig,
+/** One fault after another until `over`, each kind once before any comes again. */
+export async function inflict<Kind extends Rig>(
+  rig: Kind,
   random: Random,
-  schedule: Schedule,
+  schedule: Schedule<Kind>,
   over: AbortSignal,
-): Promise<number> {
+): Promise<void> {
   const { faults, nodes, longestCalmMs } = schedule;
-  for (let count = 0; ; ) {
+  for (;;) {
     for (const [name, fault] of random.shuffled(Object.entries(faults))) {
-      await sleep(random.between(0, longestCalmMs));
-      if (over.aborted) return count;
+      await sleep(random.between(0, longestCalmMs), null, { signal: over }).catch(() => {});
+      if (over.aborted) return;
       const [node, ms] = [random.pick(nodes), random.whole(50, LEASE_MS * 2)];
       const event = `${name}${node ? ` (${node.worker.id})` : ''}, ${ms} ms`;
       rig.note(`begin: ${event}`);
-      await fault({ rig, node, lasts: () => sleep(ms) });
-      rig.note(`end: ${event}`);
-      count++;
+      const hasStruck = (await fault({ rig, node, lasts: () => sleep(ms) })) !== false;
+      rig.note(`${hasStruck ? 'end' : 'left out'}: ${event}`);
+      if (hasStruck) rig.tally.add('faults', name);
     }
   }
 }

@@ -81,7 +81,7 @@ function answerOf(job: Job): unknown {
   return job.state === 'COMPLETED' ? job.result : (job.error_code ?? job.state);
 }
 
-async function runGraph(rig: Rig, random: Random): Promise<Job[]> {
+export async function runGraph(rig: Rig, random: Random): Promise<Job[]> {
   const graph = randomGraph(random);
   const handles = await submitGraph(rig, graph, random.whole(0, GRAPH_SIZE));
   const jobs = await Promise.all(handles.map((handle) => handle.wait({ timeoutSeconds: PATIENCE_SECONDS })));
@@ -101,21 +101,21 @@ export const graph: Scenario = async ({ rig, random, over, seconds }) => {
   const runGraphs = async (own: Random) => {
     for (let number = 0; !over.aborted; number++) jobs.push(...(await runGraph(rig, own.fork(number))));
   };
-  const [counted, faults] = await Promise.all([
+  const [counted] = await Promise.all([
     long.wait({ timeoutSeconds: seconds + PATIENCE_SECONDS }),
-    Promise.all([
-      inflict(rig, random.fork('wipes'), { faults: WIPES, nodes: [], longestCalmMs: 6000 }, over),
-      inflict(
-        rig,
-        random.fork('deaths'),
-        { faults: WORKER_DEATHS, nodes: rig.nodes, longestCalmMs: 3000 },
-        over,
-      ),
-    ]),
+    inflict(rig, random.fork('wipes'), { faults: WIPES, nodes: [], longestCalmMs: 6000 }, over),
+    inflict(
+      rig,
+      random.fork('deaths'),
+      { faults: WORKER_DEATHS, nodes: rig.nodes, longestCalmMs: 3000 },
+      over,
+    ),
     runGraphs(random.fork('graphs 0')),
     runGraphs(random.fork('graphs 1')),
   ]);
   assertCountIsExact(counted, steps);
+  rig.count('depends_on, in a random graph', jobs);
+  rig.count('counter', [counted]);
   jobs.push(counted);
 
   await rig.assertAtRest();
@@ -126,5 +126,4 @@ export const graph: Scenario = async ({ rig, random, over, seconds }) => {
     assert.deepEqual(answerOf(now), answerOf(job), JSON.stringify([job, now]));
   }
   assert.equal((await rig.client.jobs()).length, jobs.length, 'a retried submission made a second job');
-  return { faults, jobs };
 };

@@ -13,13 +13,16 @@ import time
 from pathlib import Path
 from typing import Any, TextIO
 
+from weights import Weights
+
 CONFIG = json.loads(os.environ["TRAINING_CONFIG"])
 RANK = int(os.environ.get("BATON_NODE_RANK", "0"))
 NODES = int(os.environ.get("BATON_NODES", "1"))
 STEP_SECONDS = 0.1
-STEPS_PER_SAVE = 5
+STEPS_PER_SAVE = 6
 LONGEST_SKEW_SECONDS = 0.05
 stopping: list[bool] = []
+weights = Weights(CONFIG["weights"], RANK)
 
 
 def require(condition: bool, what: object) -> None:
@@ -59,16 +62,24 @@ def numbered_folders() -> list[Path]:
 
 
 def load() -> tuple[int, int]:
-    if not os.environ.get("BATON_RESUMED"):
+    # A restored checkpoint may hold only the log.
+    if set(os.listdir()) <= {"train.log"}:
         return 0, 0
     folder = numbered_folders()[-1] if CONFIG["numbered"] else Path()
     try:
         first = json.loads((folder / "shard-0.json").read_text())
         shards = [json.loads((folder / f"shard-{rank}.json").read_text()) for rank in range(first["nodes"])]
         own = json.loads((folder / "rng.json").read_text())
+        weights.load()
+        models = [Weights(CONFIG["weights"], rank) for rank in range(first["nodes"])]
+        last_steps = [model.load() for model in models]
     except (OSError, ValueError) as error:
         require(False, error)
     require(all(shard["step"] == first["step"] for shard in shards), shards)
+    require(last_steps == [first["step"]] * first["nodes"], (last_steps, first))
+    if CONFIG["explicit"]:
+        for model in models:
+            require(model.on_disk == model.wanted_at(first["step"]), (model.on_disk, first))
     if RANK < first["nodes"]:
         require(own == {"rank": RANK, "step": first["step"]}, (own, first))
     return first["step"], sum(shard["sum"] for shard in shards)
@@ -77,6 +88,7 @@ def load() -> tuple[int, int]:
 def save(step: int, own_sum: int) -> None:
     time.sleep(random.Random(f"{RANK} {step}").uniform(0, LONGEST_SKEW_SECONDS))
     folder = Path(f"checkpoint-{step}" if CONFIG["numbered"] else ".")
+    weights.save(step)
     folder.mkdir(exist_ok=True)
     # Every rank writes this path, each with a content of its own.
     (folder / "rng.json").write_text(json.dumps({"rank": RANK, "step": step}))
@@ -104,6 +116,9 @@ def main() -> None:
     while step < CONFIG["steps"]:
         time.sleep(STEP_SECONDS)
         step += 1
+        if RANK == 0:
+            with open("train.log", "a") as log:
+                print(step, file=log)
         if step % NODES == RANK:
             own_sum += step * step
         must_stop = any(gather(peers, bool(stopping)))

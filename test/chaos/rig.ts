@@ -2,15 +2,17 @@ import assert from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { Baton } from '../../shared/client/baton.js';
 import { randomToken } from '../../shared/contracts/ids.js';
+import type { Job } from '../../shared/contracts/job.js';
 import { type Cluster, type ServeProcess, startCluster, type WorkerProcess } from '../support/cluster.js';
 import { NodeCluster, startNodeCluster } from '../support/node-cluster.js';
 import type { TcpProxy } from '../support/tcp-proxy.js';
 import { until } from '../support/until.js';
 import { scratchIn } from '../support/worker-machines.js';
+import { Tally } from './tally.js';
 
 export const LEASE_MS = 2000;
 
-const SETTINGS = {
+export const SETTINGS = {
   BATON_MIN_LEASE_SECONDS: String(LEASE_MS / 1000),
   BATON_LEASE_SECONDS: String(LEASE_MS / 1000),
   BATON_CONNECT_TIMEOUT_SECONDS: '2',
@@ -20,12 +22,17 @@ const SETTINGS = {
   BATON_MAX_WORKER_LOSSES: '100',
   BATON_MAX_LIFETIME_LOSSES: '100000',
   BATON_SLOTS: '2',
+  BATON_LOG_REFRESH_SECONDS: '0.5',
 };
 
 export interface Node {
+  /** What the report calls it. */
+  kind: string;
   worker: WorkerProcess;
   /** Its link to Redis, or to the API that it has joined. */
   link: TcpProxy;
+  /** Starts another process in the worker's place, with further flags. */
+  startWith?(flags: string[]): Promise<WorkerProcess>;
 }
 
 /** The cluster that faults are tried on: two control planes, of which clients use the first, and three workers. */
@@ -34,8 +41,11 @@ export class Rig {
   /** For every job's `env`, so that its processes can be found. */
   readonly marker = { CHAOS_RUN: randomToken() };
   readonly journal: string[] = [];
+  readonly tally = new Tally();
+  /** How often Redis has lost its data. */
+  wipes = 0;
 
-  private constructor(
+  protected constructor(
     readonly cluster: Cluster,
     readonly serves: ServeProcess[],
     readonly nodes: Node[],
@@ -49,7 +59,8 @@ export class Rig {
     const startNode = async (sandbox: string, index: number): Promise<Node> => {
       const { link, env: through } = await cluster.startLinkProxy();
       const env = { ...through, BATON_SANDBOX: sandbox };
-      return { link, worker: await cluster.startWorker({ id: `w${index + 1}`, env }) };
+      const kind = `${cluster.join ? 'joined' : 'direct'}${sandbox === 'none' ? '' : ', sandbox'}`;
+      return { kind, link, worker: await cluster.startWorker({ id: `w${index + 1}`, env }) };
     };
     const [serves, nodes] = await Promise.all([
       Promise.all([cluster.startServe(), cluster.startServe({ args: ['--only', 'handlers'] })]),
@@ -64,6 +75,28 @@ export class Rig {
 
   note(event: string): void {
     this.journal.push(`${new Date().toISOString()} ${event}`);
+  }
+
+  /** Enters jobs that have ended, and passed their checks, in the tally. */
+  count(kind: string, jobs: Job[]): void {
+    this.tally.add('jobs', kind, jobs.length);
+    for (const { outcome, members, resumed_from, reason } of jobs.flatMap((job) => job.attempts)) {
+      this.tally.add('attempts by outcome', String(outcome));
+      for (const { worker_id } of members) this.tally.add('attempts by worker', this.kindOf(worker_id));
+      if (outcome === 'lost' || outcome === 'drained')
+        this.tally.add('attempts lost or handed off, by job', kind);
+      if (resumed_from) this.tally.add('also seen', 'resumes');
+      if (reason?.startsWith('pre-empted')) this.tally.add('also seen', 'pre-emptions');
+    }
+  }
+
+  /** The output of every control plane and worker that has run, and the id of each worker. */
+  outputs(): { name: string; output: string; id?: string }[] {
+    return [...this.cluster.serveProcesses, ...this.cluster.workerProcesses];
+  }
+
+  kindOf(workerId: string): string {
+    return this.nodes.find(({ worker }) => worker.id === workerId)?.kind ?? 'launched by a pool';
   }
 
   /** With no job left and no fault in force: everything is up, free and clean, and nothing logged an error. */
@@ -88,7 +121,7 @@ export class Rig {
       () => `nothing to be left, but found: ${left.join(', ')}`,
     );
     for (const { name, running } of this.serves) assert(running, `${name} has exited`);
-    for (const { name, output } of [...this.cluster.serveProcesses, ...this.cluster.workerProcesses])
+    for (const { name, output } of this.outputs())
       assert.deepEqual(output.match(/^.*("level":"(error|fatal)"|Warning: |^ {4}at ).*$/gm), null, name);
   }
 

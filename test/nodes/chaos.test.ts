@@ -6,7 +6,9 @@ import { canMakeNetworks } from '../support/networks.js';
 test('every checkpoint holds one step from all ranks while workers and Redis fail', {
   timeout: (PATIENCE_SECONDS + 120) * 1000,
 }, async () => {
-  const { faults, attempts } = await runScenario(canMakeNetworks() ? nodesApart : nodes, 1, 15);
-  expect(faults).toBeGreaterThan(1);
-  expect((attempts.lost ?? 0) + (attempts.drained ?? 0)).toBeGreaterThan(0);
+  const tally = await runScenario(canMakeNetworks() ? nodesApart : nodes, 1, 15);
+  expect(tally.total('faults')).toBeGreaterThan(1);
+  expect(
+    tally.of('attempts by outcome', 'lost') + tally.of('attempts by outcome', 'drained'),
+  ).toBeGreaterThan(0);
 });

@@ -53,6 +53,11 @@ export class AwsMock extends MetadataMock {
     this.items.set('/latest/meta-data/events/recommendations/rebalance', { noticeTime: this.isoTimeIn(0) });
   }
 
+  /** As on the next machine. */
+  forget(): void {
+    this.items.clear();
+  }
+
   expireTokens(): void {
     this.tokens.clear();
   }
