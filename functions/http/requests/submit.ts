@@ -182,6 +182,6 @@ export async function submit(input: HttpInput, deps: Deps, requests: ParsedJobRe
     return reply;
   });
   if (admitted.status === 'repeated') return { jobIds: idsOf(admitted) };
-  await deps.events.dispatch();
+  if (admitted.wants_dispatch !== false) await deps.events.dispatch();
   return { jobIds, state: admitted.state };
 }
