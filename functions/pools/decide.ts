@@ -1,3 +1,4 @@
+import { CHECKPOINT_FORMAT } from '../../shared/contracts/abilities.js';
 import { sha256Hex } from '../../shared/contracts/ids.js';
 import { takesJobs } from '../scheduling/fit.js';
 import type { MachineState, PoolState, PoolsState } from '../state/pools/pools-state.js';
@@ -37,7 +38,8 @@ const LONGEST_GATHERING_MS = 60_000;
 
 function stateOf(definition: PoolDefinition, { pools }: PoolsState, now: number): PoolState {
   const { name, offers, min, max } = definition;
-  const digest = sha256Hex(JSON.stringify(definition));
+  // What a machine could read before an upgrade says nothing of the next one.
+  const digest = sha256Hex(JSON.stringify([definition, CHECKPOINT_FORMAT]));
   const pool = pools.find((each) => each.name === name) ?? { name, digest, offers, min, max, wanted: 0 };
   for (const memory of ['failure', 'sample'] as const)
     if (pool.digest !== digest || now - (pool[memory]?.at ?? now) >= MEMORY_MS) pool[memory] = undefined;
