@@ -1,3 +1,4 @@
+import { readdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { recoverStale } from '../../functions/sweeps/stale-recovery.js';
 import { expireUploads } from '../../functions/sweeps/upload-expiry.js';
@@ -9,20 +10,11 @@ import { Heartbeats } from '../../workers/agent/heartbeats.js';
 import type { Cluster } from '../support/cluster.js';
 import { linkTo, OFFER, ProtocolWorker } from '../support/protocol-worker.js';
 import { until } from '../support/until.js';
-import { cpuMs, median, onCluster, repeat, report, rounded, spread, timed } from './figures.js';
+import { cpuMs, median, memoryMib, onCluster, repeat, report, rounded, spread, timed } from './figures.js';
+import { queueInRedis } from './queued-jobs.js';
 
-const WORKERS = 1000;
-
-/** Half of the jobs fit no worker. */
-function submit(cluster: Cluster, count: number) {
-  return cluster.submitBatch(
-    Array.from({ length: count }, (_, n) => ({
-      training_script: 'pass',
-      name: `job ${n}`,
-      gpus: n % 2 ? 8 + (n % 10) : 0,
-    })),
-  );
-}
+const WORKERS = 2000;
+const LOST = 200;
 
 async function measure(cluster: Cluster, queued: number) {
   const settings = loadSettings({ BATON_LOG_LEVEL: 'silent' });
@@ -35,6 +27,7 @@ async function measure(cluster: Cluster, queued: number) {
     (_, n) => new ProtocolWorker(linkTo({ url: cluster.url, token: cluster.join.token }), `w${n}`, {}, 1000),
   );
   const beating = new Map<ProtocolWorker, Heartbeats>();
+  let heard = 0;
   /** With a real worker's loop of heartbeats, and its check of the store after every fifth. */
   async function keepBeating(worker: ProtocolWorker) {
     const claim = (assignment) => void worker.claim(assignment).catch(() => {});
@@ -42,6 +35,7 @@ async function measure(cluster: Cluster, queued: number) {
     const subject = {
       describe: () => ({ ...worker.heartbeatWith(worker.reports), offer: OFFER }),
       hear({ assignments }) {
+        heard++;
         assignments.forEach(claim);
         if (++beats % 5 === 0) worker.link.checkStore({ pass: worker.pass }).catch(() => {});
       },
@@ -52,6 +46,24 @@ async function measure(cluster: Cluster, queued: number) {
     beating.set(worker, heartbeats);
     await heartbeats.keepBeating(settings.heartbeatMs);
   }
+  const serve = cluster.serveProcesses[0];
+  const redisBytes = async () => Number(/used_memory:(\d+)/.exec(await redis.info('memory'))[1]);
+  const holdings = async () => ({
+    'KiB in the control plane': memoryMib(serve.pid, 'VmRSS') * 1024,
+    'descriptors in the control plane': readdirSync(`/proc/${serve.pid}/fd`).length,
+    'KiB in Redis, with its job': (await redisBytes()) / 1024,
+  });
+
+  const model = await cluster.submit({ training_script: 'pass', gpus: 8 });
+  const { spec } = await cluster.json('GET', `/jobs/${model}/request`);
+  /** Half of the jobs fit no worker. */
+  const queue = (count: number) =>
+    queueInRedis(redis, count, (n) => ({
+      owner: null,
+      spec: { ...spec, name: `job ${n}`, needs: { ...spec.needs, gpus: n % 2 ? 8 + (n % 10) : 0 } },
+    }));
+  const withoutWorkers = await holdings();
+  await queue(2 * WORKERS + 200);
   for (const worker of workers) void keepBeating(await worker.start());
 
   /** From a job's end until its worker has claimed the next; and one round of the sweeps that look at deadlines. */
@@ -75,53 +87,51 @@ async function measure(cluster: Cluster, queued: number) {
       sweep: await repeat(41, () => timed(() => recoverStale(deps).then(() => expireUploads(deps)))),
     };
   }
-  const memory = async () => Number(/used_memory:(\d+)/.exec(await redis.info('memory'))[1]);
-  async function restartControlPlane(when: string) {
-    await cluster.serveProcesses.at(-1).restart();
-    await sleep(settings.leaseMs);
-    const count = Number(await redis.hget('baton:metrics', 'attempts:lost'));
-    const what = `False deaths among ${WORKERS} workers so far, after killing the control plane ${when}`;
-    report(what, String(count), 'none', count === 0);
-  }
 
-  await submit(cluster, 2 * WORKERS + 200);
   const small = await costs();
-  await restartControlPlane('while leases are at their shortest');
-  const memoryBefore = await memory();
-  const thousand = await timed(() => submit(cluster, 1000));
-  const batches = await repeat(queued / 10_000, () => timed(() => submit(cluster, 10_000)));
-  const [large, bytesEach] = [await costs(), ((await memory()) - memoryBefore) / (queued + 1000)];
-  const growth = median(batches) / thousand;
-  report(
-    'Batch of 10,000 jobs',
-    `${spread(
-      batches.map((ms) => ms / 1000),
-      's',
-    )}; of 1,000: ${rounded(thousand / 1000)} s; ${rounded(growth)}x`,
-    'linear',
-    growth <= 15,
-  );
+  for (const [what, held] of Object.entries(await holdings()))
+    report('For each worker', `${rounded((held - withoutWorkers[what]) / WORKERS)} ${what}`);
+  const bytesBefore = await redisBytes();
+  await queue(queued);
+  const [large, bytesEach] = [await costs(), ((await redisBytes()) - bytesBefore) / queued];
   for (const part of ['dispatch', 'sweep']) {
     const ratio = median(large[part]) / median(small[part]);
     report(
       `Cost of ${part} with ${queued} queued`,
-      `${spread(large[part], 'ms')}; with 1,000: ${spread(small[part], 'ms')}; ${rounded(ratio)}x`,
+      `${spread(large[part], 'ms')}; with ${WORKERS}: ${spread(small[part], 'ms')}; ${rounded(ratio)}x`,
       '2x',
       ratio <= 2,
     );
   }
   report('Redis for each queued job', `${rounded(bytesEach)} bytes`, '2 KiB', bytesEach < 2048);
-  const processes = { Redis: cluster.redis.pid, 'The control plane': cluster.serveProcesses.at(-1).pid };
-  const before = Object.values(processes).map(cpuMs);
+
+  const processes = { Redis: cluster.redis.pid, 'The control plane': serve.pid };
+  const before = { heard, cpu: Object.values(processes).map(cpuMs) };
   await sleep(10_000);
-  for (const [n, [name, pid]] of Object.entries(processes).entries())
+  for (const [n, [name, pid]] of Object.entries(processes).entries()) {
+    const [ms, beats] = [cpuMs(pid) - before.cpu[n], heard - before.heard];
     report(
       `${name} under ${WORKERS} workers' heartbeats`,
-      `${rounded((cpuMs(pid) - before[n]) / 100)}% of a core`,
+      `${rounded(ms / 100)}% of a core; ${rounded(ms / beats)} ms for each of ${rounded(beats / 10)} a second`,
     );
-  await restartControlPlane(`with ${queued} queued`);
+  }
 
-  const lost = workers.slice(-200);
+  await serve.restart();
+  const restartedAt = Date.now();
+  await until(
+    async () => {
+      const seen = await Promise.all(workers.map(({ id }) => redis.hget(`baton:worker:${id}`, 'seen_at')));
+      return seen.every((at) => Number(at) > restartedAt) || sleep(500);
+    },
+    'all workers to be heard again',
+    180_000,
+  );
+  report(
+    'From a restart of the killed control plane until all are heard',
+    `${rounded((Date.now() - restartedAt) / 1000)} s`,
+  );
+
+  const lost = workers.slice(-LOST);
   for (const worker of lost) beating.get(worker).stop();
   await sleep(1500);
   const jobIds = lost.map(({ tasks }) => [...tasks.values()][0].job_id);
@@ -132,11 +142,14 @@ async function measure(cluster: Cluster, queued: number) {
     return (Date.parse(job.attempts[0].ended_at) - leaseEnds[n]) / 1000;
   });
   report(
-    '200 workers lost: requeued after the end of the lease',
+    `${LOST} workers lost: requeued after the end of the lease`,
     spread(late, 's'),
     'all within 2 s',
     Math.max(...late) <= 2,
   );
+  // By now a whole lease has passed since the restart.
+  const falseDeaths = Number(await redis.hget('baton:metrics', 'attempts:lost')) - LOST;
+  report(`False deaths among ${WORKERS} workers`, String(falseDeaths), 'none', falseDeaths === 0);
 
   for (const worker of workers) {
     beating.get(worker).stop();

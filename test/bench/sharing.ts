@@ -1,8 +1,5 @@
 import { dispatch } from '../../functions/events/dispatch.js';
 import { settleAttempt } from '../../functions/state/attempts/settle-attempt.js';
-import { insertJobs } from '../../functions/state/submissions/insert-jobs.js';
-import { jobIdOf } from '../../shared/contracts/ids.js';
-import { initialSnapshot } from '../../shared/contracts/job-state.js';
 import { QueueEvents } from '../../shared/queues/events.js';
 import { ADMIN_TOKEN, withNewToken } from '../support/access.js';
 import { BORROWERS, stepsIn } from '../support/borrowers.js';
@@ -22,9 +19,9 @@ import {
   timed,
   wallClock,
 } from './figures.js';
+import { queueInRedis } from './queued-jobs.js';
 
 const USERS = 100;
-const JOBS_PER_SCRIPT = 200;
 
 /** Gives a function that frees some slots, and times the dispatch that fills them. */
 async function queueFor(users: number, queued: number) {
@@ -34,20 +31,7 @@ async function queueFor(users: number, queued: number) {
   await rig.call('DELETE /jobs/{id}', { id: model });
   for (let user = 0; user < users; user++)
     await rig.call('PUT /users/{name}', { id: `user${user}`, body: { max_gpus: 64, max_priority: 0 } });
-  const request = { id: 'a'.repeat(24), jobs: queued, idempotency_hash: null };
-  const snapshotOf = (n: number) =>
-    initialSnapshot({
-      job_id: jobIdOf(request.id, n),
-      order: 1e15 + n,
-      owner: `user${n % users}`,
-      request,
-      spec,
-    });
-  for (let start = 0; start < queued; start += JOBS_PER_SCRIPT)
-    await insertJobs(
-      rig.redis,
-      Array.from({ length: JOBS_PER_SCRIPT }, (_, n) => ({ snapshot: snapshotOf(start + n) })),
-    );
+  await queueInRedis(rig.redis, queued, (n) => ({ owner: `user${n % users}`, spec }));
 
   const machine = profileWith({ gpus: gpusOf(...Array(8).fill(24)), slots: 8 });
   const worker = await new SimulatedWorker(rig.redis, 'node', machine).join(rig.deps.wakeUps);
