@@ -20,7 +20,7 @@ export interface NewJob {
 type Admitted = { status: 'done'; state?: JobState; wants_dispatch?: boolean } | Repeated;
 
 // Up to this many jobs, an object for each is stored about as soon as a bundle.
-const MOST_UNBUNDLED = Number.POSITIVE_INFINITY;
+const MOST_UNBUNDLED = 32;
 const BUNDLES_AT_ONCE = 4;
 // A job and each of its dependencies count one.
 const WORK_PER_SCRIPT = 200;
@@ -53,6 +53,8 @@ async function handBundlesToSweep({ redis, store }: Deps, requestId: string): Pr
 /** For a batch whose submissions are all in the store. Whoever finds it unfinished may run this again. */
 export async function finishBatch(deps: Deps, requestId: string, jobs: NewJob[]): Promise<void> {
   await putJson(deps.store, layout.batch(requestId), { format: SUBMISSION_FORMAT, jobs: jobs.length });
+  // Before any job can be dispatched.
+  await handBundlesToSweep(deps, requestId);
   let chunk: NewJob[] = [];
   let work = 0;
   for (const job of jobs) {
@@ -62,7 +64,6 @@ export async function finishBatch(deps: Deps, requestId: string, jobs: NewJob[])
     await insert(deps, chunk);
     [chunk, work] = [[], 0];
   }
-  await handBundlesToSweep(deps, requestId);
   await advanceBatch(deps.redis, { request_id: requestId, jobs: jobs.length, step: 'close' });
 }
 
@@ -85,8 +86,7 @@ async function admitBatch(
   };
   const begun = await advance('begin');
   if (begun) return begun;
-  if (jobs.length <= MOST_UNBUNDLED)
-    await inParallel(jobs, 32, undefined, (job) => storeSubmission(deps, job));
+  if (jobs.length <= MOST_UNBUNDLED) await Promise.all(jobs.map((job) => storeSubmission(deps, job)));
   else {
     const submissions = jobs.map(({ submission }) => submission);
     await inParallel(cutIntoBundles(id, submissions), BUNDLES_AT_ONCE, undefined, async ({ key, body }) => {

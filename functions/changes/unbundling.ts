@@ -8,9 +8,9 @@ import { putJson } from '../../shared/storage/objects.js';
 import type { Deps } from '../deps.js';
 import { readJob } from '../state/jobs/read-jobs.js';
 import { findBundled, listBundles } from '../state/records/bundles.js';
+import { mayHaveBundles } from '../state/submissions/may-have-bundles.js';
 import { noteUnbundled } from '../state/submissions/note-unbundled.js';
 
-// Few, so that running jobs keep most of the store.
 const AT_ONCE = 4;
 
 /** Gives each of these submissions from a bundle its own object. */
@@ -29,9 +29,9 @@ export async function unbundle({ redis, store }: Deps, submissions: Submission[]
 export async function unbundleFor(deps: Deps, jobId: string, workers: WorkerProfile[]): Promise<boolean> {
   if (workers.every(({ abilities }) => abilities.includes(BUNDLES))) return true;
   const { redis, store, log } = deps;
+  if (!(await mayHaveBundles(redis, {})).may_have) return true;
   try {
     const bundled = new Set((await listBundles(store)).flatMap(({ jobIds }) => jobIds));
-    if (bundled.size === 0) return true;
     const dependencies = (await readJob(redis, jobId))?.depends_on?.split(',') ?? [];
     const wanted = [jobId, ...dependencies].filter((id) => bundled.has(id));
     const found = await pLimit(AT_ONCE).map(wanted, async (id) => (await findBundled(store, id)) ?? []);

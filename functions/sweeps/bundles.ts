@@ -3,14 +3,14 @@ import { unbundle } from '../changes/unbundling.js';
 import type { Deps } from '../deps.js';
 import { readBundle } from '../state/records/bundles.js';
 import { forgetBundle } from '../state/submissions/forget-bundle.js';
-import { takeDue } from '../state/upkeep/take-due.js';
+import { takeBundle } from '../state/submissions/take-bundle.js';
 
 /** Replaces the bundles of accepted batches with an object for each job. */
 export async function dissolveBundles(deps: Deps): Promise<Record<string, number>> {
-  const { redis, store, settings, log, closing } = deps;
+  const { redis, store, log, closing } = deps;
   let bundles = 0;
   while (!closing.aborted) {
-    const [key] = (await takeDue(redis, 'bundles', settings.sweepMs, 1)).job_ids;
+    const { key } = await takeBundle(redis, {});
     if (!key) break;
     try {
       await unbundle(deps, (await readBundle(store, key)) ?? []);

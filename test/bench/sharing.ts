@@ -1,5 +1,6 @@
 import { dispatch } from '../../functions/events/dispatch.js';
 import { settleAttempt } from '../../functions/state/attempts/settle-attempt.js';
+import { BUNDLES } from '../../shared/contracts/abilities.js';
 import { QueueEvents } from '../../shared/queues/events.js';
 import { ADMIN_TOKEN, withNewToken } from '../support/access.js';
 import { BORROWERS, stepsIn } from '../support/borrowers.js';
@@ -33,7 +34,7 @@ async function queueFor(users: number, queued: number) {
     await rig.call('PUT /users/{name}', { id: `user${user}`, body: { max_gpus: 64, max_priority: 0 } });
   await queueInRedis(rig.redis, queued, (n) => ({ owner: `user${n % users}`, spec }));
 
-  const machine = profileWith({ gpus: gpusOf(...Array(8).fill(24)), slots: 8 });
+  const machine = profileWith({ gpus: gpusOf(...Array(8).fill(24)), slots: 8, abilities: [BUNDLES] });
   const worker = await new SimulatedWorker(rig.redis, 'node', machine).join(rig.deps.wakeUps);
   const events = new QueueEvents(rig.redis, rig.deps.log);
   const deps = { ...rig.deps, events };

@@ -1,10 +1,9 @@
 import type { Redis } from '../../../shared/queues/redis.js';
 import { luaList, scriptBeside } from '../script.js';
 
-type Chore = 'unrecorded' | 'unstored-logs' | 'unread-logs' | 'clean-ups' | 'bundles';
+type Chore = 'unrecorded' | 'unstored-logs' | 'unread-logs' | 'clean-ups';
 
 interface Taken {
-  /** For `bundles`, their keys. */
   job_ids: string[];
   /** Shows later that nobody asked for the chore again meanwhile. */
   ticket: number;
@@ -12,7 +11,7 @@ interface Taken {
 
 const run = scriptBeside<{ chore: Chore; limit: number; hide_ms: number }, Taken>(import.meta.url);
 
-export async function takeDue(redis: Redis, chore: Chore, hideMs: number, limit = 64): Promise<Taken> {
-  const { job_ids, ticket } = await run(redis, { chore, limit, hide_ms: hideMs });
+export async function takeDue(redis: Redis, chore: Chore, hideMs: number): Promise<Taken> {
+  const { job_ids, ticket } = await run(redis, { chore, limit: 64, hide_ms: hideMs });
   return { job_ids: luaList(job_ids), ticket };
 }

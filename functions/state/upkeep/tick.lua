@@ -39,7 +39,7 @@ if args.handlers and reached('history') then
   watch('metrics', key('unread-logs'))
   if reached('ready') then
     watch('notices', key('due-series'))
-    watch('bundles', key('bundles'))
+    if call('EXISTS', key('dissolving')) == 0 then watch('bundles', key('bundles')) end
   end
 end
 if args.handlers and (reached('history') or hasHeadStart()) then due.dispatch = wantsDispatch() or nil end

@@ -1,0 +1,3 @@
+import { scriptBeside } from '../script.js';
+
+export const mayHaveBundles = scriptBeside<object, { may_have: boolean }>(import.meta.url);
