@@ -64,6 +64,19 @@ const keepModuleUrls = {
   },
 };
 
+/** archiver's CRC-32 is in JavaScript, and takes three times as long as Node's. */
+const nativeCrc32 = {
+  name: 'native-crc-32',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^crc-32$/ }, ({ path }) => ({ path, namespace: 'native' }));
+    onLoad({ filter: /^crc-32$/, namespace: 'native' }, () => ({
+      contents: `import { crc32 } from 'node:zlib';
+        // archiver starts from an empty buffer, which counts as 0.
+        export default { buf: (bytes, before) => crc32(bytes, before >>> 0) };`,
+    }));
+  },
+};
+
 /** A worker or control plane would spend most of its start on finding and loading a thousand modules. */
 function bundleServerCommands() {
   return build({
@@ -78,7 +91,7 @@ function bundleServerCommands() {
     // CommonJS packages expect these three.
     banner: { js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);" },
     define: { __dirname: 'import.meta.dirname', __filename: 'import.meta.filename' },
-    plugins: [keepModuleUrls],
+    plugins: [keepModuleUrls, nativeCrc32],
     logLevel: 'error',
     metafile: true,
   });

@@ -116,6 +116,7 @@ export class S3Store implements Store {
     { mayScanBucket = true }: ListPartialOptions = {},
   ): AsyncIterable<PartialUpload> {
     const wanted = this.prefix + checkPrefix(prefix);
+    if (this.isMinio && !mayScanBucket) return;
     for (const asked of new Set([wanted, ''])) {
       let found = false;
       for await (const { Key, UploadId, Initiated = new Date() } of this.multipartUploads(asked)) {
