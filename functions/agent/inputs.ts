@@ -3,11 +3,10 @@ import type { Dependency } from '../../shared/protocol/calls.js';
 import { MessageRefused } from '../../shared/protocol/failures.js';
 import type { Assignment } from '../../shared/protocol/task.js';
 import type { Deps } from '../deps.js';
-import { checkLease } from '../state/attempts/check-lease.js';
 import { pinCheckpoint } from '../state/jobs/pin-checkpoint.js';
 import { readJob } from '../state/jobs/read-jobs.js';
 import { PIN_MS } from '../state/records/checkpoint-pin.js';
-import { decodeSubmission, readSubmission } from '../state/records/job-records.js';
+import { readSubmission } from '../state/records/job-records.js';
 import { readResult } from '../state/records/job-result.js';
 import { readerOf, readOutputs } from '../state/transfers/read-outputs.js';
 import type { Handler } from './authority/context.js';
@@ -51,13 +50,12 @@ async function describeAndPin(
   }
 }
 
-export const request: Handler<'request'> = async ({ task: { job_id, fence } }, { deps, signal }) => {
-  const lease = await checkLease(deps.redis, { job_id, fence, with_submission: true });
-  if (lease.status !== 'done') return lease;
-  const { spec } = lease.submission
-    ? decodeSubmission(job_id, Buffer.from(lease.submission))
-    : await readSubmission(deps.store, job_id, signal);
-  return { status: 'done', spec };
+/** It comes from the store each time, which shows before a script starts that the store answers and is the right one. */
+export const request: Handler<'request'> = ({ task }, { deps, signal }) => {
+  const reading = readSubmission(deps.store, task.job_id, signal);
+  // It is begun at once, and nobody waits for it if the attempt is over.
+  reading.catch(() => {});
+  return whileLeased(task, deps, async () => ({ spec: (await reading).spec }));
 };
 
 export const dependency: Handler<'dependency'> = ({ task, job_id }, { deps }) =>

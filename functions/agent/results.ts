@@ -41,21 +41,17 @@ async function recordAndConfirm(deps: Deps, written: WrittenJob, write: Write): 
  */
 export async function writeOutcome(attempt: AttemptId, deps: Deps, write: Write): Promise<Fenced> {
   const bell = new Doorbell();
-  const recorded = new Set<number>();
-  const stopListening = deps.wakeUps.onRecord(attempt.job_id, (revision) => {
-    recorded.add(revision);
+  let isRecorded = false;
+  const stopListening = deps.wakeUps.onRecord(attempt.fence, (isCurrent) => {
+    isRecorded ||= isCurrent;
     bell.ring();
   });
   try {
-    let written = await write();
+    const written = await write();
     if (written.status !== 'done') return written;
     const announcing = deps.events.result(attempt);
     if (written.job.outcome && (await announcing)) await bell.wait(PATIENCE_WITH_RESULT_MS);
-    if (recorded.size > 0) {
-      written = await write();
-      if (written.status === 'done' && recorded.has(written.job.revision)) return { status: 'done' };
-    }
-    return await recordAndConfirm(deps, written, write);
+    return isRecorded ? { status: 'done' } : await recordAndConfirm(deps, written, write);
   } finally {
     void stopListening();
   }

@@ -65,9 +65,9 @@ export class WakeUps {
     return this.listen(`baton:job:${jobId}`, listener);
   }
 
-  /** Tells the revision of each record of the job that reaches the store. */
-  onRecord(jobId: string, listener: (revision: number) => void): () => Promise<void> {
-    return this.listen(`baton:recorded:${jobId}`, (wakeUp) => wakeUp && listener(Number(wakeUp)));
+  /** A record with the attempt's outcome has reached the store. If it `isCurrent`, Redis has that very state. */
+  onRecord(fence: string, listener: (isCurrent: boolean) => void): () => Promise<void> {
+    return this.listen(`baton:recorded:${fence}`, (wakeUp) => wakeUp && listener(wakeUp === 'current'));
   }
 
   /** For the worker itself, or the control plane that it has joined. Redis takes this subscription as the sign that its process is alive. */

@@ -8,7 +8,6 @@ if not reached('history') then return reply('rebuilding') end
 
 local job = loadJob(args.job_id)
 local isSettled = job and job.fence == args.fence and settleRecordedOutcome(job)
-if isSettled then call('DEL', key('job', args.job_id, 'submission')) end
 return reply(isSettled and 'done' or 'nothing_to_settle', {
   unrecorded = unrecordedSnapshotOf(job),
   concerns_dependents = call('EXISTS', key('graph-changes')) == 1,

@@ -5,8 +5,11 @@ local call = redis.call
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
-local function key(...)
-  return 'baton:' .. table.concat({ ... }, ':')
+-- Of up to four parts. A script makes dozens of keys, and a table for each would take a good part of its time.
+local function key(first, second, third, fourth)
+  if fourth then third = third .. ':' .. fourth end
+  if third then return 'baton:' .. first .. ':' .. second .. ':' .. third end
+  return second and 'baton:' .. first .. ':' .. second or 'baton:' .. first
 end
 
 -- Users' text enters a key only as a digest.

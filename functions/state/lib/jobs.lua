@@ -115,7 +115,7 @@ end
 -- Removes a job, if it is there, and leaves the positive record on which the sweep deletes its data.
 local function buryJob(id, job, revision)
   if job then unlinkJob(job) end
-  for _, part in ipairs({ 'secrets', 'submission', 'log', 'metrics', 'readings' }) do call('UNLINK', key('job', id, part)) end
+  call('UNLINK', key('job', id, 'secrets'), key('job', id, 'log'), key('job', id, 'metrics'), key('job', id, 'readings'))
   if call('EXISTS', key('job', id, 'dependents')) == 1 then call('ZADD', key('graph-changes'), 0, id) end
   call('ZREM', key('unstored-logs'), id)
   call('ZREM', key('unread-logs'), id)

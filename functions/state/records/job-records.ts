@@ -32,13 +32,10 @@ export function parseRecordKey(key: string): RecordName | undefined {
   return jobId ? { key, jobId, revision: Number(revision), kind: kind as RecordKind } : undefined;
 }
 
-export function decodeSubmission(jobId: string, bytes: Buffer): Submission {
-  return decodeStoredJson(Submission, SUBMISSION_FORMAT, layout.submission(jobId), bytes);
-}
-
 export async function readSubmission(store: Store, jobId: string, signal?: AbortSignal): Promise<Submission> {
+  const key = layout.submission(jobId);
   const readOwn = async (): Promise<Submission> =>
-    decodeSubmission(jobId, await readObject(store, layout.submission(jobId), signal));
+    decodeStoredJson(Submission, SUBMISSION_FORMAT, key, await readObject(store, key, signal));
   return readOwn().catch(async (error) => {
     if (!(error instanceof ObjectMissing)) throw error;
     // If no bundle has it either, it may have left its bundle between the two looks.
@@ -59,8 +56,13 @@ async function putRecord(
   const kind = job ? (hasEnded(job.state) ? 'ended' : 'open') : 'purged';
   const record: StateRecord = { format: STATE_RECORD_FORMAT, job };
   await putJson(backends.store, layout.stateRecord(jobId, revision, kind), record);
+  const last = job?.attempts.at(-1);
   // If this is lost, the sweep only writes the same record again.
-  await markRecorded(backends.redis, { job_id: jobId, revision }).catch(() => {});
+  await markRecorded(backends.redis, {
+    job_id: jobId,
+    revision,
+    outcome_of: last?.reported ? last.fence : undefined,
+  }).catch(() => {});
 }
 
 /** Stores a state that Redis has accepted. Only such records are believed when Redis is rebuilt. */
