@@ -12,11 +12,11 @@ import { GROUP_KINDS } from './group-kinds.js';
 import { ENVIRONMENT_KINDS, INPUT_KINDS } from './input-kinds.js';
 import { DESKTOP_FAULTS, GPU_FAULTS, POOL_FAULTS, SPOT_FAULTS, STORE_FAULTS } from './machine-faults.js';
 import { MixedRig } from './mixed-rig.js';
-import { PLACING_KINDS } from './placing-kinds.js';
+import { OUTSIDE_KINDS, PLACING_KINDS } from './placing-kinds.js';
 import { SAVING_KINDS } from './saving-kinds.js';
 import type { Kinds } from './training.js';
 
-const TURNS_AT_ONCE = 7;
+const TURNS_AT_ONCE = 6;
 const KINDS: Kinds = {
   ...SAVING_KINDS,
   ...INPUT_KINDS,
@@ -42,7 +42,7 @@ function schedulesOf(rig: MixedRig): Schedule<MixedRig>[] {
   ];
   return [
     ...ofWorkers.filter(({ nodes }) => nodes.length > 0),
-    { faults: POOL_FAULTS, nodes: [], longestCalmMs: 15_000 },
+    { faults: POOL_FAULTS, nodes: [], longestCalmMs: 10_000 },
     { faults: { ...OUTAGES, ...STORE_FAULTS, ...WIPES }, nodes: [], longestCalmMs: 20_000 },
   ];
 }
@@ -134,7 +134,8 @@ export function mixed({ frameworks }: { frameworks: boolean }): Scenario<MixedRi
       if (failures.length > 0) throw new AggregateError(failures, `${failures.length} checks of jobs failed`);
     };
 
-    for (const kind of Object.keys({ ...KINDS, ...(frameworks && FRAMEWORK_KINDS) })) rig.count(kind, []);
+    for (const kind of Object.keys({ ...KINDS, ...OUTSIDE_KINDS, ...(frameworks && FRAMEWORK_KINDS) }))
+      rig.count(kind, []);
     for (const { kind } of rig.nodes) rig.tally.add('attempts by worker', kind, 0);
     const [turns, done] = [turnsOf(KINDS, random.fork('jobs')), new AbortController()];
     const approving = approveAll(rig, done.signal);
@@ -144,6 +145,7 @@ export function mixed({ frameworks }: { frameworks: boolean }): Scenario<MixedRi
         inflict(rig, random.fork(`faults ${index}`), schedule, over),
       ),
       ...Array.from({ length: TURNS_AT_ONCE }, () => lane(turns)),
+      lane(turnsOf(OUTSIDE_KINDS, random.fork('outside'))),
       frameworks && lane(turnsOf(FRAMEWORK_KINDS, random.fork('frameworks'))),
     ]).finally(() => {
       done.abort();
