@@ -1,5 +1,5 @@
 import { readdir, realpath, stat } from 'node:fs/promises';
-import { join, relative } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { isWithin } from '../disk/folders.js';
 
 /** A file or folder of the host, and where a process in the sandbox finds it. */
@@ -62,6 +62,11 @@ export async function viewArguments(view: HostView): Promise<string[]> {
   for (const { path, real } of wanted) {
     const around = steps.filter((step) => isWithin(step.path, path));
     if (around.sort((a, b) => a.path.length - b.path.length).at(-1)?.shows) continue;
+    // Such as /bin and /lib. A link costs far less than a mount, and /usr is shown anyway.
+    if (dirname(path) === '/' && SYSTEM_PATHS.includes(path) && real.startsWith('/usr/')) {
+      steps.push({ path, shows: true, args: ['--symlink', relative('/', real), path] });
+      continue;
+    }
     steps.push({ path, shows: true, args: ['--ro-bind-try', real, path] });
     for (const secret of hidden.filter((candidate) => isWithin(real, candidate.real))) {
       const at = join(path, relative(real, secret.real));
