@@ -47,7 +47,9 @@ export async function fetchDependencies(
   { store, signal: cancelled, log }: InputContext,
   seen: (path: string) => string,
 ): Promise<void> {
-  await writeFile(join(inputsDir, 'jobs.json'), jobsJson(dependencies));
+  const list = join(inputsDir, 'jobs.json');
+  if (dependencies.length === 0) return writeFile(list, '[]\n');
+  await writeFile(list, jobsJson(dependencies));
   const failed = new AbortController();
   const signal = AbortSignal.any([cancelled, failed.signal]);
   const onOutage = storeOutageNotice('the output of dependencies', log);

@@ -19,6 +19,10 @@ def prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
+def die_with_parent() -> None:
+    prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
+
+
 def execute(argv: list[bytes], variables: dict[bytes, bytes]) -> None:
     """Looks for the program on the command's own PATH. Returns only by raising."""
     program = argv[0]
@@ -38,7 +42,7 @@ def become_script(request: bytes, stdout: int, stderr: int, stdin: int | None = 
     folder, count, *rest = request.split(b"\0")
     argv, variables = rest[: int(count)], dict(pair.split(b"=", 1) for pair in rest[int(count) :])
     posix.setsid()
-    prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
+    die_with_parent()
     for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(ignored_by_python, _signal.SIG_DFL)
     try:

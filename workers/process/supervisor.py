@@ -13,7 +13,7 @@ import select
 import time
 
 from process_tree import catches_sigterm, descendants, files_open_for_writing, keepers, stat_fields, stop_targets
-from script_start import SANDBOXED, become_script, prctl
+from script_start import SANDBOXED, become_script, die_with_parent, prctl
 
 PR_SET_CHILD_SUBREAPER = 36
 PF_EXITING = 0x4
@@ -43,7 +43,8 @@ def receive() -> tuple[bytes, bytes]:
 
 
 class Script:
-    def __init__(self, request: bytes) -> None:
+    def __init__(self) -> None:
+        """Forks ahead of the command, which the child reads itself. Returns once that has started, or failed to."""
         # Real pipes, because /dev/stdout cannot be opened on the sockets that Node hands out.
         (out, out_end), (err, err_end), (failure, failure_end) = os.pipe(), os.pipe(), os.pipe()
         self.outputs = {out: b"o", err: b"e"}
@@ -54,10 +55,12 @@ class Script:
         self.leader = os.fork()
         if self.leader == 0:
             try:
-                become_script(request, out_end, err_end)
+                die_with_parent()
+                send(b"r")
+                become_script(receive()[1], out_end, err_end)
             except OSError as error:
                 os.write(failure_end, b"%d %s" % (error.errno, error.strerror.encode()))
-            except ValueError as error:
+            except (ValueError, EOFError) as error:
                 os.write(failure_end, b"0 %s" % str(error).encode())
             finally:
                 os._exit(127)
@@ -231,8 +234,7 @@ def main() -> None:
     # Handlers, not SIG_IGN, which the script would inherit.
     for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
-    send(b"r")
-    script = Script(receive()[1])
+    script = Script()
     try:
         if script.failure:
             send(b"f", script.failure)
