@@ -4,6 +4,7 @@ import type { AgentContext, Handler } from './authority/context.js';
 import { readTicket } from './authority/tickets.js';
 import { sendFrames } from './channels.js';
 import { claim, decline } from './claim.js';
+import { finishedJobs } from './finished-jobs.js';
 import { heartbeat, leave } from './heartbeat.js';
 import { hello } from './hello.js';
 import { dependency, pin, request } from './inputs.js';
@@ -14,7 +15,7 @@ import { checkStore, storeId } from './store-checks.js';
 import { TRANSFER_HANDLERS } from './transfers/handlers.js';
 
 const HANDLERS: { [Name in CallName]: Handler<Name> } = {
-  ...{ hello, heartbeat, checkStore, storeId, claim, decline, leave },
+  ...{ hello, heartbeat, checkStore, storeId, claim, decline, finishedJobs, leave },
   ...{ meet, request, dependency, pin, appendLog, storeLog, commit, finish, sendFrames },
   ...TRANSFER_HANDLERS,
 };

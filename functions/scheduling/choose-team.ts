@@ -1,9 +1,10 @@
 // Which workers a job starts on, or has reserved: all that it needs, or none.
 import type { LastMember } from '../state/fleet/read-last-members.js';
 import type { JobQueue } from '../state/fleet/read-queues.js';
+import type { JobFiles } from './cache-preference.js';
 import {
+  bestFirst,
   leastBy,
-  SMALLEST_FIRST,
   sortedBy,
   suitableWorkers,
   workersWithRoom,
@@ -30,14 +31,15 @@ export function teamToStartOn<T extends Candidate>(
   areApart: AreApart,
   most: number,
   last: LastMember[] = [],
+  job?: JobFiles,
 ): T[] | undefined {
   if (mostNodes(queue.needs) === 1) {
-    const worker = workerToStartOn(queue, workers);
+    const worker = workerToStartOn(queue, workers, job);
     return worker && [worker];
   }
   const isNew = ({ worker_id }: Candidate): number =>
     Number(!last.some((member) => member.worker_id === worker_id));
-  const sorted = sortedBy(workersWithRoom(queue, workers), [isNew, ...SMALLEST_FIRST]);
+  const sorted = sortedBy(workersWithRoom(queue, workers), [isNew, ...bestFirst(queue.needs, job)]);
   const best = leastBy(teamsAmong(sorted, { fewest: fewestNodes(queue.needs), most }, areApart), [
     (team) => -team.length,
     (team) => team.filter(isNew).length,

@@ -2,7 +2,7 @@
 import { HAND_OFF } from '../../shared/contracts/abilities.js';
 import type { JobQueue } from '../state/fleet/read-queues.js';
 import type { RunningJob } from '../state/jobs/read-running.js';
-import { leastBy, SMALLEST_FIRST, sortedBy, suitableWorkers } from './choose-worker.js';
+import { bestFirst, leastBy, sortedBy, suitableWorkers } from './choose-worker.js';
 import { type Candidate, fits } from './fit.js';
 import { fewestNodes } from './node-counts.js';
 import { type AreApart, groupsOf, largestTeamIn } from './teams.js';
@@ -75,7 +75,7 @@ export function cheapestClearing(
   const clearings =
     fewestNodes(queue.needs) === 1
       ? roomsOn(queue, suitable, [], borrowers).map(({ worker, victims }) => ({ workers: [worker], victims }))
-      : groupsOf(sortedBy(suitable, SMALLEST_FIRST)).flatMap(
+      : groupsOf(sortedBy(suitable, bestFirst(queue.needs))).flatMap(
           (group) => clearTeamIn(group, queue, borrowers, areApart) ?? [],
         );
   return leastBy(clearings, CHEAPEST_FIRST);

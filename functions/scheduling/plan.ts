@@ -120,7 +120,7 @@ class Planner<T extends Reservable> {
     const { queue, job, nodesWithinLimit, nodesWithinGuarantee } = turn;
     const { areApart, lastMembers } = this.facts;
     const teamOf = (most: number) =>
-      teamToStartOn(queue, workers, areApart, most, lastMembers.get(job.job_id));
+      teamToStartOn(queue, workers, areApart, most, lastMembers.get(job.job_id), job);
     const team = teamOf(nodesWithinLimit);
     const wouldBorrow = team && turn.isGuaranteed && team.length > nodesWithinGuarantee;
     return wouldBorrow && this.areOwedToOthers(team, turn) ? teamOf(nodesWithinGuarantee) : team;

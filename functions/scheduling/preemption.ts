@@ -51,7 +51,14 @@ function clearingFor(
   policy: PreemptionPolicy,
   { areApart, lastMembers }: TeamFacts,
 ): Clearing | undefined {
-  const free = teamToStartOn(queue, workers, areApart, nodesWithinGuarantee, lastMembers.get(job.job_id));
+  const free = teamToStartOn(
+    queue,
+    workers,
+    areApart,
+    nodesWithinGuarantee,
+    lastMembers.get(job.job_id),
+    job,
+  );
   if (free) return { workers: free, victims: [] };
   const mayBeAsked = (each: RunningJob): boolean =>
     each.owner !== ownerOf(queue) && (each.is_asked || !isSpared(each, policy.preemptMs));

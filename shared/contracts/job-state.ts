@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { cacheKeysOf } from './cache-keys.js';
 import { CHECKPOINT_ID, FENCE, JOB_ID } from './ids.js';
 import { MemberState, Rank } from './members.js';
 import { ATTEMPT_OUTCOMES, ERROR_CODES, JOB_STATES, RESUME_VERDICTS } from './states.js';
@@ -134,6 +135,8 @@ export const JobFields = z.object({
   timeout_ms: count.optional(),
   keep_checkpoints: z.int().min(1),
   needs_secrets: z.boolean().optional(),
+  /** Of its environment and inputs. A worker of the first release leaves them out of a record, which costs only a preference. */
+  cache_keys: z.string().optional(),
   /** Job ids, separated by commas. */
   depends_on: z
     .string()
@@ -243,6 +246,7 @@ export function initialSnapshot({ job_id, order, owner, request, spec }: Submiss
     max_losses: spec.max_worker_losses,
     timeout_ms: spec.attempt_timeout_seconds ? Math.ceil(spec.attempt_timeout_seconds * 1000) : undefined,
     keep_checkpoints: spec.keep_checkpoints,
+    cache_keys: cacheKeysOf(spec, owner),
     needs_secrets: spec.secret_names.length > 0,
     depends_on: hasDependencies ? spec.depends_on.join(',') : undefined,
     depends_on_mode: hasDependencies ? spec.depends_on_mode : undefined,

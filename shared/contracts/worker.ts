@@ -43,10 +43,12 @@ export const WorkerProfile = Hardware.extend({
   /** Null for a worker of the first release, which reports neither this nor its abilities. */
   version: z.string().nullable(),
   abilities: z.array(z.string()),
+  /** See cache-keys.ts. Only dispatch reads it. */
+  cached: z.string().optional(),
 });
 export type WorkerProfile = z.infer<typeof WorkerProfile>;
 
-export const Worker = WorkerProfile.extend({
+export const Worker = WorkerProfile.omit({ cached: true }).extend({
   worker_id: z.string(),
   state: z.enum(WORKER_STATES),
   jobs: z.array(z.string()),

@@ -8,6 +8,7 @@ import {
   count,
   Slot,
 } from '../contracts/attempt-report.js';
+import { MOST_OUTPUTS } from '../contracts/cache-keys.js';
 import { CHECKPOINT_ID, WORKER_ID } from '../contracts/ids.js';
 import { JobSnapshot } from '../contracts/job-state.js';
 import { LEFT_BY } from '../contracts/leftovers.js';
@@ -81,6 +82,11 @@ export const CALLS = {
   },
   /** Gives back an assignment that was never claimed. */
   decline: { request: z.object({ pass: Signed, assignment: Assignment }), reply: fenced({}) },
+  /** Of the jobs whose output it has kept, those that are not expected to run again. */
+  finishedJobs: {
+    request: z.object({ pass: Signed, job_ids: z.array(jobId).max(MOST_OUTPUTS) }),
+    reply: done({ job_ids: z.array(jobId) }),
+  },
   /** A drained worker signs off. */
   leave: { request: z.object({ pass: Signed }), reply: done({}) },
 

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { AttemptFacts, count, textUpTo } from '../contracts/attempt-report.js';
+import { LONGEST_KEYS } from '../contracts/cache-keys.js';
 import { Address } from '../contracts/members.js';
 import { WORKER_MODES } from '../contracts/states.js';
 import { Assignment, done, Signed } from './task.js';
@@ -39,6 +40,8 @@ export const Offer = z.object({
   problem: textUpTo(4096).nullable(),
   version: z.string().regex(/^[\w.+-]{1,64}$/),
   abilities: z.array(z.string().max(64)).max(64),
+  /** The keys of what its cache holds, separated by spaces. */
+  cached: z.string().max(LONGEST_KEYS).optional(),
 });
 export type Offer = z.infer<typeof Offer>;
 

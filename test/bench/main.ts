@@ -16,6 +16,7 @@ import { peers } from './peers.js';
 import { pools } from './pools.js';
 import { droppedConnection, recovery } from './recovery.js';
 import { redisRestart } from './redis-restart.js';
+import { returningJob } from './return.js';
 import { fairDispatch, preemption } from './sharing.js';
 import { stalledFollowers } from './stalled-clients.js';
 import { largeCheckpoint, largeLog, slowdown, transfer } from './transfer.js';
@@ -34,6 +35,7 @@ const BENCHMARKS = {
   idle,
   transfer,
   'distant-worker': distantWorker,
+  return: returningJob,
   'joined-memory': joinedMemory,
   slowdown,
   'large-checkpoint': largeCheckpoint,

@@ -4,6 +4,7 @@ import { ADMIN_TOKEN, NO_BACKENDS, withNewToken } from '../support/access.js';
 import { startCluster } from '../support/cluster.js';
 import { buildReleases, startReleasedWorker } from '../support/release.js';
 import { countingJob, Gate } from '../support/scripts.js';
+import { tempFolder } from '../support/temp-folder.js';
 
 test.for(await buildReleases())(
   "the manual's steps take a running cluster from $name to today, and no job loses anything",
@@ -18,6 +19,10 @@ test.for(await buildReleases())(
       code: 1,
       stderr: expect.stringContaining('Upgrade the control plane first'),
     });
+
+    const direct = cluster.spawn(['worker', '--id', 'early', '--work-dir', tempFolder()], { name: 'early' });
+    await direct.untilOutput(/Upgrade the control plane first/);
+    expect(await cluster.workers()).toEqual([]);
 
     const node = { id: 'node', args: ['--label', 'on=node', '--slots', '2'], ...joining };
     const [oldNode] = await Promise.all([
@@ -35,6 +40,7 @@ test.for(await buildReleases())(
 
     await oldHead.terminate();
     const head = await cluster.startServe({ port: oldHead.port });
+    await direct.untilOutput(/is ready for jobs/);
     await onNode.expectUndisturbed(cluster, nodeId);
     expect((await cluster.cli(['workers'])).stdout).toMatch(/^node .* 0\.1\.0 /m);
     expect((await cluster.cli(['doctor'])).stdout).toContain('of the first release: node');

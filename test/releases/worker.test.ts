@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
+import { MIB } from '../../shared/runtime/units.js';
 import { ADMIN_TOKEN, withNewToken } from '../support/access.js';
 import { type Cluster, startCluster, type WorkerProcess } from '../support/cluster.js';
 import { buildReleases, startReleasedWorker } from '../support/release.js';
@@ -15,15 +16,15 @@ import {
 import { untilStored } from './until-stored.js';
 
 /** Each attempt adds a file, keeps the earlier ones, and waits until it is moved or the gate opens. */
-function relayJob(gate: Gate) {
+function relayJob(gate: Gate, fileBytes = MIB / 2) {
   const training_script = `
 import json, os, signal
 signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 os.chdir(os.environ["OUTPUT_DIR"])
 count = json.load(open("state.json"))["count"] if os.path.exists("state.json") else 0
-for n in range(count): assert open(f"{n}.bin", "rb").read() == bytes([n]) * (2 << 20)
+for n in range(count): assert open(f"{n}.bin", "rb").read() == bytes([n]) * ${fileBytes}
 print("found", count, flush=True)
-open(f"{count}.bin", "wb").write(bytes([count]) * (2 << 20))
+open(f"{count}.bin", "wb").write(bytes([count]) * ${fileBytes})
 with open("state.json", "w") as file: json.dump({"count": count + 1}, file)
 ${gate.wait}
 json.dump(count + 1, open("result.json", "w"))`;
@@ -120,6 +121,39 @@ describe.each(await buildReleases())('the worker of $name', (release) => {
         ],
       });
       expect((await user.logs(id)).match(/(?<=^found )\d/gm)).toEqual(['0', '1', '2', '3']);
+    });
+
+    test("passes large files to today's worker, and is given none that today's has stored", async () => {
+      const gate = new Gate();
+      const id = await cluster.submit(relayJob(gate, 2 * MIB));
+      await cluster.untilSaved(id, 1);
+      await cluster.ok('POST', '/workers/released/pause');
+      const today = await cluster.startWorker({ id: 'today' });
+      await cluster.untilSaved(id, 2);
+      await cluster.ok('POST', '/workers/released/resume');
+      await drain(today);
+      const expectToWait = async (waiting: string) => {
+        // It has passed over that job once it has run a later one.
+        await cluster.untilJob(await cluster.submit('pass'), 'COMPLETED');
+        expect(await cluster.job(waiting)).toMatchObject({
+          state: 'QUEUED',
+          waiting_reason: expect.stringContaining('needs a newer worker, for a checkpoint of format 2'),
+        });
+      };
+      await expectToWait(id);
+      await untilStored(cluster);
+      await cluster.redis.restart({ wipe: true });
+      await cluster.untilJob(id, 'QUEUED');
+      await expectToWait(id);
+
+      gate.open();
+      const again = await cluster.startWorker({ id: 'today-again' });
+      expect(await cluster.untilJob(id, 'COMPLETED')).toMatchObject({
+        result: 3,
+        attempts: ['released', 'today', 'today-again'].map((worker_id) => ({ worker_id })),
+      });
+      await drain(again);
+      await expectToWait(await cluster.submit({ training_script: 'pass', depends_on: [id] }));
     });
   });
 

@@ -21,7 +21,10 @@ export type Departure = 'drained' | 'replaced';
 export interface AgentParts
   extends Omit<AttemptHost, 'beat' | 'beatAndWait' | 'hasRoomFor' | 'setAside' | 'uplink'> {
   /** All of the offer that does not change. */
-  offer: Omit<Offer, 'gpus' | 'cpus' | 'ram_gb' | 'disk_free_gb' | 'problem' | 'slots' | 'abilities'>;
+  offer: Omit<
+    Offer,
+    'gpus' | 'cpus' | 'ram_gb' | 'disk_free_gb' | 'problem' | 'slots' | 'abilities' | 'cached'
+  >;
   /** The shell command of `--available-when`. */
   availableWhen?: string | undefined;
   /** Called for each heartbeat whose token the control plane does not know. */
@@ -172,6 +175,7 @@ export class Agent implements Leaver {
         ...offer,
         ...runtime.hardware(),
         abilities: runtime.abilities(),
+        cached: runtime.cacheKeys(),
         slots: this.slots,
         problem: this.selfCheck.problem ?? this.availability.problem,
       },

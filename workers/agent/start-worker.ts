@@ -16,6 +16,7 @@ import { WayIn } from '../way-in/way-in.js';
 import { Agent, type Departure } from './agent.js';
 import { chooseIdentity } from './identity.js';
 import { AddressTowardsHead } from './own-address.js';
+import { dropUselessOutputs } from './useless-outputs.js';
 import { VERSION } from './version.js';
 
 export interface Connection {
@@ -54,6 +55,7 @@ export interface RunningWorker {
 }
 
 const BEATS_PER_ADDRESS_CHECK = 5;
+const BEATS_PER_OUTPUT_CHECK = 30;
 
 /** Jobs were matched to a launched worker by its pool's labels, so its own cannot replace them. */
 function withTerms(options: WorkerOptions): WorkerOptions {
@@ -175,6 +177,8 @@ export async function startWorker(given: WorkerOptions): Promise<RunningWorker> 
   })();
   await agent.start();
   log.info({ work_dir: workDir, gpus: runtime.hardware().gpus.length }, 'this worker has registered');
+  const everyMs = settings.heartbeatMs * BEATS_PER_OUTPUT_CHECK;
+  void dropUselessOutputs(runtime.outputs, { link, pass, everyMs }, hangUp.signal);
   void leaveInTime(options.leaving, { worker: agent, settings, log, signal: hangUp.signal });
 
   const finished = agent.finished.then(async (departure) => {

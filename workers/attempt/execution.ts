@@ -87,7 +87,7 @@ export class Execution {
     const outcome = (await this.membership?.conclude(own.outcome)) ?? own.outcome;
     this.context.calls.signal.throwIfAborted();
     const { checkpoint } = own;
-    if (outcome.kind === 'completed') this.workspace?.reuse?.leaveNothing();
+    if (outcome.kind === 'completed') this.workspace?.reuse.leaveNothing();
     if (outcome.kind === 'completed' || !this.hasOnlyCopy) return { outcome, checkpoint };
     const where = `The output is not in the store. It stays on ${this.context.host.workerId}, in ${this.keptPath}`;
     warn(this.context, where);

@@ -1,10 +1,10 @@
 import { renameSync } from 'node:fs';
-import { mkdir, readFile, stat, utimes, writeFile } from 'node:fs/promises';
+import { mkdir, utimes } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { z } from 'zod';
+import { MOST_KEYS_OF_A_KIND, outputKey } from '../../shared/contracts/cache-keys.js';
 import { randomToken, sha256Hex } from '../../shared/contracts/ids.js';
-import { decodeStoredJson } from '../../shared/contracts/stored-format.js';
 import { unlessAborted } from '../../shared/runtime/waiting.js';
+import { type Entry, finishEntry, labelEntry, type Notes, RECORD_FILE, readEntry } from './cache-entry.js';
 import { measureTree, namesIn, removeTree } from './folders.js';
 import { freeBytes, RESERVED_DISK_BYTES } from './free-space.js';
 import { ReusableOutputs } from './reusable-outputs.js';
@@ -12,28 +12,11 @@ import { namedProcessLives, nameWithProcess } from './run-lock.js';
 import { type Evictable, ToolFolder } from './tool-folder.js';
 import type { WorkFolder } from './work-folder.js';
 
-const FORMAT = 1;
-/** Written last: a folder without it is half built. */
-const RECORD_FILE = 'entry.json';
+export type { Notes };
+
 const TRIM_DELAY_MS = 1000;
+const REVIEW_OUTPUTS_MS = 1000;
 const HUGGING_FACE_FOLDER = /^huggingface(-[0-9a-f]+)?$/;
-
-const EntryRecord = z.object({
-  format: z.literal(FORMAT),
-  key: z.string(),
-  files: z.number(),
-  bytes: z.number(),
-  changedAt: z.number(),
-  notes: z.record(z.string(), z.string()),
-});
-export type Notes = Record<string, string>;
-
-interface Entry extends z.infer<typeof EntryRecord> {
-  folder: string;
-  usedAt: number;
-  /** False until an entry from an earlier run is seen to have survived, as it may not after a power cut. */
-  checked: boolean;
-}
 
 export interface Recipe {
   /** Everything that decides the content. Only its hash is kept. */
@@ -50,6 +33,8 @@ export interface CachePin {
   folder: string;
   notes: Notes;
   reused: boolean;
+  /** Has the worker report this key for as long as it has the entry. See cache-keys.ts. */
+  label(key: string | undefined): void;
   release(): void;
 }
 
@@ -68,6 +53,7 @@ export class Cache {
   private readonly turns = new Map<string, Promise<unknown>>();
   private trimming: Promise<void> = Promise.resolve();
   private trimTimer: NodeJS.Timeout | undefined;
+  private reviewTimer: NodeJS.Timeout | undefined;
   private closed = false;
 
   constructor(
@@ -75,7 +61,7 @@ export class Cache {
     private readonly limitBytes: number,
   ) {
     this.packages = new ToolFolder(join(work.cacheDir, 'packages'), work, [], () => this.trimSoon());
-    this.outputs = new ReusableOutputs(join(work.runDir, 'reusable'), () => this.trimSoon());
+    this.outputs = new ReusableOutputs(work, () => this.trimSoon());
   }
 
   /** One user's HF_HOME. Jobs have no owner where there are no tokens. */
@@ -85,8 +71,17 @@ export class Cache {
 
   /** Takes over what earlier runs finished, and deletes what they did not. */
   async load(): Promise<void> {
-    await this.scan();
+    await Promise.all([this.scan(), this.outputs.review()]);
     this.trimSoon();
+    this.reviewTimer = setInterval(() => this.outputs.review(), REVIEW_OUTPUTS_MS).unref();
+  }
+
+  /** The keys of what was used last. They are sorted, so that the worker's offer changes only with its cache. */
+  keys(): string[] {
+    const entries = [...this.entries.values()].sort((a, b) => b.usedAt - a.usedAt);
+    const labels = new Set(entries.flatMap(({ key, label }) => (key && label) || []));
+    const jobIds = this.outputs.jobIds.slice(0, MOST_KEYS_OF_A_KIND);
+    return [...jobIds.map(outputKey), ...[...labels].slice(0, MOST_KEYS_OF_A_KIND)].sort();
   }
 
   /** One caller builds while the others wait. If it fails or is cancelled, the next one builds. */
@@ -112,6 +107,7 @@ export class Cache {
   async close(): Promise<void> {
     this.closed = true;
     clearTimeout(this.trimTimer);
+    clearInterval(this.reviewTimer);
     await this.trimming;
   }
 
@@ -139,11 +135,8 @@ export class Cache {
       const folder = join(this.entriesDir, name);
       if (known.delete(folder)) continue;
       try {
-        const file = join(folder, RECORD_FILE);
-        const record = decodeStoredJson(EntryRecord, FORMAT, file, await readFile(file));
-        const usedAt = (await stat(file)).mtimeMs;
-        if (!this.entries.has(folder))
-          this.entries.set(folder, { ...record, folder, usedAt, checked: false });
+        const entry = await readEntry(folder);
+        if (!this.entries.has(folder)) this.entries.set(folder, entry);
       } catch {
         unfinished.push(folder);
       }
@@ -180,10 +173,7 @@ export class Cache {
     try {
       await mkdir(join(folder, 'data'), { recursive: true });
       const notes = await recipe.build(join(folder, 'data'));
-      const { files, bytes, changedAt } = await measureTree(join(folder, 'data'));
-      const record = { format: FORMAT, key, files, bytes, changedAt, notes } as const;
-      await writeFile(join(folder, RECORD_FILE), JSON.stringify(record));
-      const entry = { ...record, folder, usedAt: Date.now(), checked: true };
+      const entry = await finishEntry(folder, key, notes);
       this.entries.set(folder, entry);
       this.trimSoon();
       return this.pin(entry, false);
@@ -217,7 +207,8 @@ export class Cache {
       entry.usedAt = Date.now();
       this.trimSoon();
     };
-    return { folder: join(entry.folder, 'data'), notes: entry.notes, reused, release };
+    const label = (key: string | undefined): void => labelEntry(entry, key);
+    return { folder: join(entry.folder, 'data'), notes: entry.notes, reused, label, release };
   }
 
   private trimSoon(): void {

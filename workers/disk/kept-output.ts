@@ -18,13 +18,16 @@ async function moveToKept(attemptDir: string, keptDir: string): Promise<boolean>
   }
 }
 
+export async function holdsOnlyCopy(attemptDir: string): Promise<boolean> {
+  return (await namesIn(attemptDir)).includes(MARK);
+}
+
 /** Moves the marked attempts out of a run's folder. Returns whether the rest can be deleted. */
 export async function rescueUnstored(attemptsDir: string, keptDir: string): Promise<boolean> {
   let isSafe = true;
   for (const name of await namesIn(attemptsDir)) {
     const attemptDir = join(attemptsDir, name);
-    if ((await namesIn(attemptDir)).includes(MARK))
-      isSafe = (await moveToKept(attemptDir, keptDir)) && isSafe;
+    if (await holdsOnlyCopy(attemptDir)) isSafe = (await moveToKept(attemptDir, keptDir)) && isSafe;
   }
   return isSafe;
 }

@@ -8,6 +8,7 @@ import { pause } from '../../shared/runtime/waiting.js';
 import { namesIn, removeTree } from './folders.js';
 import { freeBytes, RESERVED_DISK_BYTES } from './free-space.js';
 import { rescueUnstored } from './kept-output.js';
+import { salvageOutputs } from './left-outputs.js';
 import { namedProcessLives, nameWithProcess, RunLock } from './run-lock.js';
 
 const SWEEP_EVERY_MS = 5000;
@@ -28,6 +29,8 @@ function unlessItFails<T>(work: () => T): T | undefined {
  */
 export class WorkFolder {
   readonly cacheDir: string;
+  /** In the cache: the output folders of jobs that may return. */
+  readonly outputsDir: string;
   readonly runDir: string;
   readonly scratchDir: string;
   readonly attemptsDir: string;
@@ -42,6 +45,7 @@ export class WorkFolder {
 
   constructor(readonly root: string) {
     this.cacheDir = join(root, 'cache');
+    this.outputsDir = join(this.cacheDir, 'outputs');
     this.keptDir = join(root, 'kept');
     this.runsDir = join(root, 'runs');
     this.locksDir = join(root, 'locks');
@@ -54,11 +58,12 @@ export class WorkFolder {
   /** Removes the folders of runs that have died, now and until `close`. */
   async sweepEarlierRuns(): Promise<void> {
     const { signal } = this.closing;
-    const first = this.sweep();
+    // A job that the last run had may be the first to come, and must find its output.
+    const first = this.removeRuns(await this.takeOverDeadRuns());
     void first.then(async () => {
       while (!signal.aborted) {
         await pause(SWEEP_EVERY_MS, signal);
-        if (!signal.aborted) await this.sweep();
+        if (!signal.aborted) await this.removeRuns(await this.takeOverDeadRuns());
       }
     });
     // Small leftovers are gone before the worker reports for work; large ones do not hold it up.
@@ -112,21 +117,34 @@ export class WorkFolder {
 
   async close(): Promise<void> {
     this.closing.abort();
+    await salvageOutputs(this.runDir, this.outputsDir);
     await this.removeRun(this.runDir);
     await this.lock.remove();
   }
 
-  private async sweep(): Promise<void> {
+  /** Locks the runs that have died, by name, and saves their outputs. */
+  private async takeOverDeadRuns(): Promise<Map<string, RunLock>> {
     const names = new Set([...(await namesIn(this.runsDir)), ...(await namesIn(this.locksDir))]);
     names.delete(this.runName);
-    await Promise.all([...names].map((name) => this.removeIfDead(name)));
+    const dead = new Map<string, RunLock>();
+    await Promise.all(
+      [...names].map(async (name) => {
+        const lock = new RunLock(join(this.locksDir, name));
+        if (namedProcessLives(name) || !(await lock.takeOver())) return;
+        dead.set(name, lock);
+        await salvageOutputs(join(this.runsDir, name), this.outputsDir);
+      }),
+    );
+    return dead;
   }
 
-  private async removeIfDead(name: string): Promise<void> {
-    const lock = new RunLock(join(this.locksDir, name));
-    if (namedProcessLives(name) || !(await lock.takeOver())) return;
-    await this.removeRun(join(this.runsDir, name));
-    await lock.remove();
+  private async removeRuns(dead: Map<string, RunLock>): Promise<void> {
+    await Promise.all(
+      [...dead].map(async ([name, lock]) => {
+        await this.removeRun(join(this.runsDir, name));
+        await lock.remove();
+      }),
+    );
   }
 
   /** The one place where a run's folder is deleted. What cannot be deleted is left to a later sweep. */

@@ -16,7 +16,7 @@ interface MonitorOptions extends GpuOptions {
 const HEARTBEATS_PER_READING = 5;
 
 /** Down to three digits, and to no finer than a tenth of a GiB. */
-function roundedGib(bytes: number): number {
+export function roundedGib(bytes: number): number {
   const tenths = Math.floor((bytes / GIB) * 10);
   const step = 10 ** Math.max(0, String(tenths).length - 3);
   return (tenths - (tenths % step)) / 10;

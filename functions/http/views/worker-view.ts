@@ -1,5 +1,5 @@
 import type { WorkerState } from '../../../shared/contracts/states.js';
-import type { LostWorker, Worker } from '../../../shared/contracts/worker.js';
+import type { LostWorker, Worker, WorkerProfile } from '../../../shared/contracts/worker.js';
 import type { LastSighting } from '../../state/fleet/read-lost-workers.js';
 import type { LiveWorker } from '../../state/fleet/read-workers.js';
 import { iso } from './job-view.js';
@@ -10,6 +10,11 @@ export function workerState({ mode, profile, taken }: LiveWorker): WorkerState {
   return taken.length > 0 ? 'busy' : 'idle';
 }
 
+/** Its cache would tell one user of another's inputs. */
+function shown({ cached: _, ...profile }: WorkerProfile): Omit<WorkerProfile, 'cached'> {
+  return profile;
+}
+
 export function workerView(worker: LiveWorker): Worker {
   return {
     worker_id: worker.worker_id,
@@ -17,10 +22,10 @@ export function workerView(worker: LiveWorker): Worker {
     jobs: [...new Set(worker.taken.map((slot) => slot.job_id))],
     gpu_jobs: Object.fromEntries(worker.taken.flatMap((slot) => slot.gpus.map((gpu) => [gpu, slot.job_id]))),
     last_heartbeat_at: iso(worker.seen_at),
-    ...worker.profile,
+    ...shown(worker.profile),
   };
 }
 
 export function lostWorkerView({ worker_id, seen_at, profile }: LastSighting): LostWorker {
-  return { worker_id, last_heartbeat_at: iso(seen_at), ...profile };
+  return { worker_id, last_heartbeat_at: iso(seen_at), ...shown(profile) };
 }

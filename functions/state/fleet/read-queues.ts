@@ -8,6 +8,7 @@ type RawJob = [
   epoch: string | false,
   queuedAt: string,
   owner: string | false,
+  cacheKeys: string | false,
 ];
 
 /** Ready jobs with the same needs, best first. */
@@ -24,6 +25,7 @@ export interface JobQueue {
     epoch: number;
     waited_ms: number;
     owner?: string;
+    cache_keys?: string;
   }[];
 }
 
@@ -35,7 +37,7 @@ const run = scriptBeside<
 const MOST_JOBS_PER_QUEUE = 100;
 
 function decodeJob(
-  [member, priority, epoch, queuedAt, owner]: RawJob,
+  [member, priority, epoch, queuedAt, owner, cacheKeys]: RawJob,
   now: number,
 ): JobQueue['jobs'][number] {
   const [order, job_id = ''] = member.split(':');
@@ -46,6 +48,7 @@ function decodeJob(
     epoch: Number(epoch),
     waited_ms: now - Number(queuedAt),
     owner: owner || undefined,
+    cache_keys: cacheKeys || undefined,
   };
 }
 

@@ -41,9 +41,11 @@ async function openCache(limitBytes = 100 * MIB) {
   await work.check();
   const cache = new Cache(work, limitBytes);
   onTestFinished(() => cache.close().then(() => work.close()));
-  const begin = (attempt: { root: string; outputDir: string }, jobId = JOB) =>
-    cache.outputs.begin(jobId, attempt.root, attempt.outputDir);
-  return { cache, begin, outputsLeft: () => readdirSync(join(work.runDir, 'reusable')) };
+  const begin = (attempt: { root: string; outputDir: string }, jobId = JOB) => {
+    const reuse = cache.outputs.begin(jobId, attempt.root, async () => {});
+    return { ...reuse, end: () => reuse.offer(attempt.outputDir).then(reuse.end) };
+  };
+  return { cache, begin, outputsLeft: () => readdirSync(work.outputsDir) };
 }
 
 type TestCache = Awaited<ReturnType<typeof openCache>>;
@@ -59,7 +61,7 @@ async function restore(id: string, { cache }: TestCache, rank = 0) {
   });
   await restoreNewestIntact({
     ...{ store: noting, jobId: JOB, candidates: [id], outputDir, exclude: [], rank, signal },
-    reuse: cache.outputs.begin(JOB, outputDir, outputDir),
+    reuse: cache.outputs.begin(JOB, outputDir, async () => {}),
     log: (line) => void lines.push(line),
   });
   return { outputDir, fetched: [...fetched], log: lines.join('\n') };

@@ -35,6 +35,7 @@ const MESSAGES: Record<Call, (task: Task, pass: string) => object> = {
   hello: () => ({}),
   checkStore: (_, pass) => ({ pass }),
   storeId: (_, pass) => ({ pass }),
+  finishedJobs: (task, pass) => ({ pass, job_ids: [task.job_id] }),
   leave: (_, pass) => ({ pass }),
   heartbeat: (task, pass) => ({
     ...guest.heartbeatWith([{ ...task, facts: { ...FACTS, warnings: ['x'] } }]),

@@ -1,5 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import { inputKey } from '../../../shared/contracts/cache-keys.js';
 import type { JobSpec, StoredFile } from '../../../shared/contracts/submission.js';
 import { type Dependency, fetchDependencies, outputAsInput } from '../../inputs/dependencies.js';
 import { type InputContext, InputFetcher } from '../../inputs/input-fetcher.js';
@@ -21,7 +22,7 @@ export async function fetchInputs(
 ): Promise<Variables> {
   const inputsDir = join(processes.folder, 'inputs/jobs');
   await fetchDependencies(dependencies, inputsDir, context, (path) => processes.seen(path));
-  const fetcher = new InputFetcher(context, { unpack: spec.unpack, variables: { ...spec.env, ...secrets } });
+  const choices = { unpack: spec.unpack, variables: { ...spec.env, ...secrets } };
   const found: Variables = {};
   for (const [role, source] of [
     ['dataset', spec.dataset],
@@ -36,7 +37,16 @@ export async function fetchInputs(
       found[`${prefix}_PATH`] = processes.seen(await outputAsInput(role, source.job_id, inputsDir));
       continue;
     }
-    const input = await fetcher.input(role, source, uploadedDataset, own);
+    const keep: InputContext['keep'] = (pin) => {
+      pin.label(inputKey(source));
+      context.keep(pin);
+    };
+    const input = await new InputFetcher({ ...context, keep }, choices).input(
+      role,
+      source,
+      uploadedDataset,
+      own,
+    );
     if (!input) continue;
     if (input.kind === 'fetched' && input.folder !== own) {
       await mkdir(own);

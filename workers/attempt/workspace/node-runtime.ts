@@ -6,18 +6,23 @@ import { abilitiesOfWorker } from '../../../shared/contracts/abilities.js';
 import type { Hardware } from '../../../shared/contracts/worker.js';
 import { messageOf } from '../../../shared/runtime/errors.js';
 import type { Logger } from '../../../shared/runtime/logger.js';
+import { GIB } from '../../../shared/runtime/units.js';
 import { Cache } from '../../disk/cache.js';
+import type { ReusableOutputs } from '../../disk/reusable-outputs.js';
 import { WorkFolder } from '../../disk/work-folder.js';
 import { findInstallers } from '../../environments/installers.js';
 import { withDriverFolders } from '../../hardware/driver-folders.js';
-import { HardwareMonitor } from '../../hardware/monitor.js';
+import { HardwareMonitor, roundedGib } from '../../hardware/monitor.js';
 import { inspectInterpreter } from '../../process/interpreter.js';
+import { askProgram } from '../../process/programs.js';
 import { readWorkerVariables, type WorkerVariables } from '../../process/worker-variables.js';
 import { chooseSandbox } from './choose-sandbox.js';
 import { Launcher } from './launcher.js';
 import { Workspace, type WorkspaceJob } from './workspace.js';
 
 export type { Resume, Workspace, WorkspaceJob } from './workspace.js';
+
+const LONGEST_PROGRAM_MS = 600_000;
 
 export interface NodeOptions {
   settings: Settings;
@@ -65,15 +70,27 @@ export class NodeRuntime {
   }
 
   async start(): Promise<void> {
-    await this.cache.load();
     await this.work.sweepEarlierRuns();
+    await this.cache.load();
     await this.check();
     await this.monitor.start();
   }
 
-  /** Instant: it is refreshed in the background. */
+  /** Instant: it is refreshed in the background. The outputs that jobs left give way, so they count as free disk. */
   hardware(): Hardware {
-    return this.monitor.current();
+    const hardware = this.monitor.current();
+    const { bytes } = this.outputs;
+    if (bytes < GIB / 10) return hardware;
+    return { ...hardware, disk_free_gb: roundedGib(hardware.disk_free_gb * GIB + bytes) };
+  }
+
+  get outputs(): ReusableOutputs {
+    return this.cache.outputs;
+  }
+
+  /** What dispatch is told of the cache. */
+  cacheKeys(): string | undefined {
+    return this.cache.keys().join(' ') || undefined;
   }
 
   abilities(): string[] {
@@ -101,6 +118,12 @@ export class NodeRuntime {
       keptDir: this.work.keptDir,
       launcher: () => this.launchers.at(-1) ?? null,
       check: () => this.check(),
+      runPython: (source: string, args: string[], signal: AbortSignal) =>
+        askProgram([settings.python, '-I', '-S', '-c', source, ...args], {
+          env,
+          signal,
+          timeoutMs: LONGEST_PROGRAM_MS,
+        }),
       lendGpus: (gpus: number[]) => this.monitor.gpus.lend(gpus),
     };
     return new Workspace(host, job);

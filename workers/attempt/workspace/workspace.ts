@@ -1,23 +1,21 @@
 import { access, constants, rm, writeFile } from 'node:fs/promises';
 import { delimiter, dirname, join, resolve } from 'node:path';
+import { environmentKey } from '../../../shared/contracts/cache-keys.js';
 import type { ErrorCode } from '../../../shared/contracts/states.js';
-import type { JobSpec, StoredFile } from '../../../shared/contracts/submission.js';
+import type { JobSpec } from '../../../shared/contracts/submission.js';
 import { messageOf } from '../../../shared/runtime/errors.js';
 import { cleanTypedText } from '../../../shared/runtime/typed-text.js';
-import type { ObjectAccess } from '../../../shared/storage/store.js';
 import type { Found } from '../../checkpoint/files/listing.js';
 import type { CachePin } from '../../disk/cache.js';
 import { freeBytes, RESERVED_DISK_BYTES } from '../../disk/free-space.js';
 import { OnlyCopy } from '../../disk/kept-output.js';
-import type { OutputReuse } from '../../disk/reusable-outputs.js';
+import type { OutputReuse, RunPython } from '../../disk/reusable-outputs.js';
 import { Environment } from '../../environments/environment.js';
 import { JobFailure, WorkerFault } from '../../failures.js';
 import type { GpuLoan } from '../../hardware/gpu-monitor.js';
-import type { Dependency } from '../../inputs/dependencies.js';
 import { type InputContext, InputFetcher } from '../../inputs/input-fetcher.js';
-import type { NodePlace } from '../../nodes/launcher-variables.js';
 import { checkVariableSizes, expand } from '../../process/command-line.js';
-import type { OutputListener, ScriptProcess } from '../../process/script-process.js';
+import type { ScriptProcess } from '../../process/script-process.js';
 import type { Variables, WorkerVariables } from '../../process/worker-variables.js';
 import { AttemptAccess } from './attempt-access.js';
 import { attemptShares, pathInside } from './attempt-folder.js';
@@ -34,28 +32,9 @@ import { withStacksHook } from './python-hooks.js';
 import { resumeArguments } from './resume-arguments.js';
 import { completeVariables } from './script-variables.js';
 import { unsentHint } from './unsent-hint.js';
+import type { WorkspaceJob } from './workspace-job.js';
 
-export interface WorkspaceJob {
-  jobId: string;
-  fence: string;
-  /** The user who submitted it, as the control plane says. */
-  owner?: string | undefined;
-  spec: JobSpec;
-  /** If the attempt has several members. */
-  place?: NodePlace | undefined;
-  store: ObjectAccess;
-  gpus: number[];
-  secrets: Record<string, string>;
-  uploadedDataset: StoredFile | null;
-  dependencies: Dependency[];
-  signal: AbortSignal;
-  /** Baton's own lines. */
-  log: (line: string) => void;
-  /** Shown on the job. */
-  warn: (text: string) => void;
-  /** The output of builds, the setup command and the script. */
-  onOutput: OutputListener;
-}
+export type { WorkspaceJob };
 
 export interface Resume {
   resumed: boolean;
@@ -75,6 +54,7 @@ export interface WorkspaceHost extends Omit<InputContext, 'store' | 'signal' | '
   /** Null while the worker has no Python. */
   launcher(): Launcher | null;
   check(): Promise<string | null>;
+  runPython: RunPython;
   lendGpus(gpus: number[]): GpuLoan;
 }
 
@@ -95,7 +75,7 @@ export class Workspace {
   readonly saveFile: string;
   readonly outputDirSeenByScript: string;
   readonly onlyCopy: OnlyCopy;
-  readonly reuse: OutputReuse | undefined;
+  readonly reuse: OutputReuse;
   readonly gpus: JobGpus;
   readonly access = new AttemptAccess();
   private readonly folder: string;
@@ -112,7 +92,7 @@ export class Workspace {
     this.gpus = new JobGpus(host.lendGpus(job.gpus), job);
     this.jobDir = join(this.folder, 'job');
     this.outputDir = resolve(this.jobDir, job.spec.output_dir);
-    if (job.spec.nodes > 1) this.reuse = host.cache.outputs.begin(job.jobId, this.folder, this.outputDir);
+    this.reuse = host.cache.outputs.begin(job.jobId, this.folder, host.runPython);
     this.spoolDir = join(this.folder, 'spool');
     this.commitFile = join(this.folder, 'run/commit');
     this.saveFile = join(this.folder, 'run/save');
@@ -132,7 +112,10 @@ export class Workspace {
       checkVariableSizes({ ...spec.env, ...job.secrets, TRAINING_CONFIG: spec.training_config });
       const huggingFace = host.cache.huggingFace(job.owner);
       this.releases.push(huggingFace.use());
-      const { keep } = this.inputs;
+      const keep = (pin: CachePin): void => {
+        pin.label(environmentKey(spec, job.owner));
+        this.inputs.keep(pin);
+      };
       const processes = new AttemptProcesses(
         await this.workingLauncher(),
         this.folder,
@@ -165,7 +148,11 @@ export class Workspace {
       };
       await environment.prepare(wish, spec.auto_resume || Boolean(spec.setup_command?.trim()));
       // Only now, since setuptools would take them for parts of the project.
-      await Promise.all([this.writeScript(), makeOutputDir(spec, this.jobDir, this.outputDir)]);
+      await Promise.all([
+        this.writeScript(),
+        makeOutputDir(spec, this.jobDir, this.outputDir),
+        this.reuse.offer(this.outputDir),
+      ]);
       if (spec.auto_resume) await addAutoResumeTo(environment.python, processes, host.variables.forScripts);
     });
   }
@@ -229,8 +216,8 @@ export class Workspace {
     await this.opened?.processes.close();
     this.gpus.release();
     for (const release of this.releases.splice(0)) release();
-    if (this.onlyCopy.isMarked) this.reuse?.leaveNothing();
-    await this.reuse?.end();
+    if (this.onlyCopy.isMarked) this.reuse.leaveNothing();
+    await this.reuse.end();
     await this.onlyCopy.dispose();
   }
 
