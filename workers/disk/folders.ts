@@ -37,8 +37,13 @@ async function removeFolder(folder: Buffer): Promise<void> {
     if (codeOf(error) === 'ENOENT') return;
     if (codeOf(error) === 'ENOTDIR') return unlink(folder);
   }
-  await chmod(folder, 0o700);
-  await visitChildren(folder, (file) => unlink(file).catch(unlessGone), removeFolder);
+  const empty = (): Promise<void> =>
+    visitChildren(folder, (file) => unlink(file).catch(unlessGone), removeFolder);
+  await empty().catch(async (error) => {
+    if (codeOf(error) !== 'EACCES') throw error;
+    await chmod(folder, 0o700);
+    await empty();
+  });
   await rmdir(folder).catch(unlessGone);
 }
 

@@ -1,4 +1,4 @@
-import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
+import { mkdir, rename, unlink, writeFile } from 'node:fs/promises';
 import { basename, join, relative } from 'node:path';
 import { namesIn, removeTree } from './folders.js';
 
@@ -49,7 +49,7 @@ export class OnlyCopy {
 
   async unmark(): Promise<void> {
     this.isMarked = false;
-    await rm(join(this.attemptDir, MARK), { force: true }).catch(() => {});
+    await unlink(join(this.attemptDir, MARK)).catch(() => {});
   }
 
   /** Where a path of the attempt's folder will be. */

@@ -269,9 +269,9 @@ export class Workspace {
   private async writeScript(): Promise<void> {
     const { training_script: source } = this.job.spec;
     if (source === null) return;
-    // The project, or its build, may have left a link of this name.
-    await rm(this.scriptFile, { force: true });
-    await writeFile(this.scriptFile, cleanTypedText(source));
+    const create = (): Promise<void> => writeFile(this.scriptFile, cleanTypedText(source), { flag: 'wx' });
+    // The project, or its build, may have left a file or a link of this name.
+    await create().catch(() => rm(this.scriptFile, { force: true }).then(create));
   }
 
   private allVariables(ofJob: Variables): Variables {
