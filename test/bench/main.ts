@@ -3,6 +3,7 @@ import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { autoResumeCost, trainerGoodput } from './auto-resume.js';
 import { changedTensors } from './changed-tensors.js';
+import { batch } from './batch.js';
 import { artifact, changedFiles, idleWatch } from './checkpoints.js';
 import { distantWorker, joinedMemory } from './distant-worker.js';
 import { lockedStart } from './environment.js';
@@ -44,6 +45,7 @@ const BENCHMARKS = {
   'number-flood': numberFlood,
   'stalled-followers': stalledFollowers,
   fleet,
+  batch,
   'fair-dispatch': fairDispatch,
   preemption,
   pools,
