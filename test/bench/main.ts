@@ -2,8 +2,8 @@
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { autoResumeCost, trainerGoodput } from './auto-resume.js';
-import { changedTensors } from './changed-tensors.js';
 import { batch } from './batch.js';
+import { changedTensors } from './changed-tensors.js';
 import { artifact, changedFiles, idleWatch } from './checkpoints.js';
 import { distantWorker, joinedMemory } from './distant-worker.js';
 import { lockedStart } from './environment.js';
