@@ -24,25 +24,15 @@ const MOST_UNBUNDLED = 32;
 const BUNDLES_AT_ONCE = 4;
 // A job and each of its dependencies count one.
 const WORK_PER_SCRIPT = 200;
-const LONGEST_COPY = 4096;
 
 function storeSubmission({ store }: Deps, { submission }: NewJob): Promise<void> {
   return putJson(store, layout.submission(submission.job_id), submission);
 }
 
-function copyForRedis(submission: Submission): string | undefined {
-  const text = submission.request.jobs === 1 ? JSON.stringify(submission) : undefined;
-  return text && text.length <= LONGEST_COPY ? text : undefined;
-}
-
 function insert({ redis }: Deps, jobs: NewJob[]): ReturnType<typeof insertJobs> {
   return insertJobs(
     redis,
-    jobs.map(({ submission, secrets }) => ({
-      snapshot: initialSnapshot(submission),
-      secrets,
-      submission: copyForRedis(submission),
-    })),
+    jobs.map(({ submission, secrets }) => ({ snapshot: initialSnapshot(submission), secrets })),
   );
 }
 

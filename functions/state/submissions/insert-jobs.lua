@@ -1,5 +1,5 @@
 -- Creates submitted jobs whose records are in the store.
--- args: jobs [{snapshot, secrets?, submission?}]
+-- args: jobs [{snapshot, secrets?}]
 -- results: done {state, wants_dispatch} | repeated {request_id, jobs}, if another request took the idempotency key meanwhile
 --@include dispatch
 --@include linking
@@ -25,8 +25,6 @@ for _, entry in ipairs(args.jobs) do
   end
   if not job and not wasPurged(id) then
     job = linkJob(entry.snapshot)
-    -- A job that starts soon then need not wait for the store. The copy is only a cache.
-    if entry.submission then call('SET', key('job', id, 'submission'), entry.submission, 'EX', 60) end
     if job.idempotency_hash and job.request_jobs == '1' then call('DEL', key('reservation', job.idempotency_hash)) end
   end
   if job and entry.secrets and job.state ~= 'COMPLETED' then call('SET', key('job', id, 'secrets'), entry.secrets) end

@@ -7,18 +7,14 @@ import type { Repeated } from './allocate-request-id.js';
 
 type Inserted = Reply<'done', { state?: JobState; wants_dispatch: boolean }> | Repeated;
 
-const run = scriptBeside<
-  { jobs: { snapshot: RawSnapshot; secrets?: string; submission?: string }[] },
-  Inserted
->(import.meta.url);
+const run = scriptBeside<{ jobs: { snapshot: RawSnapshot; secrets?: string }[] }, Inserted>(import.meta.url);
 
 export function insertJobs(
   redis: Redis,
-  jobs: { snapshot: JobSnapshot; secrets?: Record<string, string>; submission?: string }[],
+  jobs: { snapshot: JobSnapshot; secrets?: Record<string, string> }[],
 ): Promise<Inserted> {
   return run(redis, {
-    jobs: jobs.map(({ snapshot, secrets, submission }) => ({
-      submission,
+    jobs: jobs.map(({ snapshot, secrets }) => ({
       snapshot: encodeSnapshot(snapshot),
       secrets: snapshot.needs_secrets ? JSON.stringify(secrets) : undefined,
     })),
