@@ -6,6 +6,7 @@ import { loadSettings } from '../../shared/config/settings.js';
 import { QueueEvents } from '../../shared/queues/events.js';
 import { connectRedis, untilConnected } from '../../shared/queues/redis.js';
 import { createLogger } from '../../shared/runtime/logger.js';
+import { inParallel } from '../../shared/runtime/loops.js';
 import { Heartbeats } from '../../workers/agent/heartbeats.js';
 import type { Cluster } from '../support/cluster.js';
 import { linkTo, OFFER, ProtocolWorker } from '../support/protocol-worker.js';
@@ -15,6 +16,7 @@ import { queueInRedis } from './queued-jobs.js';
 
 const WORKERS = 2000;
 const LOST = 200;
+const JOINING_AT_ONCE = 16;
 
 async function measure(cluster: Cluster, queued: number) {
   const settings = loadSettings({ BATON_LOG_LEVEL: 'silent' });
@@ -64,7 +66,10 @@ async function measure(cluster: Cluster, queued: number) {
     }));
   const withoutWorkers = await holdings();
   await queue(2 * WORKERS + 200);
-  for (const worker of workers) void keepBeating(await worker.start());
+  const joining = await timed(() =>
+    inParallel(workers, JOINING_AT_ONCE, undefined, async (worker) => void keepBeating(await worker.start())),
+  );
+  report(`${WORKERS} workers have joined after`, `${rounded(joining / 1000)} s`);
 
   /** From a job's end until its worker has claimed the next; and one round of the sweeps that look at deadlines. */
   async function costs() {
@@ -72,6 +77,7 @@ async function measure(cluster: Cluster, queued: number) {
       async () =>
         (await redis.exists('baton:unrecorded')) === 0 && workers.every(({ tasks }) => tasks.size > 0),
       'all workers to be busy',
+      180_000,
     );
     const turnover = await repeat(41, async (n) => {
       const [task] = workers[n].tasks.values();
