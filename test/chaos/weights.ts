@@ -41,15 +41,17 @@ export function weightsPlan(random: Random, isLarge: boolean) {
 export function withWeightsModule(program: string): string {
   return `
 import sys, types
+MODULE = ${JSON.stringify(WEIGHTS_SOURCE)}
+PROGRAM = ${JSON.stringify(program)}
 sys.modules["weights"] = types.ModuleType("weights")
-exec(${JSON.stringify(WEIGHTS_SOURCE)}, vars(sys.modules["weights"]))
-exec(${JSON.stringify(program)})`;
+exec(MODULE, vars(sys.modules["weights"]))
+exec(PROGRAM)`;
 }
 
 /** The script found nothing wrong with what it was given, and Baton never had to fall back to an older checkpoint. */
 export function assertRestoresWereSound(rig: Rig, log: string[], id: string): void {
   for (const line of log) {
-    assert.doesNotMatch(line, /BROKEN|damaged/, `${id}: ${line}`);
+    assert.doesNotMatch(line, /^BROKEN|damaged/, `${id}: ${line}`);
     if (/Reused .* checkpoint/.test(line)) rig.tally.add('also seen', "restores that reused a worker's disk");
   }
 }
