@@ -8,8 +8,8 @@ import { type CheckpointSource, RANGE_BYTES, readRange } from './pack-range.js';
 
 /** Reading this much between two blocks costs less than another request. */
 const BRIDGED_BYTES = 128 * KIB;
-/** Two of the largest blocks fit, with the header between them. */
-export const LONGEST_RUN = 2 * LARGEST_BLOCK + BRIDGED_BYTES;
+/** A whole pack fits, since one request costs the server less than two for its halves. */
+export const LONGEST_RUN = 4 * LARGEST_BLOCK + BRIDGED_BYTES;
 const WINDOWS_AHEAD = 3;
 const RUNS_AHEAD = 4;
 

@@ -12,7 +12,7 @@ import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
 import { descriptors, writeAt } from '../files/descriptors.js';
 import { setModeAndTimes } from './write-file.js';
 
-const RUNS_AT_ONCE = 6;
+const RUNS_AT_ONCE = 4;
 const FILES_AT_ONCE = 8;
 
 interface Wanted {
