@@ -97,8 +97,12 @@ it('a checkpoint without a large file stays in format 1', async () => {
 
 it('an outage in the middle of a file costs only the pack that it hit, and a file that grows only its end', async () => {
   const puts: string[] = [];
-  const put: typeof store.put = (key, ...rest) =>
-    puts.push(key.split('/').at(-1)) === 2 ? Promise.reject(new StoreAway('cut')) : store.put(key, ...rest);
+  const put: typeof store.put = (key, ...rest) => {
+    const name = key.split('/').at(-1);
+    const isCut = name === 'pack-2.zip' && !puts.includes(name);
+    puts.push(name);
+    return isCut ? Promise.reject(new StoreAway('cut')) : store.put(key, ...rest);
+  };
   const content = tensor('log', 34 * MIB);
   const first = await attempt(
     (path) => writeFileSync(path('data'), content.subarray(0, 33 * MIB)),
