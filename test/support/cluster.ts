@@ -11,7 +11,7 @@ import { dataFolder, tempFolder } from './temp-folder.js';
 import type { TestProcess } from './test-process.js';
 
 /** With TEST_WORKERS=joined, every cluster's workers join over HTTP, with a token that is confined. */
-export const WORKERS_JOIN = process.env.TEST_WORKERS === 'joined';
+const WORKERS_JOIN = process.env.TEST_WORKERS === 'joined';
 
 export interface ClusterOptions {
   /** Whether its workers join. Default: WORKERS_JOIN. */

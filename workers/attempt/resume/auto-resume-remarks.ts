@@ -4,7 +4,10 @@ import { LIKELY, likelihoodOfSave } from '../../checkpoint/detect/save-names.js'
 import { type AttemptContext, warn, withdrawWarning } from '../context/attempt-context.js';
 import type { AutoResumeEvent } from './auto-resume.js';
 
+/** How long after its last import a script may take to import a framework. */
 const PATIENCE_MS = 60_000;
+/** A script that keeps starting other Pythons never stops importing. */
+const MOST_PATIENCE_MS = 10 * PATIENCE_MS;
 const NO_FRAMEWORK =
   'auto_resume has nothing to work with: the script has not trained with the Hugging Face Trainer, Lightning or ' +
   "Keras's fit. A script with its own loop must save by itself. Make it load its save with --resume-args, as in " +
@@ -13,6 +16,7 @@ const NO_FRAMEWORK =
 /** Tells the user what auto_resume does, and where it can do nothing. */
 export class AutoResumeRemarks {
   private readonly startedAt = performance.now();
+  private lastImportAt = this.startedAt;
   private frameworkIs: 'unseen' | 'imported' | 'used' = 'unseen';
   private ownSaves = 0;
   private hasFailed = false;
@@ -21,6 +25,10 @@ export class AutoResumeRemarks {
 
   noteEvent(event: AutoResumeEvent): void {
     const { context } = this;
+    if (event.event === 'importing') {
+      this.lastImportAt = performance.now();
+      return;
+    }
     if (event.event === 'imported') {
       if (this.frameworkIs === 'unseen') this.frameworkIs = 'imported';
       return;
@@ -68,10 +76,9 @@ export class AutoResumeRemarks {
   /** A script that has imported a framework may prepare its data for hours, and save a first model, before it trains. */
   warnIfUnused(scriptHasCompleted: boolean): void {
     if (this.frameworkIs === 'used') return;
+    const deadline = Math.min(this.lastImportAt + PATIENCE_MS, this.startedAt + MOST_PATIENCE_MS);
     const isOverdue =
-      this.frameworkIs === 'imported'
-        ? this.ownSaves > 1
-        : this.ownSaves > 0 || performance.now() - this.startedAt > PATIENCE_MS;
+      this.frameworkIs === 'imported' ? this.ownSaves > 1 : this.ownSaves > 0 || performance.now() > deadline;
     if (scriptHasCompleted || isOverdue) warn(this.context, NO_FRAMEWORK);
   }
 }

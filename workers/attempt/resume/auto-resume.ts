@@ -15,6 +15,7 @@ const MOST_BYTES_AT_ONCE = 8 * MIB;
 
 const text = z.string().max(1000);
 const Event = z.discriminatedUnion('event', [
+  z.object({ event: z.literal('importing') }),
   z.object({ event: z.literal('imported') }),
   z.object({ event: z.literal('training'), call: text, seconds: z.number().nullable() }),
   z.object({ event: z.literal('saved'), call: text, seconds: z.number() }),

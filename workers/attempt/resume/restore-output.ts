@@ -76,6 +76,8 @@ export async function restoreOutput(
   facts.resumed_from = restored?.checkpointId;
   facts.resumed_saved_at = claimed.job.checkpoints.find(({ id }) => id === restored?.checkpointId)?.saved_at;
   for (const warning of restored?.warnings ?? []) warn(context, warning);
+  // The nodes of a job restore one checkpoint and share one log, so node 0 speaks for all.
+  if (options.rank) return restored;
   if (source && restored) await remarkOnInherited(context, spec, restored);
   else remarkOnOwnSaves(context, spec, restored?.written ?? []);
   return restored;

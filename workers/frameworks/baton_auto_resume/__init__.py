@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+from time import monotonic
 
 TYPE_CHECKING = False  # Importing `typing` would take longer than all the rest.
 if TYPE_CHECKING:
@@ -21,6 +22,17 @@ ADAPTERS = {
     "pytorch_lightning.trainer.trainer": "for_lightning",
     "keras": "for_keras",
 }
+EVENTS_FILE = os.path.join(os.path.dirname(os.environ.get("BATON_COMMIT_FILE", "")), "auto-resume.events")
+SECONDS_BETWEEN_IMPORT_REPORTS = 5
+
+
+def append_event(line: str) -> None:
+    """One appending write, so that the lines of several processes do not mix. It imports nothing."""
+    try:
+        with open(EVENTS_FILE, "ab", buffering=0) as events:
+            events.write(line.encode() + b"\n")
+    except OSError:
+        return
 
 
 def adapt(module: ModuleType) -> None:
@@ -39,8 +51,13 @@ class ImportWatcher:
     def __init__(self) -> None:
         # Another watcher, such as wandb's, may ask every finder again.
         self.finding: set[str] = set()
+        self.reported_at = monotonic()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        # On a slow disk, the imports can take minutes. Until they end, the worker cannot tell if a framework is used.
+        if monotonic() - self.reported_at >= SECONDS_BETWEEN_IMPORT_REPORTS:
+            self.reported_at = monotonic()
+            append_event('{"event": "importing"}')
         if name not in ADAPTERS or name in self.finding:
             return None
         from importlib.util import find_spec

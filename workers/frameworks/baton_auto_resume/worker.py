@@ -7,9 +7,11 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from . import append_event
 
 JOB_ID = os.environ["JOB_ID"]
 NODES = int(os.environ.get("BATON_NODES", "1"))
@@ -42,9 +44,7 @@ def relocated(value: Any, beside: object = "") -> Any:
 
 
 def report(event: str, **facts: object) -> None:
-    # One appending write, so that the lines of several processes do not mix.
-    with suppress(OSError), open(RUN_DIR / "auto-resume.events", "ab", buffering=0) as events:
-        events.write(json.dumps({"event": event, **facts}).encode() + b"\n")
+    append_event(json.dumps({"event": event, **facts}))
 
 
 def current_request() -> str:
