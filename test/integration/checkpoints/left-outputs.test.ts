@@ -9,14 +9,17 @@ import {
   writeSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { Redis } from 'ioredis';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { MOST_OUTPUTS } from '../../../shared/contracts/cache-keys.js';
+import { sha256Hex } from '../../../shared/contracts/ids.js';
 import { MIB } from '../../../shared/runtime/units.js';
 import { Cache } from '../../../workers/disk/cache.js';
 import { OnlyCopy } from '../../../workers/disk/kept-output.js';
 import { nameOfOutput, noteOutputFolder } from '../../../workers/disk/left-outputs.js';
 import { WorkFolder } from '../../../workers/disk/work-folder.js';
 import { askProgram } from '../../../workers/process/programs.js';
+import { USUAL_HEARTBEAT } from '../../support/baton.js';
 import { filesIn, JOB } from '../../support/checkpoint-rig.js';
 import { startCluster } from '../../support/cluster.js';
 import { countingJob, Gate } from '../../support/scripts.js';
@@ -145,4 +148,27 @@ it('a job finds its files after a drain and after a kill, and they go once it ha
   await cluster.startWorker();
   await cluster.untilJob(id, 'COMPLETED');
   await until(() => outputs().length === 0, 'the output to be deleted');
+});
+
+it('of two idle workers, a job goes to the one that has its dataset', async () => {
+  const cluster = await startCluster({ workers: 0, env: USUAL_HEARTBEAT });
+  onTestFinished(() => cluster.stop());
+  await Promise.all(['a', 'b'].map((id) => cluster.startWorker({ id, args: ['--label', `on=${id}`] })));
+  await cluster.fetch(`/blobs/${sha256Hex('rows')}?filename=data.csv`, { method: 'PUT', body: 'rows' });
+  const request = {
+    training_script: 'pass',
+    dataset_type: 'object_store',
+    dataset_ref: `sha256:${sha256Hex('rows')}`,
+  } as const;
+  await cluster.untilJob(await cluster.submit({ ...request, worker_labels: { on: 'b' } }), 'COMPLETED');
+  const redis = new Redis(cluster.redis.url);
+  onTestFinished(() => redis.disconnect());
+  await until(
+    async () => (await redis.hget('baton:worker:b', 'profile')).includes('"cached"'),
+    'its heartbeat',
+  );
+  expect(await cluster.untilJob(await cluster.submit(request), 'COMPLETED')).toMatchObject({
+    worker_id: 'b',
+  });
+  expect((await cluster.workers())[1]).not.toHaveProperty('cached');
 });
