@@ -5,6 +5,7 @@ import { expireUploads } from '../../functions/sweeps/upload-expiry.js';
 import { loadSettings } from '../../shared/config/settings.js';
 import { QueueEvents } from '../../shared/queues/events.js';
 import { connectRedis, untilConnected } from '../../shared/queues/redis.js';
+import { Outage } from '../../shared/runtime/errors.js';
 import { createLogger } from '../../shared/runtime/logger.js';
 import { inParallel } from '../../shared/runtime/loops.js';
 import { Heartbeats } from '../../workers/agent/heartbeats.js';
@@ -67,7 +68,13 @@ async function measure(cluster: Cluster, queued: number) {
   const withoutWorkers = await holdings();
   await queue(2 * WORKERS + 200);
   const joining = await timed(() =>
-    inParallel(workers, JOINING_AT_ONCE, undefined, async (worker) => void keepBeating(await worker.start())),
+    inParallel(workers, JOINING_AT_ONCE, undefined, async (worker) => {
+      // Its first heartbeat may go unanswered like any other.
+      await worker
+        .start()
+        .catch((error) => (error instanceof Outage && worker.pass) || Promise.reject(error));
+      void keepBeating(worker);
+    }),
   );
   report(`${WORKERS} workers have joined after`, `${rounded(joining / 1000)} s`);
 
@@ -136,6 +143,8 @@ async function measure(cluster: Cluster, queued: number) {
     'From a restart of the killed control plane until all are heard',
     `${rounded((Date.now() - restartedAt) / 1000)} s`,
   );
+  const falseDeaths = Number(await redis.hget('baton:metrics', 'attempts:lost'));
+  report(`False deaths among ${WORKERS} workers by then`, String(falseDeaths), 'none', falseDeaths === 0);
 
   const lost = workers.slice(-LOST);
   for (const worker of lost) beating.get(worker).stop();
@@ -153,9 +162,6 @@ async function measure(cluster: Cluster, queued: number) {
     'all within 2 s',
     Math.max(...late) <= 2,
   );
-  // By now a whole lease has passed since the restart.
-  const falseDeaths = Number(await redis.hget('baton:metrics', 'attempts:lost')) - LOST;
-  report(`False deaths among ${WORKERS} workers`, String(falseDeaths), 'none', falseDeaths === 0);
 
   for (const worker of workers) {
     beating.get(worker).stop();
