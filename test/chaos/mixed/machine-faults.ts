@@ -61,9 +61,9 @@ export const POOL_FAULTS: Faults<MixedRig> = {
     return id !== undefined && rig.client.commandWorker(id, 'drain').catch(() => false);
   },
   async "fail a pool's list"({ rig, lasts }) {
-    rig.pool.write('list.hook', 'exit 1');
+    rig.pool.write('list.fails', '');
     await lasts();
-    rig.pool.write('list.hook', '');
+    rig.pool.write('list.fails', undefined);
   },
 };
 

@@ -17,6 +17,11 @@ import { type Supplies, startSupplies } from './supplies.js';
 export const GPUS_EACH = 2;
 export const SITES = ['east', 'west'];
 
+/** A worker's exit ends its machine. One that left by itself in an outage would otherwise count against `max`. */
+const END_EMPTY_MACHINES = `for machine in machines/*; do
+  [ ! -s "$machine" ] || ps -o stat= -p "$(cat "$machine")" | grep -qv Z || rm -f "$machine"
+done`;
+
 interface WorkerPlan {
   kind: string;
   /** The role of the token that it joins with. Without one, it has the two URLs. */
@@ -128,11 +133,17 @@ export class MixedRig extends Rig {
     const settings = { ...SETTINGS, BATON_HEARTBEAT_SECONDS: '0.5', BATON_PREEMPT_SECONDS: '3' };
     const { port } = await reservePort();
     const offers = { slots: 2, labels: { worker: 'pool', takes: 'any' } };
-    const times = { idle_seconds: 5, command_timeout_seconds: 20, join_timeout_seconds: 60 };
+    const times = {
+      idle_seconds: 5,
+      command_timeout_seconds: 20,
+      join_timeout_seconds: 60,
+      lost_seconds: 20,
+    };
     const pool = new LocalPools(
       [{ offers, ...times, env: { ...QUICK_SETTINGS, ...settings, ...supplies.workerEnv } }],
       { joinUrl: `http://127.0.0.1:${port}`, workers: true },
     );
+    pool.write('list.hook', `[ ! -e list.fails ] || exit 1\n${END_EMPTY_MACHINES}`);
     const env = { ...settings, BATON_ADMIN_TOKEN: ADMIN_TOKEN, BATON_POOLS_FILE: pool.file };
     const cluster = await startCluster({ serves: 0, workers: 0, store: 's3', joined: false, env });
     const serves = await Promise.all([
