@@ -28,7 +28,8 @@ export async function resolveOverdueBatches(deps: Deps): Promise<number> {
     const { batch } = await takeOverdueBatch(deps.redis, {});
     if (!batch) return resolved;
     const jobIds = Array.from({ length: batch.jobs }, (_, index) => jobIdOf(batch.request_id, index));
-    if (batch.stage === 'sealed') {
+    // Redis may have lost the seal of a batch that the store shows was accepted.
+    if (batch.stage === 'sealed' || (await deps.store.size(layout.batch(batch.request_id))) !== null) {
       try {
         await finishBatch(deps, batch.request_id, await readBatch(deps, jobIds));
       } catch (error) {

@@ -1,4 +1,4 @@
--- Hands the sweep one batch whose submitter has gone quiet. An open one is abandoned for good.
+-- Hands the sweep one batch whose submitter has gone quiet. An open one can no longer be sealed.
 -- results: done {batch?: {request_id, jobs, stage}}
 --@include ledger
 

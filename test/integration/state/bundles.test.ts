@@ -149,6 +149,24 @@ test.each([
   ]);
 });
 
+test('an accepted batch keeps its submissions when Redis has lost all but its beginning', async () => {
+  await rig.submitBatch(batchWith());
+  const bundles = await keysBelow(layout.bundles);
+  const [, request_id] = bundles[0].split('/');
+  await wipeAndRebuild();
+  await rig.redis.hset(
+    'baton:batches',
+    request_id,
+    JSON.stringify({ request_id, jobs: JOBS, stage: 'open' }),
+  );
+  await rig.redis.zadd('baton:deadlines:batch', 0, request_id);
+
+  expect(await resolveOverdueBatches(rig.deps)).toBe(1);
+  expect(await keysBelow(layout.bundles)).toEqual(bundles);
+  expect((await countJobs(rig.redis)).QUEUED).toBe(JOBS);
+  expect(await rig.redis.exists('baton:batches')).toBe(0);
+});
+
 test('a bundle of a newer format is left alone, and stops gc', async () => {
   await rig.submitBatch(batchWith());
   const [newer] = await keysBelow(layout.bundles);
