@@ -25,7 +25,9 @@ for _, id in ipairs(allIn(key('deadlines', 'run'))) do
   local job = loadJob(id)
   local age = now - currentAttempt(job).running_at
   if age < 0 or age > args.within_ms then
-    updateJob(job, { run_deadline = job.run_deadline + args.step_ms })
+    local moved = { run_deadline = job.run_deadline + args.step_ms }
+    -- Until a rebuild has compared the job with the store, a new revision would hide a later record.
+    if reached('reporting') then updateJob(job, moved) else writeHash(key('job', id), job, moved) end
     call('ZADD', key('deadlines', 'run'), job.run_deadline, id)
   end
 end

@@ -4,6 +4,8 @@ import { ClockWatch } from '../../../functions/host/clock-watch.js';
 import { forgetDeparted } from '../../../functions/state/fleet/forget-departed.js';
 import { leaveFleet } from '../../../functions/state/fleet/leave-fleet.js';
 import { newIncarnation } from '../../../functions/state/fleet/new-incarnation.js';
+import { readJob } from '../../../functions/state/jobs/read-jobs.js';
+import { recordSnapshot } from '../../../functions/state/records/job-records.js';
 import { takeDue } from '../../../functions/state/upkeep/take-due.js';
 import { tick } from '../../../functions/state/upkeep/tick.js';
 import { recoverStale } from '../../../functions/sweeps/stale-recovery.js';
@@ -76,7 +78,7 @@ async function startRunning(id: string, request = {}) {
   await dispatch({}, rig.deps);
   await worker.takeAssignments();
   await worker.beat();
-  return { worker, stateOfJob: async () => (await rig.job(job)).state };
+  return { worker, job, stateOfJob: async () => (await rig.job(job)).state };
 }
 
 test.for([
@@ -116,6 +118,17 @@ test('a step back holds up no clean-up, and an upload keeps its time', async () 
   expect(await rig.job(uploading)).toMatchObject({ state: 'QUEUED' });
   await letPass(rig.deps.settings.uploadTimeoutMs / 1000, []);
   expect(await rig.job(uploading)).toMatchObject({ error_code: 'dataset_upload_timeout' });
+});
+
+test("a failover to a server with another clock does not hide a job's end that Redis has lost", async () => {
+  const { job, stateOfJob } = await startRunning('limited', { attempt_timeout_seconds: 3 * LEASE });
+  const known = await readJob(rig.redis, job);
+  await recordSnapshot(rig.deps, { ...known, state: 'CANCELLED', revision: known.revision + 1 });
+  await rig.redis.hset('baton:ledger', 'run_id', 'another');
+  stepped = HOUR;
+  await tickAll();
+  expect(await rig.recover()).toEqual({ restored: 1 });
+  expect(await stateOfJob()).toBe('CANCELLED');
 });
 
 test('a worker that restarts after a step back gets its id', async () => {
