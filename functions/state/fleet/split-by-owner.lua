@@ -5,6 +5,9 @@
 
 local BATCH = 200
 
+-- Not during a head start: these jobs are unchecked, and their new revisions would hide later records.
+if not reached('history') then return reply('rebuilding') end
+
 for _, member in ipairs(call('ZRANGE', key('line', args.queue), 0, BATCH - 1)) do
   local job = loadJob(jobIdIn(member))
   local needs = call('HGET', key('needs'), job.needs_id)

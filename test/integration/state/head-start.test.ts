@@ -140,6 +140,23 @@ test('a job does not start if Redis has lost the retry of its dependency', async
   expect(await dispatch({}, rig.deps)).toEqual({ dispatched: 0 });
 });
 
+test('a job that the first release queued does not run when Redis has lost its cancel', async () => {
+  const caller = { role: 'user', name: 'ann', tokenId: null } as const;
+  const id = (await rig.call('POST /jobs', { body: { training_script: 'pass' }, caller })).json.job_id;
+  const [[needsId, needs]] = Object.entries(await rig.redis.hgetall('baton:needs'));
+  await rig.redis.hset('baton:needs', needsId, JSON.stringify({ ...JSON.parse(needs), owner: undefined }));
+  const lose = LOSSES['all since a copy']();
+  await cancel(id);
+  const finishListing = await restartRedis(lose);
+  await untilHeadStart();
+
+  const [dispatching, reading] = [dispatch({}, rig.deps), rig.job(id)];
+  await until(async () => !(await ledger('head_start')), 'the head start to end');
+  expect(await finishListing()).toEqual({ restored: 1 });
+  expect(await dispatching).toEqual({ dispatched: 0 });
+  expect(await reading).toMatchObject({ state: 'CANCELLED' });
+});
+
 test('a running attempt that Redis has lost, and that no record tells of, rules out a head start', async () => {
   const id = await rig.submit();
   const lose = LOSSES['the tail of its log']();
