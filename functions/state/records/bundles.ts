@@ -90,7 +90,10 @@ export async function readBundle(store: Store, key: string): Promise<Submission[
 export async function findBundled(store: Store, jobId: string): Promise<Submission | undefined> {
   const among = async (bundles: Bundle[]): Promise<Submission | undefined> => {
     const { key } = bundles.find(({ jobIds }) => jobIds.includes(jobId)) ?? {};
-    const submissions = key ? await contents.get(key, () => readBundle(store, key)) : undefined;
+    if (!key) return undefined;
+    const submissions = await contents.get(key, () => readBundle(store, key));
+    // A repeat of an interrupted batch may store it again.
+    if (!submissions) contents.forget(key);
     return submissions?.find(({ job_id }) => job_id === jobId);
   };
   return (await among([...(lastListed.get(store)?.values() ?? [])])) ?? among(await listBundles(store));

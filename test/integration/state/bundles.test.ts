@@ -3,6 +3,7 @@ import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { dispatch } from '../../../functions/events/dispatch.js';
 import { countJobs } from '../../../functions/state/jobs/count-jobs.js';
 import { nameBlob } from '../../../functions/state/records/blobs.js';
+import { findBundled, listBundles } from '../../../functions/state/records/bundles.js';
 import { readSubmission } from '../../../functions/state/records/job-records.js';
 import { dissolveBundles } from '../../../functions/sweeps/bundles.js';
 import { cleanUp } from '../../../functions/sweeps/clean-up.js';
@@ -10,7 +11,7 @@ import { resolveOverdueBatches } from '../../../functions/sweeps/overdue-batches
 import { BUNDLES } from '../../../shared/contracts/abilities.js';
 import { sha256Hex } from '../../../shared/contracts/ids.js';
 import { layout } from '../../../shared/storage/layout.js';
-import { listSorted, totalSize } from '../../../shared/storage/objects.js';
+import { listSorted, readObject, totalSize } from '../../../shared/storage/objects.js';
 import { StoreAway, StoreFull } from '../../../shared/storage/store.js';
 import { type HandlerRig, startHandlerRig } from '../../support/handler-rig.js';
 import { profileWith, SimulatedWorker } from '../../support/simulated-worker.js';
@@ -104,6 +105,17 @@ test('a submission is found although it leaves its bundle between two looks', as
     },
   });
   expect(await readSubmission(store, id)).toMatchObject({ job_id: id });
+});
+
+test('a bundle that was missing is found once it has been stored again', async () => {
+  const { store } = rig.deps;
+  const [id] = await rig.submitBatch(batchWith());
+  const [{ key }] = (await listBundles(store)).filter(({ jobIds }) => jobIds.includes(id));
+  const body = await readObject(store, key);
+  await store.delete([key]);
+  expect(await findBundled(store, id)).toBeUndefined();
+  await store.put(key, body);
+  expect(await findBundled(store, id)).toMatchObject({ job_id: id });
 });
 
 test("an older worker gets a job only once its submission and its dependencies' have their own objects", async () => {
