@@ -51,7 +51,7 @@ for index, length in pairs({ [key('deadlines', 'batch')] = BATCH_MS, [key('worke
 end
 
 -- These can be long, so one command makes all of each due. The sweep then renews the deadlines, and does the chores.
-for _, name in ipairs({ 'deadlines:review', 'deadlines:upload', 'deadlines:group', 'unrecorded', 'unstored-logs', 'unread-logs', 'clean-ups', 'due-series' }) do
+for _, name in ipairs({ 'deadlines:review', 'deadlines:upload', 'deadlines:group', 'unrecorded', 'unstored-logs', 'unread-logs', 'clean-ups', 'due-series', 'bundles' }) do
   call('ZUNIONSTORE', key(name), 1, key(name), 'WEIGHTS', 0)
 end
 return reply('done')

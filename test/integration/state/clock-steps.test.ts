@@ -120,6 +120,13 @@ test('a step back holds up no clean-up, and an upload keeps its time', async () 
   expect(await rig.job(uploading)).toMatchObject({ error_code: 'dataset_upload_timeout' });
 });
 
+test('a step back holds up no bundle', async () => {
+  await rig.submitBatch(Array.from({ length: 40 }, () => ({})));
+  stepped = -24 * HOUR;
+  await tickAll();
+  expect((await rig.tickOnce()).due).toContain('bundles');
+});
+
 test("a failover to a server with another clock does not hide a job's end that Redis has lost", async () => {
   const { job, stateOfJob } = await startRunning('limited', { attempt_timeout_seconds: 3 * LEASE });
   const known = await readJob(rig.redis, job);
