@@ -50,10 +50,10 @@ async function describeAndPin(
   }
 }
 
-/** It comes from the store each time, which shows before a script starts that the store answers and is the right one. */
+/** Reads the store each time. That shows, before a script starts, that the store answers and is the right one. */
 export const request: Handler<'request'> = ({ task }, { deps, signal }) => {
   const reading = readSubmission(deps.store, task.job_id, signal);
-  // It is begun at once, and nobody waits for it if the attempt is over.
+  // The read runs beside the check of the lease, and nobody awaits it if that check fails.
   reading.catch(() => {});
   return whileLeased(task, deps, async () => ({ spec: (await reading).spec }));
 };

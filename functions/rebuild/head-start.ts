@@ -44,7 +44,7 @@ export async function checkJobsOnDemand(deps: Deps, generation: string, signal: 
   }
 }
 
-/** What else Redis has lost shows only when every record has been listed, so all work waits for that again. */
+/** For when Redis has lost data. All jobs then wait for the rebuild, since only the full listing shows how much. */
 export async function endHeadStart({ redis }: Deps, generation: string): Promise<void> {
   await advanceHeadStart(redis, { generation, checked: [], found_loss: true });
 }

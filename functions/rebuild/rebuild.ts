@@ -57,7 +57,7 @@ export async function rebuild(deps: Deps): Promise<{ restored: number }> {
   const hearWorkers = (): Promise<void> =>
     waitForReports(deps.settings.heartbeatMs, async () => (await advance()).pace_ms, ended.signal);
 
-  /** True once workers have reported, and Redis knew all that they run. The rebuild is whole without it. */
+  /** True once workers have reported, and Redis knew all that they run. The rebuild does not depend on it. */
   const giveHeadStart = async (): Promise<boolean> => {
     await hearWorkers();
     if ((await openHeadStart(redis, { generation })).status !== 'done') return false;
@@ -97,7 +97,8 @@ export async function rebuild(deps: Deps): Promise<{ restored: number }> {
     await restore(urgent);
     await advance('reporting');
     if (anyUnfinished && lead.phase !== 'history') {
-      // Attempts that Redis forgot are adopted only from this phase on. If there are none, one wait is enough.
+      // Attempts that Redis forgot are adopted only from this phase on. After a head start with nothing
+      // to restore there are none, and workers need not be waited for again.
       const heard = hearWorkers();
       heard.catch(() => {});
       if (restored > 0 || !(await hasHeadStart)) await heard;

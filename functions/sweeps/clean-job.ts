@@ -54,7 +54,7 @@ async function findGarbage(
   const own = job ? [...job.checkpoints, straysOf(job) ?? []].flat().map(({ id }) => id) : [];
   const kept = [...own, ...pinned];
 
-  // Each further look can only spare more, so none is taken once all is spared.
+  // Reading the manifests and the heirs can only show more to be needed, so each is skipped if nothing is left to delete.
   const seesNoHeirs = job && !objects.some(({ key }) => key.startsWith(layout.heirsOf(jobId)));
   const sparesAll = (needed: Set<string> | undefined) => seesNoHeirs && unwantedBeside(needed).length === 0;
   if (sparesAll(new Set(kept.map((id) => manifestKey(jobId, id))))) return { garbage: [], hasHeirs: false };

@@ -10,7 +10,7 @@ export function workerState({ mode, profile, taken }: LiveWorker): WorkerState {
   return taken.length > 0 ? 'busy' : 'idle';
 }
 
-/** Its cache would tell one user of another's inputs. */
+/** Leaves out the keys of its cache, which would tell one user of another's inputs. */
 function shown({ cached: _, ...profile }: WorkerProfile): Omit<WorkerProfile, 'cached'> {
   return profile;
 }

@@ -5,7 +5,7 @@ local call = redis.call
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
--- Of up to four parts. A script makes dozens of keys, and a table for each would take a good part of its time.
+-- A key of up to four parts. A script makes dozens of keys, and a table for each would take a good part of its time.
 local function key(first, second, third, fourth)
   if fourth then third = third .. ':' .. fourth end
   if third then return 'baton:' .. first .. ':' .. second .. ':' .. third end

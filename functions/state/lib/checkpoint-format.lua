@@ -26,7 +26,7 @@ local function formatToRestore(job)
 end
 
 local function neededFormatOf(job)
-  return cjson.decode(call('HGET', key('needs'), job.needs_id)).checkpoint_format or 1
+  return needsOf(job.needs_id).checkpoint_format or 1
 end
 
 -- Returns whether the job's needs changed. They need no record: an assignment checks them once more.

@@ -1,4 +1,4 @@
--- Whether dispatch could find anything to do. Whatever makes this true later raises a dispatch event itself.
+-- Whether dispatch could find anything to do. If that comes true later, whatever caused it raises the event, or else the tick.
 local function wantsDispatch()
   -- A job within its user's guarantee may start by pre-emption when no worker is free.
   local mayStart = call('EXISTS', key('workers', 'available'), key('guaranteed-users')) > 0

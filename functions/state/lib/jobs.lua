@@ -28,7 +28,7 @@ local function scheduleCleanUp(id, delay)
   call('ZADD', key('clean-ups'), 'LT', now + (delay or 0), id)
 end
 
--- With the job's state, a listener that waits for its end need not look.
+-- The message is the job's state, so that a listener that waits for the job's end can ignore the others.
 local function announce(id, state)
   call('PUBLISH', key('job', id), state or '')
 end

@@ -29,7 +29,8 @@ local function reachedFor(jobId, wanted)
   return false
 end
 
--- A script that is given a `job_id` changes no other job, and reads only those that this one depends on.
+-- The same for the script's own `job_id`, if it has one. Such a script must change no other job, and read only that
+-- job's dependencies. No script may give a job a revision before `reporting`, unchecked: that would hide a later record.
 local function reached(wanted)
   return reachedFor(args.job_id, wanted)
 end

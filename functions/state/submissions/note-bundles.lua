@@ -1,4 +1,4 @@
--- Has the sweep unbundle these bundles of accepted batches. It only adds, so it is safe in any phase of a rebuild.
+-- Has the sweep dissolve these bundles of accepted batches. It only adds, so it is safe in any phase of a rebuild.
 -- args: keys
 -- results: done
 
