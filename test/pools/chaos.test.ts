@@ -50,9 +50,13 @@ test('no machine is started twice, forgotten or above max, and every job complet
 
   for (const id of ids)
     expect((await cluster.untilJob(id, 'COMPLETED', 400_000)).result).toEqual({ count: 10, total: 55 });
+  let left: unknown[] = [];
   await until(
-    async () => (await cluster.json('GET', '/pools')).pools[0].machines.length === 0,
-    'all to be stopped',
+    async () => {
+      left = (await cluster.json('GET', '/pools')).pools[0].machines;
+      return left.length === 0;
+    },
+    () => `all to be stopped, but there are ${JSON.stringify(left)}, and the provider has [${local.machines}]`,
   );
   const started = local.callsOf('start');
   expect(new Set(started).size).toBe(started.length);
