@@ -2,14 +2,17 @@ import { copyFileSync, linkSync, readFileSync, renameSync, rmSync, statSync, wri
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import fc from 'fast-check';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { fileContent } from '../../../functions/artifacts/file-content.js';
+import { LONGEST_RUN } from '../../../shared/checkpoint/block-reader.js';
 import { manifestKey, packKey, readManifest } from '../../../shared/checkpoint/manifest.js';
 import { encodeManifest } from '../../../shared/checkpoint/manifest-format.js';
 import { localHeaderBytes } from '../../../shared/checkpoint/pack-directory.js';
 import { randomToken, sha256Hex } from '../../../shared/contracts/ids.js';
 import { KIB, MIB } from '../../../shared/runtime/units.js';
 import { StoreAway } from '../../../shared/storage/store.js';
+import { lengthOf } from '../../../shared/storage/streams.js';
+import { descriptors } from '../../../workers/checkpoint/files/descriptors.js';
 import { listFolder } from '../../../workers/checkpoint/files/listing.js';
 import { zipOf } from '../../../workers/checkpoint/pack/zip.js';
 import { restoreCheckpoint } from '../../../workers/checkpoint/restore/restore-checkpoint.js';
@@ -112,6 +115,15 @@ it('an outage in the middle of a file costs only the pack that it hit, and a fil
   expect(puts.sort()).toEqual(['manifest.json', 'pack-1.zip', 'pack-2.zip', 'pack-2.zip', 'pack-3.zip']);
   const { uploaded_bytes } = await attempt((path) => writeFileSync(path('data'), content), first);
   expect(uploaded_bytes).toBeLessThan(2.1 * MIB);
+});
+
+it('a block that repeats through a whole file is restored in writes of a bounded size', async () => {
+  const writev = vi.spyOn(descriptors, 'writev');
+  onTestFinished(() => writev.mockRestore());
+  await attempt((path) => writeFileSync(path('zeros'), Buffer.alloc(24 * MIB)));
+  const longest = Math.max(...writev.mock.calls.map(([, chunks]) => lengthOf(chunks as Buffer[])));
+  expect(longest).toBeGreaterThan(0);
+  expect(longest).toBeLessThanOrEqual(LONGEST_RUN);
 });
 
 async function packBytesOf({ id }: { id: string }) {

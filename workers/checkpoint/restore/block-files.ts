@@ -14,6 +14,8 @@ import { setModeAndTimes } from './write-file.js';
 
 const RUNS_AT_ONCE = 4;
 const FILES_AT_ONCE = 8;
+/** One block may repeat for gigabytes, as in a file of zeros, and Node miscounts a write of 2 GiB or more. */
+const MOST_WRITE_BYTES = LONGEST_RUN;
 
 interface Wanted {
   block: Block;
@@ -81,7 +83,7 @@ export class BlockFiles {
     for (const [sha256, content] of contents) {
       for (const { entry, at } of this.emptySpotsOf(sha256)) {
         let write = latest.get(entry);
-        if (write?.end !== at) {
+        if (write?.end !== at || at + content.length - write.start > MOST_WRITE_BYTES) {
           write = { entry, start: at, end: at, contents: [] };
           writes.push(write);
           latest.set(entry, write);
