@@ -75,6 +75,7 @@ export class ScriptWatchers {
       restored,
       restoredDoubt: claimed.job.checkpoints.find(({ id }) => id === restored?.checkpointId)?.doubt,
       backUpDatabase: (path) => workspace.backUpDatabase(path),
+      makeRoom: (bytes) => workspace.makeRoom(bytes),
       signal: uploads,
       commit: (checkpoint, onOutage) => this.commit(checkpoint, onOutage),
       reportProblem: (why) => {

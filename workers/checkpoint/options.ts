@@ -30,6 +30,8 @@ export interface CheckpointerOptions {
   restoredDoubt?: number | undefined;
   /** Copies an SQLite database of the output that is in use. Null if it stays locked, or is damaged. */
   backUpDatabase: (path: string) => Promise<string | null>;
+  /** Has the worker's cache give up what it can spare, if the disk would then take this many bytes more. */
+  makeRoom?: (bytes: number) => Promise<unknown>;
   /** Ends everything at once. */
   signal: AbortSignal;
   log: (line: string) => void;

@@ -147,7 +147,7 @@ export class Spooler {
 
       const described = await describeSave(this.parts, selection, terms);
       await uploads.add(selection, async (plan) => {
-        const sources = await spoolSources(selection.open, plan, spool, signal);
+        const sources = await spoolSources(selection.open, plan, spool, signal, options.makeRoom);
         await watcher.observe(script, signal, true);
         await this.requireUnmoved(first, { ...terms, mayChange });
         return { ...described, sources, spool, resumable: true, spoolMs: performance.now() - startedAt };

@@ -211,6 +211,10 @@ export class Workspace {
     return backUpDatabase(this.prepared.processes, join(this.outputDir, pathInOutput));
   }
 
+  makeRoom(bytes: number): Promise<number> {
+    return this.host.cache.makeRoom(bytes);
+  }
+
   /** Never throws. */
   async remove(): Promise<void> {
     await this.opened?.processes.close();

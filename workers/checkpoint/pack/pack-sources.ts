@@ -83,11 +83,18 @@ async function canClone(spool: string): Promise<boolean> {
   );
 }
 
-async function checkRoom(spool: string, plan: PlannedPack[]): Promise<void> {
-  const { bavail, bsize } = await statfs(spool);
-  const fits = (bytes: number): boolean => bytes + Math.min(bytes, SPARE_DISK_BYTES) <= bavail * bsize;
-  if (fits(bytesOf(plan))) return;
-  if (fits(bytesOf(plan.filter(({ kind }) => kind === 'shared'))) && (await canClone(spool))) return;
+type MakeRoom = (bytes: number) => Promise<unknown>;
+
+async function checkRoom(spool: string, plan: PlannedPack[], makeRoom: MakeRoom | undefined): Promise<void> {
+  const roomFor = (packs: PlannedPack[]): number =>
+    bytesOf(packs) + Math.min(bytesOf(packs), SPARE_DISK_BYTES);
+  const fits = (bytes: number): Promise<boolean> =>
+    statfs(spool).then(({ bavail, bsize }) => bytes <= bavail * bsize);
+  if (await fits(roomFor(plan))) return;
+  const needed = roomFor((await canClone(spool)) ? plan.filter(({ kind }) => kind === 'shared') : plan);
+  // What other jobs left in the cache counted as free disk when this job was given to the worker.
+  await makeRoom?.(needed);
+  if (await fits(needed)) return;
   throw new Error(
     `the worker's disk has no room for a copy of the ${formatBytes(bytesOf(plan))} that changed; ` +
       'ask for more with min_disk_gb, or save less',
@@ -100,9 +107,10 @@ export async function spoolSources(
   plan: PlannedPack[],
   spool: string,
   signal: AbortSignal,
+  makeRoom?: MakeRoom,
 ): Promise<PackSource[]> {
   await mkdir(spool, { recursive: true });
-  await checkRoom(spool, plan);
+  await checkRoom(spool, plan, makeRoom);
   const sources: PackSource[] = [];
   // Two at a time leaves half of Node's file threads to everything else.
   await inParallel(plan.entries(), 2, signal, async ([index, { kind, files }]) => {
