@@ -16,7 +16,7 @@ export interface LeftOutput {
   name: string;
   jobId: string;
   leftAt: number;
-  /** Its worker died, so the job's processes may not be gone. */
+  /** Its worker or its supervisor died, or could not see all processes, so the job's processes may not be gone. */
   isOrphan: boolean;
 }
 

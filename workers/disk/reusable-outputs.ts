@@ -39,8 +39,8 @@ export interface OutputReuse {
   offer(outputDir: string): Promise<void>;
   /** No attempt will follow, or this one's folder must stay whole. */
   leaveNothing(): void;
-  /** Leaves the output folder to the next attempt. The attempt's processes must be gone. Never throws. */
-  end(): Promise<void>;
+  /** Leaves the output folder to the next attempt. Say if a process may still be writing to it. Never throws. */
+  end(mayHaveSurvivors?: boolean): Promise<void>;
 }
 
 /** Output folders that attempts left behind, from which a restore takes what it would otherwise download. */
@@ -84,9 +84,10 @@ export class ReusableOutputs {
       leaveNothing: () => {
         leavesOutput = false;
       },
-      end: async () => {
+      end: async (mayHaveSurvivors) => {
         if (leavesOutput) {
-          await leaveOutput(attemptDir, this.work.outputsDir, nameOfOutput(jobId)).catch(() => {});
+          const name = nameOfOutput(jobId, mayHaveSurvivors);
+          await leaveOutput(attemptDir, this.work.outputsDir, name).catch(() => {});
           void this.review();
         } else await this.drop([jobId]);
         this.unended.delete(attempt);

@@ -122,6 +122,11 @@ export class Supervisor {
     return !this.gone;
   }
 
+  /** Once it is gone. One that was killed has not ended its script's processes, and only Linux lets it find them all. */
+  get mayHaveLeftProcesses(): boolean {
+    return this.child.signalCode !== null || process.platform !== 'linux';
+  }
+
   /** On the host. Every process of the script, and of the commands beside it, descends from this one. */
   get pid(): number | undefined {
     return this.child.pid;

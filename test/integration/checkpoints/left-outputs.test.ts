@@ -88,6 +88,22 @@ describe('after a crash', () => {
   });
 });
 
+it('a process that outlives its supervisor cannot change what is lent', async () => {
+  const { cache, lend } = await startIn(tempFolder());
+  const attemptDir = tempFolder();
+  const outputDir = join(attemptDir, 'job/output');
+  place(outputDir, { state: 'step 1' });
+  const survivor = openSync(join(outputDir, 'state'), 'r+');
+  onTestFinished(() => closeSync(survivor));
+  const reuse = cache.outputs.begin(JOB, attemptDir, async () => {});
+  await reuse.offer(outputDir);
+  await reuse.end(true);
+  await lend(async ([folder]) => {
+    writeSync(survivor, 'torn');
+    expect(await filesIn(folder)).toEqual({ state: 'step 1' });
+  });
+});
+
 it('outputs go when they are a week old, and the oldest when there are too many', async () => {
   const root = tempFolder();
   const agesInDays = [...Array.from({ length: MOST_OUTPUTS + 1 }, (_, n) => n / 100), 8];

@@ -127,6 +127,11 @@ export class AttemptProcesses {
     this.launcher.prepareSpare(this.huggingFaceDir);
   }
 
+  /** After `close`. */
+  get mayHaveSurvivors(): boolean {
+    return this.supervisors.some((supervisor) => supervisor.mayHaveLeftProcesses);
+  }
+
   private async supervisorFor({ shares }: Step): Promise<Supervisor> {
     const { waiting, launcher } = this;
     if (waiting?.alive && !shares) {

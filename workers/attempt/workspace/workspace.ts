@@ -221,7 +221,7 @@ export class Workspace {
     this.gpus.release();
     for (const release of this.releases.splice(0)) release();
     if (this.onlyCopy.isMarked) this.reuse.leaveNothing();
-    await this.reuse.end();
+    await this.reuse.end(this.opened?.processes.mayHaveSurvivors);
     await this.onlyCopy.dispose();
   }
 
