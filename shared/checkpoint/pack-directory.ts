@@ -1,5 +1,5 @@
 // Where the members of a shared pack lie. A pack is a zip with no comment, too small for zip64, and not compressed.
-export const END_RECORD_BYTES = 22;
+const END_RECORD_BYTES = 22;
 export const FIXED_HEADER_BYTES = 30;
 const FIXED_RECORD_BYTES = 46;
 

@@ -19,7 +19,7 @@ const HOLDING_POLL_MS = 10;
 type Storable = Exclude<ScriptEnding, 'killed'>;
 
 /** What may be stored of each member's folder, given how each script ended. Undefined if nothing may. */
-export function jointEndings(endings: (ScriptEnding | undefined)[]): Storable[] | undefined {
+function jointEndings(endings: (ScriptEnding | undefined)[]): Storable[] | undefined {
   // Only rank 0 hears from auto_resume, which pauses every rank.
   if (endings[0] === 'parked') return endings.map(() => 'parked');
   if (endings.some((how) => how === undefined || how === 'killed')) return undefined;
