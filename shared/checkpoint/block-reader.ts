@@ -41,7 +41,7 @@ export function runsOf(blocks: Iterable<Block>): Run[] {
   return runs;
 }
 
-/** The content of each of its blocks, verified, by SHA-256. Each is a part of `into`. */
+/** Reads a run into `into`, and verifies its blocks. Gives their contents as views of `into`, keyed by SHA-256. */
 export async function fetchRun(
   source: CheckpointSource,
   run: Run,
@@ -84,7 +84,7 @@ export async function* blockContent(source: CheckpointSource, blocks: Block[]): 
   for await (const chunks of readingAhead(windowsOf(blocks), WINDOWS_AHEAD, fetch)) yield* chunks;
 }
 
-/** A part of a file's blocks, for no more than its own bytes. So a block that it cuts, at either end, is not verified. */
+/** A byte range of a file. Nothing outside it is fetched, so a block that it covers only in part cannot be verified. */
 export async function* partOfBlocks(
   source: CheckpointSource,
   blocks: Block[],

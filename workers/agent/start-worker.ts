@@ -88,7 +88,8 @@ async function sayHello(link: ControlLink, worker_id: string, log: Logger): Prom
   const ask = async (): Promise<string> => {
     const reply = await link.hello({ worker_id });
     if (reply.status === 'id_taken') throw new UserError(reply.why);
-    // It could not serve this worker's checkpoints, and would give their jobs to workers that cannot read them.
+    // An older control plane could not serve this worker's checkpoints, and would give their jobs to workers that
+    // cannot read them.
     if ((reply.checkpoint_format ?? 1) < CHECKPOINT_FORMAT)
       throw new Outage(
         'The control plane runs an older Baton than this worker. Upgrade the control plane first.',

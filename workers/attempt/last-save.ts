@@ -4,7 +4,7 @@ import { countdown, forAtMost, type Running } from './end-script.js';
 
 /** The script takes its next step meanwhile. */
 const POLL_MS = 3;
-/** A dearer save is not worth making twice, for the steps of two seconds. */
+/** A second save keeps only the two seconds of training in which the first one settled. A slower save is not worth that. */
 const CHEAP_SAVE_MS = 1000;
 
 /** `held` is a script that was killed at the very end of a save, which is still to be stored. */

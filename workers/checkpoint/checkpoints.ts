@@ -112,7 +112,7 @@ export abstract class Checkpoints {
     this.endOfSaves?.learn(this.uploads.captured, since);
   }
 
-  /** The script may be waiting for that. */
+  /** Whether the commit file exists. The script may be waiting for its removal. */
   async hasCommitToAnswer(): Promise<boolean> {
     return Boolean(await this.parts?.commitFile.find().catch(() => undefined));
   }

@@ -108,7 +108,7 @@ export class ReusableOutputs {
     for (const output of outputs) await this.discard(output);
   }
 
-  /** They count as used before all else, so the cache gives them up first, from the oldest on. */
+  /** For the cache's eviction. Each `usedAt` is earlier than any real time, so outputs go first, from the oldest on. */
   async parts(): Promise<Evictable[]> {
     await this.review();
     return this.left.map(({ name, bytes }, index) => ({
@@ -139,7 +139,7 @@ export class ReusableOutputs {
     }
   }
 
-  /** Where it lies, since a full disk may have no room for a new folder. A restore that takes it meanwhile just finds less. */
+  /** Deletes it in place, since a full disk may have no room to move it aside. A restore that takes it meanwhile finds less. */
   private async discard({ name }: LeftOutput): Promise<void> {
     this.left = this.left.filter((output) => output.name !== name);
     await removeTree(join(this.work.outputsDir, name));

@@ -6,7 +6,7 @@ import type { ObjectAccess, Store } from '../../shared/storage/store.js';
 /** How a worker reaches the store. */
 export interface StoreAccess {
   objectsFor(task: Task): ObjectAccess;
-  /** Throws, with the cause, unless the control plane's store can be read this way. On S3 a pass may be minutes old, if no request has failed since. */
+  /** Throws, with the cause, unless the control plane's store can be read this way. On S3 it may repeat a success that is minutes old, if no request has failed since. */
   check(pass: string): Promise<void>;
   /** The same before an attempt, for a store that the reading of the job's request says nothing about. */
   checkForAttempt?(): Promise<void>;

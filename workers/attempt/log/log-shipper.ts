@@ -76,7 +76,7 @@ export class LogShipper {
 
   private async keepShipping(): Promise<void> {
     const { spool, closing } = this;
-    // Redis would write the first line to its disk before it answered the calls that start the script.
+    // Sent at once, the first line would make Redis sync its disk, and so delay the calls that start the script.
     await pause(GATHER_MS, closing.signal);
     for (;;) {
       if (spool.isEmpty && this.accepted === this.numbered) {
@@ -92,7 +92,7 @@ export class LogShipper {
     }
   }
 
-  /** Or until a check is due. The bell may have rung for lines that have been sent since. */
+  /** Waits for more lines, or until a check is due. It loops, since the bell may have rung for lines already sent. */
   private async untilMoreLines(): Promise<void> {
     const { signal } = this.closing;
     const checkAt = performance.now() + CHECK_EVERY_MS;

@@ -38,7 +38,7 @@ export interface LauncherOptions {
 
 // Imported, since Python compiles a program that it is given by its path at every start.
 const RUN_SUPERVISOR = 'import sys; sys.path.append(sys.argv[1]); import supervisor; supervisor.run()';
-// A spare waits for any length of time, so it loses nothing by a look at the host that is this old.
+// Spares started this close together share one look at the host's folders. A spare may wait far longer for its job anyway.
 const SPARE_VIEW_MS = 1000;
 
 export function huggingFaceShare(folder: string): Share {

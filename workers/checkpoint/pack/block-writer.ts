@@ -88,7 +88,7 @@ export class BlockWriter {
     return { found, sha256: wholeHash.digest('hex'), place: { blocks } };
   }
 
-  /** `read` lies in the buffer, after any known blocks that were read with it. */
+  /** `read` is a view of the buffer. It is moved down over any known blocks that were read before it and are not sent. */
   private add(sha256: string, read: Buffer): StoredBlock {
     const content = this.buffer.subarray(this.filled, this.filled + read.length);
     if (content.byteOffset !== read.byteOffset) read.copy(content);

@@ -34,7 +34,7 @@ export async function packsToRetire(stored: StoredFiles): Promise<Set<string>> {
   return retired;
 }
 
-/** By SHA-256. */
+/** By SHA-256. Leaves out the blocks of packs that are to be retired, and of any that `livePacks` does not name. */
 export async function knownBlocks(
   stored: StoredFiles,
   livePacks?: ReadonlySet<string>,

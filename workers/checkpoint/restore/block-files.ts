@@ -129,7 +129,7 @@ export class BlockFiles {
       // Exclusive, so that it cannot write through a link.
       const creating = descriptors.open(path, 'wx', 0o600).then(descriptors.close);
       this.created.set(entry, creating);
-      // A disk that was full may have room for the download.
+      // A later use tries again: a disk that was full while blocks were being reused may have room by the download.
       creating.catch(() => this.created.delete(entry));
     }
     await this.created.get(entry);

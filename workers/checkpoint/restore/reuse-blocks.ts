@@ -51,7 +51,7 @@ class BlockReuse {
     for (const file of hashed) await this.copyFrom(file).catch(orLeaveToDownload);
   }
 
-  /** A file that the checkpoint has just as it is costs no copy. Gives it with where it then lies. */
+  /** Hashes a file's blocks, and moves it into place if the checkpoint has that very file. The result says where it now is. */
   private async hashAndMove({ folder, found }: Candidate): Promise<HashedFile> {
     const fd = await openListed(folder, found);
     try {
