@@ -50,7 +50,9 @@ export class GrownLogs {
     const plan = await planPacks(new Map(due.map((found) => [found.path, found])), new Map());
     const sources = sourcesInPlace((found) => openListed(output.path, found), plan);
     const { store, jobId } = options;
-    const target = { store, jobId, id, parent: last, signal, persist: tryOnce };
+    // A manifest of several nodes lists equal files once, so it may lack the packs of this node's last refresh.
+    const parent = (options.nodes ?? 1) > 1 ? new Map() : last;
+    const target = { store, jobId, id, parent, signal, persist: tryOnce };
     const { stored, bytes } = await uploadPacks({ sources }, target, this.firstPack);
     const all = new Map([...[...last].filter(([path]) => watcher.listing.has(path)), ...stored]);
     this.refreshes = new Map([

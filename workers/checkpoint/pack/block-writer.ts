@@ -65,26 +65,35 @@ export class BlockWriter {
     const found = source.files[0] as Found;
     const wholeHash = createHash('sha256');
     const blocks: StoredBlock[] = [];
-    let skipped = 0;
+    const progress = { read: 0, skipped: 0, stored: 0 };
+    // Of what has been read and is still on its way, about half has arrived.
+    const report = (): void =>
+      source.onProgress?.((progress.read + progress.skipped + progress.stored) / 2, progress.skipped);
+    const onStored = (bytes: number): void => {
+      progress.stored += bytes;
+      report();
+    };
     const fd = await source.open();
     try {
       for (const span of spansOf(await cutIntoBlocks(fd, found.size))) {
-        if (this.filled + span.bytes > PACK_BYTES || this.unsent.length >= PACK_BLOCKS) await this.send();
+        if (this.filled + span.bytes > PACK_BYTES || this.unsent.length >= PACK_BLOCKS)
+          await this.send(onStored);
         this.signal.throwIfAborted();
         const contents = await readBlocks(fd, found, span, this.buffer.subarray(this.filled));
         const hashing = Promise.all(contents.map(blockHash));
         for (const content of contents) wholeHash.update(content);
         for (const [index, sha256] of (await hashing).entries()) {
           const known = this.options.known.get(sha256);
-          skipped += known?.size ?? 0;
+          progress.skipped += known?.size ?? 0;
           blocks.push(known ?? this.add(sha256, contents[index] as Buffer));
         }
-        source.onProgress?.(span.start + span.bytes, skipped);
+        progress.read += span.bytes;
+        report();
       }
     } finally {
       await descriptors.close(fd);
     }
-    await this.send();
+    await this.send(onStored);
     return { found, sha256: wholeHash.digest('hex'), place: { blocks } };
   }
 
@@ -101,10 +110,11 @@ export class BlockWriter {
   }
 
   /** Starts the upload of the unsent blocks, and waits until there is room for more. */
-  private async send(): Promise<void> {
-    const { buffer, unsent } = this;
+  private async send(onStored: (bytes: number) => void): Promise<void> {
+    const { buffer, filled, unsent } = this;
     if (unsent.length === 0) return;
     const sent: Promise<unknown> = this.putPack(unsent)
+      .then(() => onStored(filled))
       .catch((error) => this.failed.abort(error))
       .finally(() => {
         this.sending.delete(sent);

@@ -15,8 +15,8 @@ export interface LargeSource {
   kind: 'blocks';
   files: Found[];
   open(): Promise<number>;
-  /** Told how much has been read so far, and how much of that the store had already. */
-  onProgress?(read: number, skipped: number): void;
+  /** Told about how much of the file the store has so far, and how much of that it had already. */
+  onProgress?(done: number, skipped: number): void;
 }
 
 /** The content of one planned pack. That of a shared pack is read again if its upload fails. */

@@ -1,7 +1,7 @@
 import { bytesOf } from './pack-plan.js';
 import type { PackSource } from './pack-sources.js';
 
-/** Bytes are counted as they are read, and some of those are still in a buffer. */
+/** Some of the bytes that have been counted are still in a buffer. */
 export const CAUTION = 0.7;
 
 /** How far one upload has come, and how fast. */
@@ -39,10 +39,10 @@ export class UploadMeter {
     };
     if (source.kind === 'shared')
       return { ...source, read: () => source.read().finally(() => note(bytesOf([source]))) };
-    const onProgress = (read: number, skipped: number): void => {
-      note(read);
+    const onProgress = (done: number, skipped: number): void => {
+      note(done);
       this.skipped.set(source, skipped);
-      source.onProgress?.(read, skipped);
+      source.onProgress?.(done, skipped);
     };
     return { ...source, onProgress };
   }
