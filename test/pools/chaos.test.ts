@@ -20,7 +20,14 @@ const faults = fc.sample(
 
 test('no machine is started twice, forgotten or above max, and every job completes', async () => {
   const { port } = await reservePort();
-  const pool = { max: MAX, idle_seconds: 0.5, command_timeout_seconds: 10, env: QUICK_SETTINGS };
+  // If Redis is wiped just after a worker has signed off, its machine is taken for a silent one.
+  const pool = {
+    max: MAX,
+    idle_seconds: 0.5,
+    lost_seconds: 20,
+    command_timeout_seconds: 10,
+    env: QUICK_SETTINGS,
+  };
   const local = new LocalPools([pool], { joinUrl: `http://127.0.0.1:${port}`, workers: true });
   local.write('started.hook', 'ls machines | wc -l >> counts; sleep 0.5; ! rm fail-start');
   local.write('list.hook', '! rm fail-list || exit 1');
@@ -56,7 +63,8 @@ test('no machine is started twice, forgotten or above max, and every job complet
       left = (await cluster.json('GET', '/pools')).pools[0].machines;
       return left.length === 0;
     },
-    () => `all to be stopped, but there are ${JSON.stringify(left)}, and the provider has [${local.machines}]`,
+    () =>
+      `all to be stopped, but there are ${JSON.stringify(left)}, and the provider has [${local.machines}]`,
   );
   const started = local.callsOf('start');
   expect(new Set(started).size).toBe(started.length);

@@ -141,6 +141,7 @@ test("a loss of Redis's data forgets no machine, and of those that only list kno
   expect(local.callsOf('list')).toHaveLength(lists);
 
   await rig.recover();
+  expect((await shown())[0].machines).toMatchObject([{ worker_id: id }]);
   await sweepUntil(() => !local.machines.includes(unrecorded), 'the unrecorded machine to be stopped');
   await sweep();
   expect([local.callsOf('start'), local.callsOf('stop')]).toEqual([[id], [unrecorded]]);
