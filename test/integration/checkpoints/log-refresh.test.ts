@@ -2,11 +2,13 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { JobMirrors } from '../../../infra/cli/tensorboard/job-mirrors.js';
+import { readManifest } from '../../../shared/checkpoint/manifest.js';
 import { Baton } from '../../../shared/client/baton.js';
 import { MIB } from '../../../shared/runtime/units.js';
 import { onLinux } from '../../support/abilities.js';
 import {
   directoryStore,
+  JOB,
   Rig,
   type RigOptions,
   SCRIPT_PRELUDE,
@@ -80,18 +82,21 @@ for file in half: file.close()`);
   it('stores a large log less often than a small one', async () => {
     const rig = await run(
       `
-append('large.log', 'x' * ${16 * MIB} + '\\n')
+append('large.log', os.urandom(${8 * MIB}).hex() + '\\n')
 while True:
     append('large.log', 'x\\n'); append('small.log', 'x\\n')
     time.sleep(0.05)`,
       { checkpoint_mode: 'explicit', checkpoint_interval_seconds: 0.1 },
     );
-    const large = () => rig.commits.filter(({ uploaded_bytes }) => uploaded_bytes > 15 * MIB);
+    const large = () => rig.commits.filter(({ bytes }) => bytes > 15 * MIB);
     await until(
       () => large().length > 0 && rig.commits.indexOf(large()[0]) + 3 < rig.commits.length,
       'more refreshes',
     );
-    expect(large()).toHaveLength(1);
+    const [first, ...later] = large().map(({ id }) => readManifest(rig.store, JOB, id));
+    const sizeOfLarge = async (manifest) =>
+      (await manifest).entries.find(({ path }) => path === 'large.log').size;
+    for (const manifest of later) expect(await sizeOfLarge(manifest)).toBe(await sizeOfLarge(first));
   });
 
   it('does not hold up a save, however long its own upload takes', async () => {

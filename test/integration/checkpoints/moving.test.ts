@@ -160,7 +160,8 @@ for step in range(1, 9999):
     const first = `
 save('step', 1); commit(); wait_for('large')
 save('step', 2)
-with open('weights', 'wb') as file: file.truncate(300 * 2 ** 20)
+with open('weights', 'wb') as file:
+    for block in range(100): file.seek(block << 22); file.write(os.urandom(16))
 commit()`;
     const id = await submit(twoActs(first, `print('found', open('step').read()); wait_for('end')`));
     const { checkpoint_key } = await cluster.untilJob(id, (job) => job.checkpoint);
@@ -168,7 +169,7 @@ commit()`;
     const keys = async () => (await listSorted(store, prefix)).map(({ key }) => key);
     const keysBefore = await keys();
     release('large');
-    await until(async () => (await partialUploads(store, prefix)).length > 0, 'a multipart upload');
+    await until(async () => (await keys()).length > keysBefore.length, 'the first of 26 packs');
     await worker.kill();
     // The sweep first meets the job while its lost worker may still return, and has to come back to it.
     await cluster.untilJob(id, 'QUEUED');

@@ -130,7 +130,12 @@ test('a step back holds up no bundle', async () => {
 test("a failover to a server with another clock does not hide a job's end that Redis has lost", async () => {
   const { job, stateOfJob } = await startRunning('limited', { attempt_timeout_seconds: 3 * LEASE });
   const known = await readJob(rig.redis, job);
-  await recordSnapshot(rig.deps, { ...known, state: 'CANCELLED', revision: known.revision + 1 });
+  await recordSnapshot(rig.deps, {
+    ...known,
+    state: 'CANCELLED',
+    hold: 'closing',
+    revision: known.revision + 1,
+  });
   await rig.redis.hset('baton:ledger', 'run_id', 'another');
   stepped = HOUR;
   await tickAll();

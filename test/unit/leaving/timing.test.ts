@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { Deferred } from '../../../shared/runtime/waiting.js';
 import { Drain } from '../../../workers/agent/drain.js';
+import type { LargeSource } from '../../../workers/checkpoint/pack/pack-sources.js';
 import { asFound } from '../../../workers/checkpoint/pack/stored-state.js';
 import { Uplink } from '../../../workers/checkpoint/pack/uplink.js';
 import type { Capture, Persist } from '../../../workers/checkpoint/pack/upload.js';
@@ -107,24 +108,18 @@ describe("the speed of a worker's link", () => {
   /** An upload of one file, which the test moves on by hand. */
   function begin(uplink: Uplink, size: number) {
     const files = [asFound({ path: 'model.pt', type: 'file', mode: 0o644, mtime_us: 0, size })];
-    async function* read() {
-      for (;;) yield { length: MB } as Buffer;
-    }
     const ended = new Deferred<{ failsFirst: boolean }>();
-    let chunks: AsyncIterator<Buffer>;
+    let source: LargeSource;
     let tries = 0;
-    const capture = { sources: [{ kind: 'single', files, read }] } as unknown as Capture;
+    const capture = { sources: [{ kind: 'blocks', files }] } as unknown as Capture;
     const measuring = uplink.measure(capture, retryOnce, ({ sources }, persist) => {
-      chunks = sources[0]?.read() as AsyncGenerator<Buffer>;
+      source = sources[0] as LargeSource;
       return persist(async () => {
         if ((await ended.promise).failsFirst && tries++ === 0) throw new Error('the store is away');
       }, new AbortController().signal);
     });
     return {
-      async send(megabytes: number) {
-        // A chunk counts once the next is asked for.
-        for (let sent = 0; sent <= megabytes; sent++) await chunks.next();
-      },
+      send: (megabytes: number, skipped = 0) => source.onProgress(megabytes * MB, skipped * MB),
       end(failsFirst = false) {
         ended.resolve({ failsFirst });
         return measuring;
@@ -147,7 +142,7 @@ describe("the speed of a worker's link", () => {
     const uplink = new Uplink();
     await upload(uplink, [10 * MB, 10 * MB], 20);
     expect(uplink.estimate([10 * MB])).toEqual(about(10, true));
-    await begin(uplink, 10 * MB).send(4);
+    begin(uplink, 10 * MB).send(4);
     expect(uplink.estimate([10 * MB, 10 * MB])).toEqual(about(26, true));
   });
 
@@ -161,11 +156,20 @@ describe("the speed of a worker's link", () => {
     expect(uplink.estimate([1000 * MB])).toEqual(about(10, true));
   });
 
+  test('is not flattered by blocks that the store had already', async () => {
+    const uplink = new Uplink();
+    const mostlyStored = begin(uplink, 100 * MB);
+    vi.advanceTimersByTime(20 * SECOND);
+    mostlyStored.send(100, 80);
+    await mostlyStored.end();
+    expect(uplink.estimate([100 * MB])).toEqual(about(100, true));
+  });
+
   test('is taken from a first upload that is still under way, but not from its stall', async () => {
     const uplink = new Uplink();
     const first = begin(uplink, 100 * MB);
     vi.advanceTimersByTime(10 * SECOND);
-    await first.send(10);
+    first.send(10);
     vi.advanceTimersByTime(HOUR);
     expect(uplink.estimate([100 * MB])).toEqual(about(190, false));
   });
