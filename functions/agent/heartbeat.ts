@@ -6,7 +6,7 @@ import { leaveFleet } from '../state/fleet/leave-fleet.js';
 import type { AgentCaller, Handler } from './authority/context.js';
 import { type Pass, readPass, readTicket } from './authority/tickets.js';
 
-/** Redis adopts an attempt that it has forgotten only on the word of its ticket. */
+/** Adds the claim from the report's ticket. Without that, Redis does not adopt an attempt that it has forgotten. */
 function withClaim({ ticket, ...report }: AttemptReport, pass: Pass, caller: AgentCaller): ReportedAttempt {
   if (ticket === undefined) return report;
   const { worker_id, incarnation, claim } = readTicket({ ...report, ticket }, caller);

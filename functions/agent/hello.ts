@@ -9,7 +9,7 @@ import { bindWorkerId, tokensOfWorkerId } from '../state/records/worker-ids.js';
 import type { AgentContext, Handler } from './authority/context.js';
 import { issuePass } from './authority/tickets.js';
 
-// For a worker to notice that Redis is back, on top of its heartbeats.
+// How long a worker may take to reconnect after Redis is back, before it can send a heartbeat.
 const RECONNECT_MS = 500;
 
 async function isLive(tokenId: string, deps: Deps): Promise<boolean> {
@@ -41,7 +41,7 @@ export const hello: Handler<'hello'> = async ({ worker_id }, context) => {
 
   const bound = await tokensOfWorkerId(deps.store, worker_id);
   const isOwn = bound.includes(caller.tokenId);
-  // A worker that has the two URLs is known only to Redis.
+  // Only Redis knows a direct worker's id, so after a rebuild such a worker must have had time to report.
   if (!isOwn && fleet_known_ms < deps.settings.heartbeatMs * 2 + RECONNECT_MS)
     throw new Outage('Baton is waiting to hear from the workers that it has');
   const other = present?.joined_with === caller.tokenId ? undefined : present;

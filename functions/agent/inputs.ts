@@ -34,7 +34,7 @@ async function describeAndPin(
       return null;
     const [latest] = job.checkpoints;
     const pin = latest && { job_id, checkpoint_id: latest.id, reader: readerOf(task), for_ms: PIN_MS };
-    // It was retried, and has moved on to a later checkpoint.
+    // The dependency was retried since it was read, and has a later checkpoint by now.
     if (pin && (await pinCheckpoint(redis, pin)).status === 'gone') continue;
     const [{ spec }, result] = await Promise.all([readSubmission(store, job_id), readResult(store, job)]);
     const lastWhole = job.checkpoints.find(({ resumable }) => resumable);

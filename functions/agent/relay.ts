@@ -9,7 +9,10 @@ import type { AgentContext } from './authority/context.js';
 import type { Pass } from './authority/tickets.js';
 import { invitationsFor } from './channels.js';
 
-/** Undefined once the id is another process's, whose assignments and connection these would be taken for. */
+/**
+ * Empties the worker's queue, if this process has the id. Undefined if it has lost the id: its connection must then end,
+ * or Redis would take it as a sign that the other process is alive.
+ */
 async function takeAssignments(pass: Pass, { caller, deps }: AgentContext): Promise<LinkEvent[] | undefined> {
   const { incarnation, joined_with } = await readIncarnation(deps.redis, pass);
   if (incarnation === pass.incarnation) {

@@ -23,8 +23,8 @@ const PATIENCE_WITH_RESULT_MS = 300;
 type Write = () => Promise<WrittenJob>;
 
 /**
- * Stores the record that lets a rebuild believe a write. A rebuild that is already under way would
- * miss that record, so the write, which is safe to repeat, is then made again.
+ * Stores the job's record, so that the write survives a loss of Redis's data. A rebuild that is already under way
+ * may miss that record, so the write, which is safe to repeat, is made once more afterwards.
  */
 async function recordAndConfirm(deps: Deps, written: WrittenJob, write: Write): Promise<Fenced> {
   if (written.status !== 'done') return written;
@@ -36,8 +36,8 @@ async function recordAndConfirm(deps: Deps, written: WrittenJob, write: Write): 
 }
 
 /**
- * Returns once the store has the outcome. The result handler's record has it too, and comes a moment later, so a
- * record is stored here only if that one fails to come.
+ * Returns once the store has the outcome, or has refused its record. The result handler stores a record with the
+ * outcome a moment later anyway, so one is stored here only if that does not come in time.
  */
 export async function writeOutcome(attempt: AttemptId, deps: Deps, write: Write): Promise<Fenced> {
   const bell = new Doorbell();

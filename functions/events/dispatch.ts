@@ -22,7 +22,7 @@ import { makeRoom } from './make-room.js';
 const MOST_QUEUES_READ_FURTHER = 20;
 const FREE_SLOTS_PER_QUEUE = 8;
 
-/** The first job of every queue. Those that an earlier release queued are first sorted by their owners. */
+/** The first job of every queue. An earlier release mixed all users' jobs, so its queues are first split by owner. */
 async function readHeads(redis: Redis): Promise<JobQueue[]> {
   for (;;) {
     const heads = await readQueues(redis, 1);
@@ -54,7 +54,7 @@ function readWaitingJobs(
   );
 }
 
-/** Read only while a job on several nodes waits, since it takes every worker. */
+/** This reads every worker, so it is done only while a job on several nodes waits. */
 async function readTeamFacts(redis: Redis, queues: JobQueue[], available: LiveWorker[]): Promise<TeamFacts> {
   const jobs = queues.flatMap(({ needs, jobs }) => (mostNodes(needs) > 1 ? jobs : []));
   if (jobs.length === 0) return NO_TEAM_FACTS;

@@ -5,10 +5,10 @@ import type { ClockReading } from '../state/upkeep/tick.js';
 // A smaller step delays nothing by more than a tick.
 const LEAST_STEP_MS = 1000;
 
-/** Redis read its clock between these two moments of this process's steady one. */
+/** Redis read its clock between these two moments on this process's monotonic clock. */
 type TimedReading = ClockReading & { askedAt: number; answeredAt: number };
 
-/** Redis has no steady clock. So this compares two readings with the least and most time that can lie between them. */
+/** Redis has no monotonic clock, so two readings are compared with the least and most time that can lie between them. */
 function stepBetween(earlier: TimedReading, later: TimedReading): ClockStep {
   const shown = later.now - earlier.now;
   const [least, most] = [later.askedAt - earlier.answeredAt, later.answeredAt - earlier.askedAt];

@@ -12,7 +12,7 @@ import { deliverNotice } from '../events/notice.js';
 import { result } from '../events/result.js';
 import { sweep } from '../events/sweep.js';
 
-/** Binds the event handlers to BullMQ. Results and sweeps get many places, as some may be waiting for a stalled store. */
+/** Binds the event handlers to BullMQ. Many results and sweeps run at once, as some may wait for a stalled store. */
 export function startConsumers(deps: Deps): Consumer[] {
   const { redis, log } = deps;
   return [
@@ -51,7 +51,7 @@ export function startConsumers(deps: Deps): Consumer[] {
       log,
       queue: 'notice',
       message: NoticeMessage,
-      // An address has one request at a time, so one that hangs takes one place.
+      // An address gets one request at a time, so a webhook that hangs takes up only one of these.
       concurrency: 256,
       maxStalledCount: 10,
       async handle(message, job) {

@@ -18,7 +18,10 @@ export interface Listening {
 // Requests under way get this long to finish. Log streams never would, and their clients reconnect.
 const CLOSE_GRACE_MS = 1000;
 
-/** Node keeps every request with an Upgrade header from the app, and Java and `curl --http2` offer "h2c" on plain ones. */
+/**
+ * Counts only a tunnel's request as an upgrade. Node passes no upgrade to the app, and Java and `curl --http2` send
+ * "Upgrade: h2c" with ordinary requests.
+ */
 class TunnelAwareRequest extends IncomingMessage {
   get upgrade(): boolean {
     return this.headers.upgrade === TUNNEL_PROTOCOL;
@@ -35,7 +38,7 @@ async function makeServer(
   const options = {
     IncomingMessage: TunnelAwareRequest,
     requestTimeout: 0,
-    // Its default would follow the limit above down to none.
+    // By default, this too would have no limit once `requestTimeout` is 0.
     headersTimeout: 70_000,
     keepAliveTimeout: 65_000,
     keepAlive: keepaliveMs > 0,

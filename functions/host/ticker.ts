@@ -7,10 +7,10 @@ import { redisFaults } from '../state/redis-health.js';
 import { type Parts, tick, tickPeriodMs } from '../state/upkeep/tick.js';
 import { ClockWatch } from './clock-watch.js';
 
-// However close together the deadlines fall.
+// The shortest pause between ticks, as a share of their period, however close together the deadlines fall.
 const LEAST_PAUSE_SHARE = 0.1;
 
-/** Ticks, raises the events that are due, and starts a rebuild when Redis cannot be believed. */
+/** Ticks, raises the events that are due, and starts a rebuild when Redis may have lost data. */
 export class Ticker {
   private readonly stopped = new AbortController();
   private readonly bell = new Doorbell();

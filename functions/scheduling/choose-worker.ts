@@ -33,7 +33,7 @@ const SMALLEST_FIRST: ((worker: Candidate) => number)[] = [
   ({ profile }) => soldRamGb(profile.ram_gb),
 ];
 
-/** The job's inputs come after the load, or a sweep would crowd one worker while another is idle. */
+/** Cached inputs rank after the load, or jobs with the same inputs would crowd one worker while another is idle. */
 export function bestFirst(needs: Needs, job?: JobFiles): ((worker: Candidate) => number)[] {
   return [
     ...SMALLEST_FIRST,

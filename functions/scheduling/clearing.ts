@@ -39,7 +39,7 @@ function roomsOn(
   });
 }
 
-/** Takes the cheapest worker, one at a time. A job on several nodes that leaves one makes its others free of cost. */
+/** Picks the cheapest worker, one at a time. A victim on several nodes leaves them all, so its cost counts only once. */
 function clearTeamIn(
   group: Candidate[],
   queue: JobQueue,

@@ -4,7 +4,7 @@ export function mostNodes({ nodes = 1 }: Needs): number {
   return nodes;
 }
 
-/** How few will do. Limits, guarantees, reservations and pre-emption go by this. */
+/** The fewest nodes that the job can start on. Limits, guarantees, reservations and pre-emption go by this. */
 export function fewestNodes({ nodes = 1, min_nodes = nodes }: Needs): number {
   return min_nodes;
 }

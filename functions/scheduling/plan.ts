@@ -16,7 +16,7 @@ export interface Placement<Worker> {
   members: { worker: Worker; slot: Slot }[];
 }
 
-/** The worker gives no job that ranks behind the one named what that job needs of it. */
+/** What the named job needs of this worker is kept from the jobs that come after it in turn. */
 export interface Reservation {
   worker_id: string;
   job_id: string;
@@ -35,7 +35,7 @@ export interface Policy extends Sharing {
 
 type Reservable = Candidate & { reserved_for?: string };
 
-/** What only jobs on several nodes need to be known. */
+/** The facts that are needed only to place jobs on several nodes. */
 export interface TeamFacts {
   /** The workers that take jobs, but cannot right now. */
   full: Reservable[];
@@ -93,8 +93,8 @@ class Planner<T extends Reservable> {
   }
 
   /**
-   * The team that a job whose attempt has just ended will have, if some of it are still leaving that attempt. Otherwise
-   * an elastic job would go on with only the first to leave, and any job would pass over those that have its files.
+   * The team to wait for, while some of its workers are still stopping the job's last attempt. Without this wait, an
+   * elastic job would go on with only the first to stop, and any job would pass over workers that have its files.
    */
   private teamComingFree(turn: Turn): Candidate[] | undefined {
     const { job } = turn;

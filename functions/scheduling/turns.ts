@@ -35,7 +35,7 @@ interface Head extends Pick<Turn, 'queue' | 'job' | 'isUnread' | 'isGuaranteed'>
 
 type Use = Pick<Share, 'jobs' | 'gpus'>;
 
-// Without it, of two users who have used nothing, one would take every slot that is free at once.
+// The use that a start adds within one plan. Without it, of two users with equal use, one would take every free slot.
 const CHARGE_AT_START_MS = 1000;
 
 export function ownerOf({ needs }: { needs: Needs }): string {

@@ -5,7 +5,7 @@ import { type Candidate, fits } from './fit.js';
 /** By user: the GPUs that they have beyond their guarantee. */
 export type Borrowed = (owner: string) => number;
 
-// Every choice among 11 jobs. With more on one worker, the best that was found by then must do.
+// Enough to try every choice among 11 jobs. With more on one worker, the best found by then must do.
 const MOST_STEPS = 4096;
 
 export function without<T extends Candidate>(worker: T, jobs: { job_id: string }[]): T {

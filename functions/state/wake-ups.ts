@@ -4,7 +4,7 @@ import { duplicateRedis, type Redis, reachRedis } from '../../shared/queues/redi
 
 type Listener = (wakeUp: string) => void;
 
-/** A wake-up that only says that the worker's queue has something. Any but this and a channel's asks for a heartbeat. */
+/** Says only that the worker's queue has a message. Any other wake-up, except a channel's, asks for a heartbeat. */
 export const ASSIGNED = 'assigned';
 
 function workerChannel(workerId: string): string {

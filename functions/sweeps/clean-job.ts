@@ -20,7 +20,7 @@ export interface Cleaned {
   deleted: number;
   /** A reader's pin or a full store kept something, so the job needs another look. */
   unfinished: boolean;
-  /** So did a job that starts from one of its checkpoints, which may take days. */
+  /** Something was kept for a job that starts from one of its checkpoints, and that may need it for days. */
   hasHeirs?: boolean;
 }
 

@@ -34,7 +34,7 @@ async function purgeExpired(deps: Deps, ageMs: number, hasTime: () => boolean): 
   return purged;
 }
 
-/** The only place where a job's data is deleted from the store. */
+/** The only place where a job's data is deleted from the store, apart from old series and the pieces of uploads. */
 export async function cleanUp(deps: Deps): Promise<Record<string, number>> {
   const { redis, store, settings } = deps;
   const started = performance.now();

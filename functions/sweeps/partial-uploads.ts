@@ -26,7 +26,10 @@ function isLeftOver(job: JobSnapshot, { key }: PartialUpload): boolean {
   return isLate || isGarbage(job, key, new Set());
 }
 
-/** The next attempt may begin before the clean-up of the last. Its first checkpoint ends the search. */
+/**
+ * Whether an attempt may have ended during an upload. The next attempt can begin before the clean-up of that one, so
+ * this also holds for a running job, until its new attempt has a checkpoint.
+ */
 function mayHaveBeenCutOff({ state, hold, attempts, checkpoints, epoch }: JobSnapshot): boolean {
   if (hold === 'active') return attempts.length > 1 && checkpoints[0]?.epoch !== epoch;
   return state !== 'COMPLETED' || attempts.length > 1;

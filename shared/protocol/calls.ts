@@ -63,7 +63,7 @@ export const CALLS = {
   hello: {
     request: z.object({ worker_id: z.string().regex(WORKER_ID) }),
     reply: z.union([
-      /** With the newest format of checkpoints that the control plane knows. One that knows only 1 does not say. */
+      /** `checkpoint_format` is the newest that the control plane knows. One that knows only format 1 leaves it out. */
       done({ pass: Signed, checkpoint_format: z.int().optional() }),
       z.object({ status: z.literal('id_taken'), why: z.string() }),
     ]),
@@ -119,7 +119,7 @@ export const CALLS = {
   },
   /** Has the control plane move the log's tail from Redis to the store. */
   storeLog: { request: z.object({ task: Task }), reply: fenced({}) },
-  /** Returns once the job's record is in the store, as `finish` does. */
+  /** Like `finish`, it returns once the job's record is in the store, or the store has refused that record. */
   commit: { request: z.object({ task: Task, checkpoint: CheckpointReport }), reply: fenced({}) },
   finish: {
     request: z.object({

@@ -49,13 +49,13 @@ const RETRIED: JobsOptions = {
 const LAST_USED = `${QUEUE_PREFIX}s:last-used`;
 const CLEARED_AT_ONCE = { queues: 100, messages: 1000 };
 
-// Twins are merged only within one second, so that an event stuck in a dead handler holds up no later one.
+// Equal events are merged only within one second, so that an event stuck in a dead handler holds up no later one.
 function mergedWithTwins(name: string): JobsOptions {
   return { deduplication: { id: `${name}-${Math.floor(Date.now() / 1000)}`, keepLastIfActive: true } };
 }
 
 export class QueueEvents implements Events {
-  /** Those used last come last. Only one control plane hears that a worker has left, so the others go by use. */
+  /** The least recently used comes first, and is closed first: not every control plane hears that a worker has left. */
   private readonly queues = new Map<string, Queue>();
 
   constructor(

@@ -7,7 +7,7 @@ import type { AgentCaller } from './context.js';
 /** Whoever has Redis's URL or the admin token has no need to forge anything, so this key is no secret. */
 const TRUSTED_KEY = 'trusted';
 
-/** A worker that has the two URLs, and runs the handlers in its own process. */
+/** A direct worker: it has the URLs of Redis and the store, and runs the handlers in its own process. */
 export function inProcessCaller(tokenId: string | null): AgentCaller {
   return { tokenId, signingKey: TRUSTED_KEY, isGuest: false, isConfined: false, viaApi: false };
 }

@@ -8,11 +8,11 @@ export interface AgentCaller {
   /** What its passes and tickets are signed with. */
   signingKey: string;
   isGuest: boolean;
-  /** A pool launched it. It is confined, is no guest, and may only be this worker. */
+  /** Set if a pool launched it. It is then confined without being a guest, and may use only this worker's id. */
   machine?: { pool: string; worker_id: string } | undefined;
   /** It has no way to Redis or the store but this protocol, so what the protocol refuses it cannot do. */
   isConfined: boolean;
-  /** An outage of the API cuts it off, and is not its death. */
+  /** It calls over HTTP, so its silence during an outage of the API does not count against it. */
   viaApi: boolean;
 }
 

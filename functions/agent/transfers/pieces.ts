@@ -100,7 +100,7 @@ export function joiningPieces(store: Store, target: Target, pieces: Pieces, byte
   };
 }
 
-/** Below the size at which it begins to matter to S3, the claim is taken as it is. */
+/** The worker's figure is used unchecked only while it is too small to affect the size of the parts on S3. */
 async function sizeOfPieces(store: Store, target: Target, claimed: number): Promise<number> {
   if (claimed < MOST_PIECE_BYTES * 10_000) return claimed;
   let total = 0;

@@ -39,7 +39,7 @@ interface Wanted {
 export interface OpenCheckpoint {
   jobId: string;
   id: string;
-  /** The bare one is cheaper, and lacks the small files of crowded packs. */
+  /** The bare tree is cheaper to read, but lacks the small files that are listed only in a pack's own index. */
   tree(which: 'whole' | 'bare'): Promise<OutputTree>;
 }
 

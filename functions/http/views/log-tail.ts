@@ -29,7 +29,7 @@ export async function startOfTail(
     };
     const counting = { start, text: () => '', end: '' };
     const reader = new LogReader(backends, jobId, counting, { after, lastLine, node, limit });
-    // With nothing to give, its first step is the whole reading.
+    // This format gives no output, so the generator reads the whole stretch in its first step.
     await logSoFar(reader, signal).next();
     return found;
   }

@@ -48,7 +48,7 @@ function reasonIfReady(
   if (pools.pools.length === 0) return ofWorkers;
   const { lack, words } = explainPools(job.needs, pools);
   if (lack) return `${ofWorkers}; ${lack}`;
-  // No machine is started for it, whatever the workers lack.
+  // No pool starts a machine for a job at its owner's limit, so the limit is the reason, whatever the workers lack.
   const limit = explainLimit(job.needs, standing.share);
   if (limit) return limit;
   if (workers.length > 0) return [ofWorkers, ...words].join('; ');

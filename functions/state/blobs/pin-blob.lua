@@ -1,4 +1,4 @@
--- Keeps every collection from deleting a blob for a while, and those that have begun for good.
+-- Keeps a blob from being deleted: by any collection while the pin lasts, and ever by one that has already begun.
 -- args: sha256, pin
 -- results: done | being_deleted
 --@include blobs

@@ -13,7 +13,7 @@ local worker = loadWorker(id) or {}
 local changes = { sequence = args.sequence, seen_at = now, silent = false, closed_at = false }
 
 -- The later process has the id, except that a confined worker neither takes nor keeps one that another token uses.
--- A worker of the first release leaves `confined` and `relayed` as they are, so each holds an incarnation.
+-- `confined` and `relayed` hold an incarnation and not a flag, since a worker of the first release would not clear one.
 local function mayTakeOver()
   local isLater = tonumber(args.incarnation) > tonumber(worker.incarnation)
   if tokenOf(worker) == args.joined_with then return isLater end

@@ -19,7 +19,7 @@ interface Heartbeat {
   leaving: boolean;
   /** It asks to be cordoned. */
   cordon?: boolean | undefined;
-  /** It reaches Redis through the API, so an outage of the API is not its death. */
+  /** It reaches Redis through the API, so its silence during an outage of the API does not count against it. */
   via_api: boolean;
   /** Sent when it has changed, or Redis asks for it. */
   profile?: WorkerProfile;

@@ -1,4 +1,4 @@
--- A control plane saw a joined worker close its connection. One that is itself lost says nothing.
+-- A control plane saw a joined worker close its connection. If the control plane dies instead, this is never run.
 -- args: worker_id, incarnation
 -- results: done
 --@include workers

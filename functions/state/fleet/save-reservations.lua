@@ -1,4 +1,4 @@
--- Notes which workers dispatch has reserved for large jobs, so that the jobs that wait for them can say so.
+-- Notes which workers dispatch has reserved for large jobs. The next dispatch and the waiting reasons read this.
 -- args: reservations [{worker_id, job_id}]
 -- results: done
 

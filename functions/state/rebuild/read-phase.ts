@@ -1,7 +1,7 @@
 import { scriptBeside } from '../script.js';
 
 /**
- * How far Redis is from being believed again.
+ * How far a rebuild has come. At `ready` it is over.
  * - `lost`: it is new, was wiped or restarted, or is another server.
  * - `loading`: unfinished jobs are coming back from the store.
  * - `reporting`: workers say what they run. Jobs can be read.

@@ -60,7 +60,7 @@ function bundleOf(object: StoredObject): Bundle | undefined {
   };
 }
 
-/** Whoever wants every submission lists these before the records: one that has left its bundle is then among those. */
+/** To see every submission, list the bundles before the records. One that moves in between is then among the records. */
 export async function listBundles(store: Store): Promise<Bundle[]> {
   const objects = await listSorted(store, layout.bundles);
   const known = lastListed.get(store);

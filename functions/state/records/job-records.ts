@@ -82,8 +82,8 @@ export async function recordJob(backends: Backends, jobId: string): Promise<void
 }
 
 /**
- * For the record of a purge, and false if the store had no room for it. A purge is how room is made, so it goes
- * ahead all the same, and the sweep writes the record when it fits.
+ * Awaits the record of a purge, and gives false if the store had no room for it. A purge is how room is made, so it
+ * goes ahead all the same, and the sweep writes the record when it fits.
  */
 export function ifThereIsRoom(recording: Promise<void>): Promise<boolean> {
   return recording.then(

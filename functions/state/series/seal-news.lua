@@ -3,7 +3,8 @@
 -- results: done {sealed?}
 --@include series
 
--- A sweep that is run again has a first failure again. A driver whose jobs end one by one must not, each time.
+-- When all its jobs have ended, a series forgets what it has told, so that a rerun's first failure is news again. It
+-- does so only this many times, since a driver that runs one job at a time would cause it with every job.
 local FRESH_STARTS = 2
 
 local series = loadSeries(args.id)

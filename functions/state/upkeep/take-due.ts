@@ -5,7 +5,7 @@ type Chore = 'unrecorded' | 'unstored-logs' | 'unread-logs' | 'clean-ups';
 
 interface Taken {
   job_ids: string[];
-  /** Shows later that nobody asked for the chore again meanwhile. */
+  /** The time until which they are hidden. If a job still has that due time later, nobody has asked for its chore again. */
   ticket: number;
 }
 
