@@ -177,7 +177,7 @@ export class DirectoryStore implements Store {
     }
   }
 
-  /** All of them, since another put may have made a parent and not yet synced it. */
+  /** Syncs every folder up to the root, since another put may have made a parent and not yet synced it. */
   private async syncFoldersOf(key: string): Promise<void> {
     const folders = [...foldersUpFrom(dirname(key)), '.'];
     await Promise.all(folders.map((folder) => syncFolder(join(this.root, folder))));

@@ -15,7 +15,7 @@ const PASSING_ERRORS = new Set([
 const INSUFFICIENT_STORAGE = 507;
 /** Ceph's and MinIO's. A full disk under MinIO gives the status above. */
 const QUOTA_ERRORS = new Set(['QuotaExceeded', 'XMinioAdminBucketQuotaExceeded']);
-/** The last is MinIO's word for an expired session, and anyone's for a key that was replaced. */
+/** MinIO answers `InvalidAccessKeyId` for an expired session, and every server does for a key that was replaced. */
 const STALE_CREDENTIALS = new Set([
   'ExpiredToken',
   'TokenRefreshRequired',

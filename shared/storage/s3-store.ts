@@ -33,7 +33,7 @@ import { consuming, isInMemory, lengthOf, streamOf } from './streams.js';
 import { WriteProbe } from './write-probe.js';
 
 const PROBE_KEY = 'health/probe';
-/** A request that is cut is sent again whole. */
+/** The largest body that goes in one request, since a request that is cut is sent again whole. */
 const MOST_WHOLE_BYTES = 32 * MIB;
 /** Below this, a SHA-256 costs too little to look for a cheaper check. */
 const LEAST_CRC_BYTES = 4 * MIB;
@@ -42,7 +42,7 @@ const LEAST_CRC_BYTES = 4 * MIB;
 export class S3Store implements Store {
   private readonly probe = new WriteProbe(async () => {
     await putWhole(this.s3, this.locate(PROBE_KEY).Key, [Buffer.from('probe')]);
-    // One that stays is overwritten by the next.
+    // A probe that cannot be deleted is overwritten by the next.
     await this.delete([PROBE_KEY]).catch(() => {});
   });
   private isMinio = false;
@@ -165,7 +165,7 @@ export class S3Store implements Store {
     return putWhole(this.s3, key, [body].flat(), signal, isCrcEnough ? crc32Headers : undefined);
   }
 
-  /** Finds out once, unless the store is away. */
+  /** Whether the server checks a CRC-32. It is asked once, and again only if it gave no answer. */
   private takesCrc(signal: AbortSignal | undefined): Promise<boolean> {
     this.crcVerdict ??= checksCrc32(this.s3, this.locate(PROBE_KEY).Key).then(
       async (verdict) => {

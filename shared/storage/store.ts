@@ -43,7 +43,10 @@ export interface PartialUpload {
 }
 
 export interface ListPartialOptions {
-  /** A server that cannot list them by prefix may be asked for all those of its bucket. Otherwise it finds none. */
+  /**
+   * Allows listing the whole bucket on a server that cannot list uploads by prefix. If false, such a server yields
+   * none.
+   */
   mayScanBucket?: boolean;
 }
 
@@ -86,14 +89,14 @@ export interface Presigner {
 export interface Versioning {
   /** `key` must name an object that was just written. */
   isOn(key: string): Promise<boolean>;
-  /** Whether a lifecycle rule frees them. False too if the rules may not be read. */
+  /** Whether a lifecycle rule deletes old versions. Also false if the rules may not be read. */
   expiresOldVersions(): Promise<boolean>;
   deleteVersionsOf(key: string): Promise<void>;
-  /** A rule that would, in the form that S3's API takes. */
+  /** A lifecycle rule that deletes them, in the form that S3's API takes. */
   readonly lifecycleRule: object;
 }
 
-/** Of a store that bills each request. See `rationed`. */
+/** Lets a store that bills each request reuse the answers of its checks. See `rationed`. */
 export interface Rationing {
   run(name: string, lastsMs: number, check: () => Promise<unknown>): Promise<void>;
 }

@@ -10,7 +10,9 @@ export class WriteProbe {
 
   constructor(private readonly tryWrite: () => Promise<void>) {}
 
-  /** Settles like the write. After one that did not fit, a smaller one still may. */
+  /**
+   * Settles like the write. If the store was full, the next check probes again, since a smaller write may still fit.
+   */
   async observe(write: Promise<void>): Promise<void> {
     try {
       await write;

@@ -44,7 +44,10 @@ export class Agent implements Leaver {
   keptAt = performance.now();
   private lastJobAt = performance.now();
   private readonly attempts = new Map<string, { attempt: Attempt; done: Promise<void> }>();
-  /** Never begun again, which would reuse their checkpoints' keys. If one still has a lease, that runs out. */
+  /**
+   * The fences of abandoned attempts. None is begun again, since that would reuse its checkpoints' keys. Any lease that
+   * it still has runs out.
+   */
   private readonly abandoned = new Set<string>();
   private readonly host: AttemptHost;
   private readonly heartbeats: Heartbeats;
@@ -55,7 +58,7 @@ export class Agent implements Leaver {
   private finish: (how: Departure) => void = () => {};
   private mode: WorkerMode = 'active';
   private draining: Drain | undefined;
-  /** Until a heartbeat that says so has been answered. */
+  /** Set from `cordon` until a heartbeat that asks for the cordon has been answered. */
   private wantsCordon = false;
   private pauseTimer: NodeJS.Timeout | undefined;
 
@@ -224,7 +227,10 @@ export class Agent implements Leaver {
       this.handOffs.applyTo(attempt, this.availability.problem);
   }
 
-  /** Apart from the heartbeats, since a GPU's owner must not wait for a control plane that is away. */
+  /**
+   * Runs on its own timer and not on heartbeats' replies, since a GPU's owner must not wait for a control plane that is
+   * away.
+   */
   private async keepWatchingGpus(): Promise<void> {
     while (!this.over.signal.aborted) {
       await pause(this.parts.settings.heartbeatMs, this.over.signal);
@@ -232,7 +238,10 @@ export class Agent implements Leaver {
     }
   }
 
-  /** A paused worker stays, so a job that needs no other worker may take its time to upload. */
+  /**
+   * Gives up the hand-offs that are late. A paused worker stays, so a script that ended by itself may take its time to
+   * upload.
+   */
   private finishPausing(): void {
     for (const { attempt } of this.attempts.values())
       if (!attempt.hasRunToItsEnd) attempt.interruptions.runOutOfTime();

@@ -37,7 +37,10 @@ export class SelfCheck {
     return failure && performance.now() - failure.since >= ms ? failure.why : undefined;
   }
 
-  /** The node's own check starts a process, so a worker that is well leaves it to its jobs to find a fault. */
+  /**
+   * Checks the store, and if `thoroughly` the machine too. That starts a process, so a healthy worker skips it, and
+   * lets its jobs find a fault.
+   */
   async check(thoroughly: boolean): Promise<void> {
     const [ofNode, ofStore] = await Promise.all([
       thoroughly ? this.worker.runtime.check() : null,

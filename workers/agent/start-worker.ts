@@ -69,7 +69,7 @@ function withTerms(options: WorkerOptions): WorkerOptions {
   };
 }
 
-/** Otherwise every heartbeat would be refused. */
+/** Refuses labels and mounts that break the protocol, since every heartbeat would be refused for them. */
 function checkFlags({ labels, mounts }: WorkerOptions): void {
   try {
     parseMessage(Offer.pick({ labels: true, mounts: true }), 'heartbeat', { labels, mounts });
@@ -157,7 +157,8 @@ export async function startWorker(given: WorkerOptions): Promise<RunningWorker> 
     runtime,
     offer,
     availableWhen,
-    // Another worker waits for somebody to mend the head. A launched one costs money meanwhile.
+    // Only a worker that a pool launched leaves, since it costs money. Any other waits for the control plane to be
+    // mended.
     onRefused: () =>
       connection.terms && refusal.abort(new UserError("The control plane has refused this worker's token.")),
   });

@@ -34,7 +34,10 @@ export class Execution {
   private hasFetched = false;
   private workspace: Workspace | undefined;
   private watchers: ScriptWatchers | undefined;
-  /** Ends the set-up. Once the script runs, only being abandoned aborts it: a stop is then more gentle. */
+  /**
+   * Ends the set-up, or kills the script once that runs. So a stop or a hand-off aborts it only before the script
+   * starts.
+   */
   private readonly setUp = new AbortController();
 
   constructor(
@@ -58,7 +61,7 @@ export class Execution {
     return this.exit ? undefined : this.workspace?.access;
   }
 
-  /** With those that change by the clock. */
+  /** The attempt's facts, with those that change by the clock, such as how long the script has been silent. */
   get facts(): AttemptFacts {
     return this.watchers?.addTo(this.context.facts) ?? this.context.facts;
   }
@@ -96,7 +99,7 @@ export class Execution {
     return { outcome, checkpoint };
   }
 
-  /** Call it once Redis has that outcome. */
+  /** Call it once Redis has recorded the completion. The folder may then be deleted, unless it has unstored strays. */
   async noteCompleted(): Promise<void> {
     if (!this.watchers?.strays.hasUnstored) await this.workspace?.onlyCopy.unmark();
   }

@@ -134,7 +134,7 @@ export async function outcomeOfError(
 async function outcomeOfGpuFault({ host, log }: AttemptContext, fault: GpuFault): Promise<AttemptOutcome> {
   log.endOutput();
   log.say(`This attempt ends, and the job moves: ${fault.message}`);
-  // Otherwise dispatch could give the job the same GPU again.
+  // Dispatch must hear of the fault first, or it could give the job the same GPU again.
   await host.beatAndWait();
   return {
     kind: 'released',
@@ -205,7 +205,7 @@ async function failed(
   log.say(describeExit('The script', exit, ''));
   await checkpointer.commitCopiedSaves();
   const unsent = workspace.unsentHint(log.endOfStderr());
-  // Who follows the job sees its log, and only the first line of its error.
+  // A user who follows the job sees its log, but only the first line of its error.
   if (unsent) log.say(unsent.trim());
   const otherCause = unsent || interpreterHint(context);
   const suspect =

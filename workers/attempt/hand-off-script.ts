@@ -93,7 +93,7 @@ class ScriptHandOff {
     return forAtMost(() => (this.isTraining ? 0 : msLeft()), [this.running.exited, this.calledOff], wait);
   }
 
-  /** If it may, the hand-off is final. */
+  /** Whether the script may be stopped now. A yes makes the hand-off final. */
   private mayStop(): boolean {
     if (this.calledOff.aborted || this.isTraining) return false;
     this.handOff.makeFinal();

@@ -2,7 +2,7 @@ import { pause } from '../../shared/runtime/waiting.js';
 import { SETTLE_MS } from '../checkpoint/detect/save-rhythm.js';
 import { countdown, forAtMost, type Running } from './end-script.js';
 
-/** The script takes its next step meanwhile. */
+/** Short, because the script trains on between two polls, and that work is lost. */
 const POLL_MS = 3;
 /** A second save keeps only the two seconds of training in which the first one settled. A slower save is not worth that. */
 const CHEAP_SAVE_MS = 1000;
@@ -59,9 +59,9 @@ export async function untilLastSave(running: Running, signal: AbortSignal): Prom
   await forAtMost(countdown(SETTLE_MS), [signal], async (patience) => {
     while (!saves.saveFile.isTaken && !patience.aborted) await pause(POLL_MS, patience);
   });
-  // A worker that has stood still wakes with its patience spent, and with the news unread.
+  // If the worker itself was suspended, the wait has ended without a look at the file.
   await saves.saveFile.update();
-  // Otherwise its steps are longer than the rest was, and it has finished none.
+  // If the request is still there, a step takes longer than the first save took to settle, so none was lost.
   if (!saves.saveFile.isTaken) return 'copied';
   return (await untilSaved(running, signal, askedAt)) === 'held' ? 'held' : 'copied';
 }

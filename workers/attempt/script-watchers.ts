@@ -31,7 +31,7 @@ export class ScriptWatchers {
   readonly saves: SaveRequests;
   readonly hangs: HangWatch;
   wasKilledForTest = false;
-  /** For a hand-off, at the very end of a save. */
+  /** A hand-off killed the script at the very end of a save. */
   wasKilledAfterSave = false;
   private readonly judge: ResumeJudge | undefined;
   readonly strays: StrayKeeper;
@@ -103,7 +103,7 @@ export class ScriptWatchers {
     await this.judge?.open();
   }
 
-  /** What the folders hold now, the script did not write or read. */
+  /** Call it just before the script starts, so that nothing the set-up wrote or read is put down to the script. */
   async beforeScript(): Promise<void> {
     await this.judge?.afterSetUp();
     await Promise.all([this.strays.prepare(), this.checkpointer.prepare()]);

@@ -54,7 +54,7 @@ export abstract class CaptureQueue<Current extends { capture: Capture } = { capt
     return (this.waiting ?? this.current?.capture)?.listing ?? this.committed;
   }
 
-  /** What a checkpoint with no new save takes over from the one before. */
+  /** If the newest save may not be whole, the epoch that made it. A checkpoint with no new save inherits this. */
   get doubt(): number | undefined {
     const newest = this.waiting ?? this.current?.capture;
     return newest ? newest.doubt : this.committedDoubt;

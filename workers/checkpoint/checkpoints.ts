@@ -23,7 +23,7 @@ import { Problems } from './problems.js';
 import type { RunningParts } from './spooler.js';
 import type { Look, WatchLoop } from './watch-loop.js';
 
-/** After this long, a moment between two files must do, or a script that writes all the time would hold a hand-off up. */
+/** A script may never stop writing. After this long, any moment with no unfinished file counts as between saves. */
 const NEVER_RESTS_MS = 10_000;
 
 export interface FinalOptions {

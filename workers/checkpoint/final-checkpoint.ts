@@ -14,7 +14,10 @@ import type { Capture } from './pack/upload.js';
 export type ScriptEnding =
   /** It exited with 0 by itself. */
   | 'completed'
-  /** In a hand-off, it exited with 0 after Baton's SIGTERM and left no process behind. */
+  /**
+   * In a hand-off, it exited with 0 after Baton's SIGTERM and left no process behind. Or it exited with 0 by itself,
+   * but another member did not.
+   */
   | 'terminated'
   /** In a hand-off, SIGTERM ended it in some other way, perhaps in the middle of a save. */
   | 'interrupted'
@@ -22,9 +25,15 @@ export type ScriptEnding =
   | 'parked'
   /** In a hand-off, it was killed as soon as a save looked like the one before. */
   | 'held'
-  /** It was killed at an unknown point, by a hand-off, a stall or a test of resuming. Nothing more is stored. */
+  /**
+   * It was killed at an unknown point, for a hand-off, a stall, a broken GPU or a test of resuming. Nothing more is
+   * stored.
+   */
   | 'killed'
-  /** It failed, or its job was cancelled or timed out. What it left is stored, but not resumed from. */
+  /**
+   * It failed, was killed because another member ended, or its job was cancelled or timed out. What it left is stored,
+   * but not resumed from.
+   */
   | 'crashed';
 
 export interface Left {
@@ -66,7 +75,10 @@ export async function whatWasLeft(
   return { listing: new Map([...listing].filter(([path]) => !isAutoSave(path))) };
 }
 
-/** What to store of that, if it adds anything. No upload may be under way. `leftMs` is the time that there is for it. */
+/**
+ * The capture of what the script left, or undefined if that adds nothing. No upload may be under way. `leftMs` is the
+ * time that a drain has left for uploads.
+ */
 export async function finalCapture(
   parts: CaptureParts,
   how: ScriptEnding,

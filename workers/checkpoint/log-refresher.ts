@@ -63,7 +63,7 @@ export class LogRefresher {
     }
   }
 
-  /** Gives the rest that it has earned, or undefined if there was nothing to do. */
+  /** Gives how long to wait before the next refresh, or undefined if there was nothing to do. */
   private async refresh(signal: AbortSignal): Promise<number | undefined> {
     const { target, lastId } = this;
     const areDue = await unlessAborted(target.areLogsDue(lastId), signal);

@@ -19,7 +19,7 @@ export interface Stakes {
 /** When the next capture is due, and when its delay is worth showing. Times are on `performance.now()`. */
 export class Pacing {
   readonly intervalMs: number;
-  /** The end of the rest that the last upload has earned. */
+  /** No capture is due before this time. The longer the last upload took, the later it is. */
   restsUntil = 0;
   private capturedAt = performance.now();
   private delayedSince: number | undefined;

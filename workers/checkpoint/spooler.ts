@@ -34,7 +34,10 @@ interface Terms {
   doubt?: string | undefined;
 }
 
-/** Copies the output of a running script to the spool, and hands it to the uploads. Returns the listing that it took. */
+/**
+ * Copies the output of a running script to the spool, and hands it to the uploads. Each method returns the listing that
+ * it took, or undefined if there was nothing new.
+ */
 export class Spooler {
   private spools = 0;
 

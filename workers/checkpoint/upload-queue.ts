@@ -55,7 +55,10 @@ export class UploadQueue extends CaptureQueue<{
     }
   }
 
-  /** Gives up what a final checkpoint of `listing` would mostly store again, unless that would lose both. */
+  /**
+   * Drops the pending uploads that a final checkpoint of `listing` would mostly replace. One stays if the final
+   * checkpoint might not arrive within `leftMs`, since both would then be lost.
+   */
   async makeWayFor(listing: Listing, leftMs: number): Promise<void> {
     const finalBytes = bytesOf(await planPacks(listing, this.stored));
     const { current, waiting } = this;

@@ -19,14 +19,14 @@ export abstract class WatchLoop {
   readonly doorbell = new Doorbell();
   /** The job is about to move, so the mode's pacing does not apply. */
   eager = false;
-  /** A commit is not answered, since any further step of the script would be trained twice. */
+  /** The commit file is left in place, so that the script waits: any further step would be trained twice. */
   keepsScriptWaiting = false;
   hasSeenCommit = false;
   private ending = false;
 
   constructor(private readonly loop: Pick<CaptureParts, 'problems' | 'pacing'> & { signal: AbortSignal }) {}
 
-  /** Returns how long to wait before the next. */
+  /** Looks at the output once, if that is due. Returns the milliseconds to wait before the next turn. */
   protected abstract turn(): Promise<number>;
 
   async run(): Promise<void> {

@@ -8,7 +8,10 @@ export interface StoreAccess {
   objectsFor(task: Task): ObjectAccess;
   /** Throws, with the cause, unless the control plane's store can be read this way. On S3 it may repeat a success that is minutes old, if no request has failed since. */
   check(pass: string): Promise<void>;
-  /** The same before an attempt, for a store that the reading of the job's request says nothing about. */
+  /**
+   * Checks the store before an attempt. Only a joined worker with the store's URL needs it: it gets the job's request
+   * through the API, which proves nothing about its own store.
+   */
   checkForAttempt?(): Promise<void>;
   close(): void;
 }

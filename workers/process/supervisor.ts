@@ -122,7 +122,10 @@ export class Supervisor {
     return !this.gone;
   }
 
-  /** Once it is gone. One that was killed has not ended its script's processes, and only Linux lets it find them all. */
+  /**
+   * Valid once it is gone. A supervisor that was killed has not ended its script's processes, and only on Linux can it
+   * find them all.
+   */
   get mayHaveLeftProcesses(): boolean {
     return this.child.signalCode !== null || process.platform !== 'linux';
   }

@@ -53,7 +53,7 @@ export class HandOff {
     if (this.isAsked) listener();
   }
 
-  /** Safe to repeat: a repeat can only bring its deadline nearer. Without a request, it calls the cause's off. */
+  /** Makes the request of this cause, or with `undefined` calls it off. A repeat can only bring its deadline nearer. */
   set(cause: HandOffCause, request: HandOffRequest | undefined): void {
     const wasAsked = this.isAsked;
     if (request) {

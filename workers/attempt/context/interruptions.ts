@@ -1,6 +1,7 @@
 import { HandOff } from './hand-off.js';
 
-// Shares of BATON_DRAIN_SECONDS by which the script is gone, uploads are given up, and the worker signs off.
+// Shares of BATON_DRAIN_SECONDS by which scripts must be gone, uploads are given up, attempts are abandoned, and the
+// worker has signed off.
 export const DRAIN = { script: 0.7, uploads: 0.9, attempts: 0.95, leaving: 0.98 };
 
 /** The ways in which an attempt can be told to end early. */

@@ -22,6 +22,9 @@ export interface AttemptHost {
   beatAndWait(): Promise<boolean>;
   /** Whether the scripts still running here leave room for this one. */
   hasRoomFor(slot: Slot): boolean;
-  /** Resolves once the control plane has been told, or cannot be. */
+  /**
+   * Stops the worker from taking jobs until it passes its check. Resolves once the control plane has been told, or
+   * cannot be.
+   */
   setAside(reason: string): Promise<void>;
 }

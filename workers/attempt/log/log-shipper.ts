@@ -8,7 +8,8 @@ import { StoreRefused } from '../../../shared/storage/store.js';
 import type { FencedCalls } from '../host/fenced-calls.js';
 import type { LogChunk, LogSpool } from './log-spool.js';
 
-// Members share one tail. The others leave it to rank 0 until it holds a whole segment, which all would store alike.
+// The size at which the log's tail in Redis is moved to the store. Members share one tail, and the others leave this to
+// rank 0 until it holds a whole segment, which all would store alike.
 const STORE_ABOVE_BYTES = { leader: MIB / 2, others: 1.5 * MIB };
 // Lets a chatty script's lines travel together.
 const GATHER_MS = 20;

@@ -59,7 +59,10 @@ export abstract class Membership {
   readonly errors = new ErrorLines();
   /** Its script has exited with 0 by itself. */
   isDone = false;
-  /** Word that the outcome is recorded is then no reason to give up. */
+  /**
+   * Set while it waits for the outcome to be recorded. A heartbeat's verdict `finished` is then expected, and does not
+   * abandon the attempt.
+   */
   awaitsRecord = false;
   protected readonly place = new Deferred<NodePlace>();
   protected readonly mayCloseLog = new Deferred<void>();

@@ -51,7 +51,7 @@ export class RestoredSave {
   readonly newest: Found[];
   /** The files whose reads matter. */
   readonly watched: Found[];
-  /** Whether those are all that the script could resume from. */
+  /** Whether `watched` has every file that the script could resume from. */
   readonly isWatchedWhole: boolean;
   private readonly bulk: Set<Found>;
 

@@ -16,7 +16,7 @@ import { RestoredSave } from './restored-save.js';
 
 const LOOK_EVERY_MS = 250;
 
-/** Gives a resumed attempt its `resume`, and tells the user. */
+/** Judges whether the script loaded the restored save. Sets the fact `resume`, and tells the user. */
 export class ResumeJudge {
   private readonly save: RestoredSave;
   /** Set for as long as files may yet decide. */
@@ -36,7 +36,7 @@ export class ResumeJudge {
 
   /** Call it before anything of the job runs. */
   async open(): Promise<void> {
-    // Then the framework knows better than any file what it has loaded.
+    // With a save of auto_resume, the framework itself reports what it has loaded.
     if (this.autoSave) return;
     this.evidence = new FileEvidence(this.save);
     await this.inTurn(async (evidence) => {

@@ -19,7 +19,7 @@ export class SaveFile {
   /** Whether the script has ever removed it. */
   isHeeded = false;
   costMs = LEAST_COST_MS;
-  /** By files' times, the last moment at which the script had surely not taken the latest request. */
+  /** The last moment, on the clock of file times, at which the script had surely not yet removed the latest request. */
   untakenAt = 0;
   /** The same for the last request that it took, until its save has been copied. */
   savingSince: number | undefined;

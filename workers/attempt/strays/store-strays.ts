@@ -23,7 +23,7 @@ export interface StoreStraysOptions {
   attemptDir: string;
   /** A new folder on the same disk. */
   stagingDir: string;
-  /** Those of earlier attempts. */
+  /** The strays that earlier attempts stored. */
   earlier: StoredStrays | undefined;
   maxBytes: number;
   signal: AbortSignal;

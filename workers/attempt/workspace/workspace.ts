@@ -147,7 +147,8 @@ export class Workspace {
         variables: variables.ofUser(),
       };
       await environment.prepare(wish, spec.auto_resume || Boolean(spec.setup_command?.trim()));
-      // Only now, since setuptools would take them for parts of the project.
+      // Only after the environment is built, since setuptools would take the script and the output folder for parts of
+      // the project.
       await Promise.all([
         this.writeScript(),
         makeOutputDir(spec, this.jobDir, this.outputDir),

@@ -7,7 +7,7 @@ import { isSafetensors, isZip, safetensorsExtents } from '../files/tensors.js';
 
 export type Format = 'zip' | 'npy' | 'safetensors' | 'json' | 'pickle' | 'sqlite' | 'text' | 'binary';
 
-/** What a file's own bytes say of it. That it does not lack its end proves nothing. */
+/** What a file's own bytes say of it. A file may be unfinished even if `lacksEnd` is false. */
 export interface Inspection {
   format: Format;
   lacksEnd: boolean;

@@ -85,7 +85,7 @@ export class FileRoles {
     return type === 'file' && this.progress.has(path) && likelihoodOfSave(path) > UNLIKELY;
   }
 
-  /** One that is opened only to be saved is a file like any other. */
+  /** Whether it is a database in use. One that the script opens only to save it is a file like any other. */
   isDatabase(path: string): boolean {
     if (!this.databases.has(path)) return false;
     return (
@@ -152,7 +152,7 @@ export class FileRoles {
     this.unfinished.passOver(saved, Date.now());
   }
 
-  /** Files it as unfinished or not. Returns its format if it is unfinished, or is a new version. */
+  /** Records whether the file is unfinished. Returns its format if it is, or if it is a new version. */
   private async judge(found: Found): Promise<Format | undefined> {
     const { path, size } = found;
     const isOpen = this.open.has(path);

@@ -44,7 +44,7 @@ export class ProgressFiles {
     return this.count > 0 && (this.restless.get(seriesOf(path)) ?? WEIGHTS) < this.highest;
   }
 
-  /** Also false while that waits for the next look. */
+  /** Whether it is known not to be a progress file. False while the next look has yet to decide. */
   isSurelyNot(path: string): boolean {
     return !this.has(path) && (this.twice.get(seriesOf(path)) ?? WEIGHTS) >= this.highest;
   }

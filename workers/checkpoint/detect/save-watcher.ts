@@ -74,7 +74,7 @@ export class SaveWatcher {
     const progressBefore = roles.progress.count;
     const askOpenFiles = async (): Promise<OpenFile[]> => (await script?.filesOpenForWriting()) ?? [];
     await roles.noteLook(listing, { written, removed }, askOpenFiles, isThorough || !script);
-    // Its pauses were taken for those of the saves.
+    // A file has turned out to be progress, and the pauses after it were taken for pauses between saves.
     if (roles.progress.count > progressBefore) [this.rhythm, this.restedMs] = [new SaveRhythm(), 0];
 
     let newest: Found | undefined;

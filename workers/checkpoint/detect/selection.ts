@@ -54,7 +54,7 @@ export class Selection {
     return copy ? openListed(this.parts.scratch, copy) : openListed(this.parts.folder, found);
   };
 
-  /** Whether the disk can be relied on to hold it still. */
+  /** Whether the file on disk has the listed bytes, and is not expected to change while it is copied. */
   readonly staysPut = ({ path }: Found): boolean =>
     !this.kept.has(path) && !this.parts.watcher.roles.isBackground(path);
 

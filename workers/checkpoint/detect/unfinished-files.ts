@@ -41,7 +41,10 @@ export class UnfinishedFiles {
     this.files.set(path, Object.assign(file, state));
   }
 
-  /** Another file that is saved twice shows that the script has gone on. Time passes only over a file that is not cut short. */
+  /**
+   * Stops waiting for an unfinished file once another has been saved twice, which shows that the script has gone on.
+   * For one that is not cut short, also after `patienceMs`.
+   */
   passOver(saved: Found[], now: number): void {
     const series = new Set(
       saved.filter(({ path }) => likelihoodOfSave(path) > UNLIKELY).map(({ path }) => seriesOf(path)),

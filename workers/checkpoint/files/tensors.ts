@@ -13,7 +13,7 @@ export const isZip = (head: Buffer): boolean => head.toString('latin1', 0, 4) ==
 /** It begins with the length of a JSON object, in eight bytes. */
 export const isSafetensors = (head: Buffer): boolean => head.toString('latin1', 4, 10) === '\0\0\0\0{"';
 
-/** Those that the header lists, whether or not the file reaches them. The first extent is the header's own. */
+/** The tensors that the header lists, whether or not the file reaches them. The first extent is the header's own. */
 export async function safetensorsExtents(fd: number, head: Buffer): Promise<Extent[]> {
   const dataStart = 8 + head.readUInt32LE();
   const header = (await readAt(fd, 8, Math.min(dataStart - 8, LARGEST_HEADER))).toString('latin1');
@@ -24,7 +24,10 @@ export async function safetensorsExtents(fd: number, head: Buffer): Promise<Exte
   return extents;
 }
 
-/** Without their headers, which hold the file's name and padding that depends on their position. */
+/**
+ * The contents of a zip's members. Their headers are left out, since those hold the file's name, and padding that
+ * depends on their position.
+ */
 async function zipMembers(fd: number, size: number, leastBytes: number): Promise<Extent[]> {
   const source = { size, read: (at: number, length: number) => readAt(fd, Math.min(at, size), length) };
   const headers = new ZipReader(source);
@@ -41,7 +44,10 @@ async function zipMembers(fd: number, size: number, leastBytes: number): Promise
   return members;
 }
 
-/** Those of at least `leastBytes`, in any order. A damaged file may give extents that overlap, or lie beyond its end. */
+/**
+ * The tensors of at least `leastBytes`, in any order. A damaged file may give extents that overlap, or lie beyond its
+ * end.
+ */
 export async function tensorsIn(fd: number, size: number, leastBytes: number): Promise<Extent[]> {
   const head = await readAt(fd, 0, 10);
   if (isZip(head)) return zipMembers(fd, size, leastBytes);

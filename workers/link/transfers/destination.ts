@@ -12,7 +12,7 @@ export interface Part {
 
 export interface Sending {
   signal: AbortSignal;
-  /** Called when the last of the part no longer waits for a connection. */
+  /** Called once the part, or its last piece, has got a connection. */
   onItsWay(): void;
 }
 

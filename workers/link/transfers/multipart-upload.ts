@@ -19,7 +19,7 @@ export const LEAST_PART_BYTES = 5 * MIB;
 const PLANNED_PARTS = 8000;
 /** undici counts each write as a sign of life, so a large part on a slow link is not taken for a stall. */
 const SLICE_BYTES = 256 * KIB;
-/** A part of this size takes no more pieces than the least one does. */
+/** Sent through the API, a part of this size takes no more pieces than one of LEAST_PART_BYTES. */
 const MOST_EVEN_PART_BYTES = Math.ceil(LEAST_PART_BYTES / MOST_PIECE_BYTES) * MOST_PIECE_BYTES;
 
 /** Where the size is known, a short last part is spread over the others, which saves its requests. */

@@ -6,7 +6,7 @@ import { unlessAborted } from '../../../shared/runtime/waiting.js';
 import { CONNECTIONS } from './transfer-context.js';
 
 const FIRST_WIDTH = 4;
-/** Parts grow with their file, since S3 takes only 10,000. */
+/** Bounds memory, since the parts of a huge file are large: S3 takes only 10,000. */
 const MOST_BYTES_IN_FLIGHT = 96 * MIB;
 const LEAST_PIECE_BYTES = 64 * KIB;
 
