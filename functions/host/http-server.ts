@@ -10,7 +10,6 @@ import { codeOf, messageOf, UserError } from '../../shared/runtime/errors.js';
 import { isLoopback } from './browser-guard.js';
 
 export interface Listening {
-  server: Server;
   url: string;
   close(): Promise<void>;
 }
@@ -85,7 +84,6 @@ export async function listen(
   });
   const scheme = settings.tlsCertFile ? 'https' : 'http';
   return {
-    server,
     url: `${scheme}://${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
     async close() {
       const cutOff = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS);

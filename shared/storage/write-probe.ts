@@ -1,4 +1,4 @@
-import { StoreFull, StoreRefused } from './store.js';
+import { StoreRefused } from './store.js';
 
 const SUCCESS_LASTS_MS = 300_000;
 const REFUSAL_LASTS_MS = 2000;
@@ -10,15 +10,13 @@ export class WriteProbe {
 
   constructor(private readonly tryWrite: () => Promise<void>) {}
 
-  /**
-   * Settles like the write. If the store was full, the next check probes again, since a smaller write may still fit.
-   */
+  /** Settles like the write. After a refusal the next check probes again, since another write may still be taken. */
   async observe(write: Promise<void>): Promise<void> {
     try {
       await write;
       this.remember(Promise.resolve(), SUCCESS_LASTS_MS);
     } catch (error) {
-      if (error instanceof StoreFull) this.staleAt = 0;
+      if (error instanceof StoreRefused) this.staleAt = 0;
       throw error;
     }
   }

@@ -33,6 +33,7 @@ export class Heartbeats {
 
   /** Sends one now, and tells whether it was answered. */
   beatAndWait(): Promise<boolean> {
+    if (this.stopped.signal.aborted) return Promise.resolve(false);
     this.beat();
     return new Promise((resolve) => this.awaitingNext.push(resolve));
   }

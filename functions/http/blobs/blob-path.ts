@@ -9,5 +9,5 @@ export const blobPath = { sha256: z.string().regex(BLOB_HASH) };
 export function blobHashOf({ params }: HttpInput): string {
   const hash = BLOB_HASH.exec(params.sha256?.toLowerCase() ?? '')?.[1];
   if (!hash) throw badRequest('A blob is named by the 64 hexadecimal digits of its SHA-256.');
-  return hash.toLowerCase();
+  return hash;
 }

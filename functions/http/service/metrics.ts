@@ -114,7 +114,7 @@ export const metrics = route({
       metric(
         'counter',
         'timeouts_total',
-        'Jobs that ran past attempt_timeout_seconds.',
+        'Attempts that ran past attempt_timeout_seconds, or stalled.',
         count('attempts:timed_out'),
       ),
       metric(

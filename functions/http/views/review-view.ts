@@ -69,5 +69,6 @@ export function guestsJobView(job: Job, epoch: number | undefined): Job {
     ...{ group: null, depends_on: [], waiting_reason: null, unreviewed_by: [], warnings: [] },
     ...{ error: null, error_code: null, exit_code: null, result: null, strays: null, log_lines: 0 },
     ...{ checkpoint: null, checkpoint_key: null, checkpoint_age_seconds: null, checkpoint_problem: null },
+    ...{ metrics: {}, unread_lines: 0, last_output_at: null },
   };
 }
