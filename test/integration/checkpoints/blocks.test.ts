@@ -206,6 +206,23 @@ describe('a worker that had the job', async () => {
     expect(await returning(left)).toSatisfy((bytes: number) => bytes > 200 * KIB && bytes < 201 * KIB);
   });
 
+  it('says how much it reused, and leaves out what it downloaded meanwhile', async () => {
+    const reuse = { withEarlier: (work) => work([tempFolder({ last: older })]) };
+    const onReused = vi.fn();
+    await restoreCheckpoint({
+      store,
+      jobId: JOB,
+      checkpointId: second.id,
+      into: tempFolder(),
+      reuse,
+      onReused,
+      signal,
+    });
+    const [[reused, all]] = onReused.mock.calls;
+    expect(all).toBe(older.length + newer.length);
+    expect((all - reused) / newer.length).toBeCloseTo(0.05, 2);
+  });
+
   it('takes nothing from a file that has another name', async () => {
     const left = tempFolder({ last: older });
     linkSync(join(left, 'last'), join(tempFolder(), 'cached'));

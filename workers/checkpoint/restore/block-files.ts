@@ -36,6 +36,7 @@ export class BlockFiles {
   private readonly lacking = new Map<string, Wanted>();
   private readonly created = new Map<BlockEntry, Promise<void>>();
   private readonly whole = new Set<BlockEntry>();
+  private downloadedBytes = 0;
 
   private constructor(
     readonly manifest: Manifest,
@@ -61,8 +62,9 @@ export class BlockFiles {
     return files;
   }
 
-  get lackingBytes(): number {
-    let bytes = 0;
+  /** Of the files' bytes, those that have been downloaded or are still lacking. */
+  get bytesNotReused(): number {
+    let bytes = this.downloadedBytes;
     for (const [sha256, { block }] of this.lacking) bytes += block.size * this.emptySpotsOf(sha256).length;
     return bytes;
   }
@@ -100,15 +102,27 @@ export class BlockFiles {
     for (const sha256 of contents.keys()) this.lacking.delete(sha256);
   }
 
-  /** Downloads whatever is still lacking, and then gives the files their modes and times. */
-  async complete(source: CheckpointSource): Promise<void> {
-    const blocks = [...this.lacking].flatMap(([sha256, { block }]) => (this.lacks(sha256) ? block : []));
+  /** Downloads whatever is still lacking, apart from the blocks with these hashes. */
+  async download(source: CheckpointSource, except?: ReadonlySet<string>): Promise<void> {
+    const blocks = [...this.lacking].flatMap(([sha256, { block }]) =>
+      this.lacks(sha256) && !except?.has(sha256) ? block : [],
+    );
     const spareBuffers: Buffer[] = [];
     await inParallel(runsOf(blocks), RUNS_AT_ONCE, source.signal, async (run, signal) => {
       const buffer = spareBuffers.pop() ?? Buffer.allocUnsafeSlow(LONGEST_RUN);
+      const bytes = run.blocks.reduce(
+        (sum, { sha256, size }) => sum + size * this.emptySpotsOf(sha256).length,
+        0,
+      );
       await this.write(await fetchRun({ ...source, signal }, run, buffer));
+      this.downloadedBytes += bytes;
       spareBuffers.push(buffer);
     });
+  }
+
+  /** Downloads the rest, and then gives the files their modes and times. */
+  async complete(source: CheckpointSource): Promise<void> {
+    await this.download(source);
     await inParallel(this.entries, FILES_AT_ONCE, source.signal, (entry) =>
       this.withFile(entry, constants.O_RDONLY, (fd) => setModeAndTimes(fd, entry)),
     );

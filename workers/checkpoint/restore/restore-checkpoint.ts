@@ -76,11 +76,11 @@ async function packsAfterReuse(large: BlockFiles, options: RestoreOptions): Prom
   const reused = await reuse?.withEarlier(async (folders) => {
     if (folders.length === 0) return undefined;
     const candidates = await candidatesIn(folders, all, options);
-    await reuseBlocks(candidates, large, options);
+    await reuseBlocks(candidates, large, { ...options, manifest: large.manifest }, options);
     return reuseFiles(candidates, whole, options);
   }, signal);
   if (!reused) return packs;
-  const reusedBytes = sizeOf([...reused, ...large.entries]) - large.lackingBytes;
+  const reusedBytes = sizeOf([...reused, ...large.entries]) - large.bytesNotReused;
   if (reusedBytes > 0) onReused?.(reusedBytes, sizeOf(all));
   return packs
     .map(({ pack, files }) => ({ pack, files: files.filter((entry) => !reused.has(entry)) }))

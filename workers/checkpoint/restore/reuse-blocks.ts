@@ -1,6 +1,7 @@
 import { rename } from 'node:fs/promises';
 import { blockHash } from '../../../shared/checkpoint/block-hash.js';
 import { type BlockEntry, blocksOf, LARGEST_BLOCK } from '../../../shared/checkpoint/manifest-format.js';
+import type { CheckpointSource } from '../../../shared/checkpoint/pack-range.js';
 import { sha256Hex } from '../../../shared/contracts/ids.js';
 import { pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { inParallel } from '../../../shared/runtime/loops.js';
@@ -41,14 +42,21 @@ class BlockReuse {
     }
   }
 
-  async takeFrom(candidates: Candidate[]): Promise<void> {
+  async takeFrom(candidates: Candidate[], source: CheckpointSource): Promise<void> {
     const hashed: HashedFile[] = [];
     const orLeaveToDownload = (): void => this.target.signal.throwIfAborted();
     for (const candidate of candidates) {
       if (this.unplaced.size === 0) return;
       await this.hashAndMove(candidate).then((file) => hashed.push(file), orLeaveToDownload);
     }
-    for (const file of hashed) await this.copyFrom(file).catch(orLeaveToDownload);
+    const onDisk = new Set(hashed.flatMap(({ spans }) => spans.flatMap(({ hashes }) => hashes)));
+    // The link and the disk work at the same time. What fails here is tried again once the earlier files are gone.
+    const downloading = this.files.download(source, onDisk).catch(() => {});
+    try {
+      for (const file of hashed) await this.copyFrom(file).catch(orLeaveToDownload);
+    } finally {
+      await downloading;
+    }
   }
 
   /** Hashes a file's blocks, and moves it into place if the checkpoint has that very file. The result says where it now is. */
@@ -103,8 +111,12 @@ class BlockReuse {
 }
 
 /** Nothing else may be writing to the candidates. What cannot be read, moved or copied is left for the download. */
-export function reuseBlocks(candidates: Candidate[], files: BlockFiles, target: ReuseTarget): Promise<void> {
-  return new BlockReuse(files, target).takeFrom(
-    candidates.filter(({ found }) => found.size >= LARGE_FILE_BYTES),
-  );
+export function reuseBlocks(
+  candidates: Candidate[],
+  files: BlockFiles,
+  source: CheckpointSource,
+  target: ReuseTarget,
+): Promise<void> {
+  const large = candidates.filter(({ found }) => found.size >= LARGE_FILE_BYTES);
+  return large.length === 0 ? Promise.resolve() : new BlockReuse(files, target).takeFrom(large, source);
 }
