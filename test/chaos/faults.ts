@@ -165,6 +165,8 @@ export interface Schedule<Kind extends Rig> {
   /** The workers that it may pick. No two schedules share one. */
   nodes: Node[];
   longestCalmMs: number;
+  /** No fault begins while this holds. */
+  holdsOff?: () => boolean;
 }
 
 /** One fault after another until `over`, each kind once before any comes again. */
@@ -174,10 +176,11 @@ export async function inflict<Kind extends Rig>(
   schedule: Schedule<Kind>,
   over: AbortSignal,
 ): Promise<void> {
-  const { faults, nodes, longestCalmMs } = schedule;
+  const { faults, nodes, longestCalmMs, holdsOff } = schedule;
   for (;;) {
     for (const [name, fault] of random.shuffled(Object.entries(faults))) {
       await sleep(random.between(0, longestCalmMs), null, { signal: over }).catch(() => {});
+      while (holdsOff?.() && !over.aborted) await sleep(500);
       if (over.aborted) return;
       const [node, ms] = [random.pick(nodes), random.whole(50, LEASE_MS * 2)];
       const event = `${name}${node ? ` (${node.worker.id})` : ''}, ${ms} ms`;

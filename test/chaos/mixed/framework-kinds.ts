@@ -10,6 +10,8 @@ import { PATIENCE_SECONDS } from '../scenario.js';
 import { assertRestoresWereSound } from '../weights.js';
 import type { Kinds, Turn } from './training.js';
 
+export const TRAINING_PATIENCE_SECONDS = 2 * PATIENCE_SECONDS;
+
 const STEPS = 100;
 // With FAULTS, the scripts take a fifth of a second for a step, in that many attempts.
 const VARIABLES = { ...QUIET_CPU, STEPS: String(STEPS), FAULTS: '1000', COLLECT_SELDOM: '1' };
@@ -41,7 +43,7 @@ async function autoResumed({ rig, afterwards }: Turn, args: string[], { isExact 
     env: { ...rig.marker, ...variables },
   });
   // Each attempt begins with imports that take many seconds.
-  const job = await handle.wait({ timeoutSeconds: 2 * PATIENCE_SECONDS });
+  const job = await handle.wait({ timeoutSeconds: TRAINING_PATIENCE_SECONDS });
   const log = await textsOf(handle);
   assert.equal(job.state, 'COMPLETED', JSON.stringify(job));
   assertRestoresWereSound(rig, log, job.job_id);

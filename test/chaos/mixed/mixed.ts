@@ -7,7 +7,7 @@ import { flushRedis, inflict, OUTAGES, type Schedule, WIPES, WORKER_FAULTS } fro
 import type { Random } from '../random.js';
 import { PATIENCE_SECONDS, type Scenario } from '../scenario.js';
 import { ENDING_KINDS } from './ending-kinds.js';
-import { FRAMEWORK_KINDS } from './framework-kinds.js';
+import { FRAMEWORK_KINDS, TRAINING_PATIENCE_SECONDS } from './framework-kinds.js';
 import { GROUP_KINDS } from './group-kinds.js';
 import { ENVIRONMENT_KINDS, INPUT_KINDS } from './input-kinds.js';
 import { DESKTOP_FAULTS, GPU_FAULTS, POOL_FAULTS, SPOT_FAULTS, STORE_FAULTS } from './machine-faults.js';
@@ -58,6 +58,12 @@ function* turnsOf(kinds: Kinds, random: Random) {
 interface UnderWay {
   kind: string;
   startedAt: number;
+}
+
+/** A job that needs two particular workers seldom finds both well, so it gets the second half of its time without faults. */
+function needsCalm({ kind, startedAt }: UnderWay): boolean {
+  const patienceSeconds = kind in FRAMEWORK_KINDS ? TRAINING_PATIENCE_SECONDS : PATIENCE_SECONDS;
+  return (Date.now() - startedAt) / 1000 > patienceSeconds / 2;
 }
 
 function progressOf({ tally }: MixedRig, underWay: Set<UnderWay>): string {
@@ -140,9 +146,13 @@ export function mixed({ frameworks }: { frameworks: boolean }): Scenario<MixedRi
     const [turns, done] = [turnsOf(KINDS, random.fork('jobs')), new AbortController()];
     const approving = approveAll(rig, done.signal);
     const telling = setInterval(() => console.log(progressOf(rig, underWay)), 30_000);
+    const holdsOff = () => [...underWay].some(needsCalm);
+    const countingCalm = setInterval(() => {
+      if (!over.aborted) rig.tally.add('also seen', 'seconds of calm for a waiting job', Number(holdsOff()));
+    }, 1000);
     await Promise.all([
       ...schedulesOf(rig).map((schedule, index) =>
-        inflict(rig, random.fork(`faults ${index}`), schedule, over),
+        inflict(rig, random.fork(`faults ${index}`), { ...schedule, holdsOff }, over),
       ),
       ...Array.from({ length: TURNS_AT_ONCE }, () => lane(turns)),
       lane(turnsOf(OUTSIDE_KINDS, random.fork('outside'))),
@@ -150,6 +160,7 @@ export function mixed({ frameworks }: { frameworks: boolean }): Scenario<MixedRi
     ]).finally(() => {
       done.abort();
       clearInterval(telling);
+      clearInterval(countingCalm);
     });
     await approving;
     assertNoFailure();
