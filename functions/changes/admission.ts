@@ -9,6 +9,7 @@ import type { Deps } from '../deps.js';
 import { cutIntoBundles, listBundleKeys } from '../state/records/bundles.js';
 import { advanceBatch } from '../state/submissions/advance-batch.js';
 import type { Repeated } from '../state/submissions/allocate-request-id.js';
+import { encodeBatchSecrets } from '../state/submissions/batch-secrets.js';
 import { insertJobs } from '../state/submissions/insert-jobs.js';
 import { noteBundles } from '../state/submissions/note-bundles.js';
 
@@ -63,12 +64,16 @@ async function admitBatch(
   jobs: NewJob[],
   confirmInputs: () => Promise<void>,
 ): Promise<Admitted> {
-  const advance = async (step: 'begin' | 'renew' | 'seal'): Promise<Repeated | undefined> => {
+  const advance = async (
+    step: 'begin' | 'renew' | 'seal',
+    secrets?: string,
+  ): Promise<Repeated | undefined> => {
     const reply = await advanceBatch(deps.redis, {
       request_id: id,
       jobs: jobs.length,
       idempotency_hash,
       step,
+      secrets,
     });
     if (reply.status === 'abandoned')
       throw new Outage('The batch was interrupted, and none of it was accepted');
@@ -85,7 +90,7 @@ async function admitBatch(
     });
   }
   await confirmInputs();
-  const repeated = await advance('seal');
+  const repeated = await advance('seal', encodeBatchSecrets(jobs.map(({ secrets }) => secrets)));
   if (!repeated) await finishBatch(deps, id, jobs);
   // A repeat of this very request got ahead, and the sweep may have dissolved its bundles before these were stored.
   else if (repeated.request_id === id) await handBundlesToSweep(deps, id);

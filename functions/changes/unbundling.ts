@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { BUNDLES } from '../../shared/contracts/abilities.js';
+import { BadFormat } from '../../shared/contracts/stored-format.js';
 import type { Submission } from '../../shared/contracts/submission.js';
 import type { WorkerProfile } from '../../shared/contracts/worker.js';
 import { messageOf, Outage } from '../../shared/runtime/errors.js';
@@ -39,6 +40,8 @@ export async function unbundleFor(deps: Deps, jobId: string, workers: WorkerProf
     return true;
   } catch (error) {
     if (error instanceof Outage) throw error;
+    // No worker can run it. This one will fail it for its lost request, so that it does not hold up its queue.
+    if (error instanceof BadFormat) return true;
     log.warn({ job_id: jobId, cause: messageOf(error) }, 'a job cannot be given to an older worker yet');
     return false;
   }

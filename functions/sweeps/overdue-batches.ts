@@ -7,12 +7,14 @@ import type { Deps } from '../deps.js';
 import { listBundleKeys } from '../state/records/bundles.js';
 import { readSubmission } from '../state/records/job-records.js';
 import { advanceBatch } from '../state/submissions/advance-batch.js';
+import { decodeBatchSecrets } from '../state/submissions/batch-secrets.js';
 import { takeOverdueBatch } from '../state/submissions/take-overdue-batch.js';
 
-async function readBatch({ store }: Deps, jobIds: string[]): Promise<NewJob[]> {
-  const jobs = await pLimit(16).map(jobIds, async (jobId) => {
+async function readBatch({ store }: Deps, jobIds: string[], encodedSecrets?: string): Promise<NewJob[]> {
+  const secrets = decodeBatchSecrets(encodedSecrets);
+  const jobs = await pLimit(16).map(jobIds, async (jobId, index) => {
     try {
-      return [{ submission: await readSubmission(store, jobId) }];
+      return [{ submission: await readSubmission(store, jobId), secrets: secrets.get(index) }];
     } catch (error) {
       // It was entered before the handler died, and has been purged since.
       if (error instanceof ObjectMissing) return [];
@@ -31,7 +33,7 @@ export async function resolveOverdueBatches(deps: Deps): Promise<number> {
     // Redis may have lost the seal of a batch that the store shows was accepted.
     if (batch.stage === 'sealed' || (await deps.store.size(layout.batch(batch.request_id))) !== null) {
       try {
-        await finishBatch(deps, batch.request_id, await readBatch(deps, jobIds));
+        await finishBatch(deps, batch.request_id, await readBatch(deps, jobIds, batch.secrets));
       } catch (error) {
         if (!(error instanceof StoreRefused)) throw error;
         // It falls due again, and must not hold up the clean-up that would make room for it.

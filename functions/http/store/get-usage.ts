@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { StoreUsage } from '../../../shared/contracts/store-usage.js';
 import { route } from '../../route.js';
+import { namedOwner } from '../jobs/named-owner.js';
 import { textParameter, wholeParameter } from '../requests/query.js';
 import { UsageSurvey } from './usage-survey.js';
 
@@ -19,7 +20,7 @@ export const getUsage = route({
   responses: { 200: StoreUsage },
   async handle({ query: { owner, limit }, caller, signal }, deps) {
     // Whoever knows a blob's hash can read it, so a user must not see the others.
-    const only = caller.role === 'admin' ? owner : caller.name;
+    const only = caller.role === 'admin' ? owner && namedOwner(caller, owner) : caller.name;
     return { status: 200, json: await new UsageSurvey(deps, only, limit, signal).run() };
   },
 });

@@ -1,6 +1,6 @@
 -- Moves a batch through its stages: open (records are being written), sealed (all are written), closed.
 -- The sweep abandons an overdue open batch and finishes an overdue sealed one, so a batch is all or none.
--- args: request_id, jobs, idempotency_hash?, step: begin | renew | seal | close
+-- args: request_id, jobs, idempotency_hash?, step: begin | renew | seal | close, secrets? (with seal)
 -- results: done | abandoned | repeated {request_id, jobs}
 --@include ledger
 
@@ -24,7 +24,7 @@ end
 if not batch or batch.stage == 'abandoned' then return reply('abandoned') end
 
 if args.step == 'seal' then
-  batch.stage = 'sealed'
+  batch.stage, batch.secrets = 'sealed', args.secrets
   if args.idempotency_hash and not earlier then
     call('HSET', key('idempotency'), args.idempotency_hash, cjson.encode({ request_id = id, jobs = args.jobs, existing = 0 }))
   end

@@ -7,6 +7,7 @@ export const advanceBatch = scriptBeside<
     jobs: number;
     idempotency_hash?: string | null;
     step: 'begin' | 'renew' | 'seal' | 'close';
+    secrets?: string | undefined;
   },
   Reply<'done' | 'abandoned'> | Repeated
 >(import.meta.url);

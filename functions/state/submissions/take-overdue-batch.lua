@@ -1,5 +1,5 @@
 -- Hands the sweep one batch whose submitter has gone quiet. An open one can no longer be sealed.
--- results: done {batch?: {request_id, jobs, stage}}
+-- results: done {batch?: {request_id, jobs, stage, secrets?}}
 --@include ledger
 
 if not reached('ready') then return reply('done') end

@@ -9,7 +9,7 @@ import { dissolveBundles } from '../../../functions/sweeps/bundles.js';
 import { cleanUp } from '../../../functions/sweeps/clean-up.js';
 import { resolveOverdueBatches } from '../../../functions/sweeps/overdue-batches.js';
 import { BUNDLES } from '../../../shared/contracts/abilities.js';
-import { sha256Hex } from '../../../shared/contracts/ids.js';
+import { jobIdOf, sha256Hex } from '../../../shared/contracts/ids.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { listSorted, readObject, totalSize } from '../../../shared/storage/objects.js';
 import { StoreAway, StoreFull } from '../../../shared/storage/store.js';
@@ -159,6 +159,35 @@ test.each([
     [],
     { length: expected },
   ]);
+});
+
+test.each([3, JOBS])(
+  'the sweep gives their secrets to %i jobs whose handler died after the seal',
+  async (count) => {
+    const given = [{ TOKEN: 'same' }, undefined, { TOKEN: 'é "\\\n', OTHER: '' }, { TOKEN: 'same' }];
+    const jobs = batchWith(...given.map((secrets) => ({ secrets }))).slice(0, count);
+    const put = (key, body) =>
+      key.startsWith('batches/') ? Promise.reject(new StoreAway('away')) : rig.deps.store.put(key, body);
+    await expect(rig.call('POST /jobs/batch', { body: { jobs } }, withStore({ put }))).rejects.toThrow(
+      'away',
+    );
+    const [batchId] = await rig.redis.hkeys('baton:batches');
+    await rig.expire('batch', batchId);
+    await resolveOverdueBatches(rig.deps);
+
+    const kept = await rig.redis.mget(jobs.map((_, n) => `baton:job:${jobIdOf(batchId, n)}:secrets`));
+    expect(kept.map((json) => JSON.parse(json) ?? undefined)).toEqual(jobs.map((_, n) => given[n]));
+    expect(await rig.redis.exists('baton:batches')).toBe(0);
+  },
+);
+
+test("a damaged bundle does not hold up an older worker's queue", async () => {
+  const [first] = await rig.submitBatch(batchWith());
+  for (const key of await keysBelow(layout.bundles)) await rig.deps.store.put(key, Buffer.from('{"form'));
+  const older = await new SimulatedWorker(rig.redis, 'older').join(rig.deps.wakeUps);
+  await dispatch({}, rig.deps);
+  expect(await older.takeAssignments()).toMatchObject([{ job_id: first }]);
+  older.disconnect();
 });
 
 test('an accepted batch keeps its submissions when Redis has lost all but its beginning', async () => {

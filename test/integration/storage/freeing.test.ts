@@ -47,6 +47,10 @@ test.concurrent('du shows the datasets of purged jobs, to admins only, and gc fr
     unnamed: { blobs: 0 },
   });
   expect(await cluster.json('GET', '/store/usage?owner=bob')).toMatchObject({ job_bytes: 1000, blobs: [] });
+  await cluster.submit({ training_script: 'pass', dataset_type: 'object_store' });
+  expect(await cluster.json('GET', '/store/usage?owner=-')).toMatchObject({
+    users: [{ name: null, jobs: 1 }],
+  });
   expect(await cluster.json('GET', '/store/usage?limit=1')).toMatchObject({
     blobs: [{ filename: 'kept.bin' }],
   });
