@@ -1,9 +1,9 @@
 import { manifestKey } from '../../shared/checkpoint/manifest.js';
 import type { AttemptId } from '../../shared/contracts/attempt-report.js';
 import { parseCheckpointId } from '../../shared/contracts/ids.js';
+import { MOST_STORED_RESULT_BYTES } from '../../shared/contracts/stored-result.js';
 import { MessageRefused } from '../../shared/protocol/failures.js';
 import type { Fenced } from '../../shared/protocol/task.js';
-import { MIB } from '../../shared/runtime/units.js';
 import { Doorbell } from '../../shared/runtime/waiting.js';
 import { layout } from '../../shared/storage/layout.js';
 import { StoreRefused } from '../../shared/storage/store.js';
@@ -16,7 +16,6 @@ import { readResult } from '../state/records/job-result.js';
 import type { AgentContext, Handler } from './authority/context.js';
 import { whileLeased } from './authority/while-leased.js';
 
-const LARGEST_RESULT_BYTES = MIB;
 // Time for the result handler to store its record, also in a distant store.
 const PATIENCE_WITH_RESULT_MS = 300;
 
@@ -83,7 +82,7 @@ async function checkUploads(
         throw new MessageRefused(`the store has no manifest of ${id}`);
     }
     if (resultKey) {
-      if (((await deps.store.size(resultKey)) ?? Number.POSITIVE_INFINITY) > LARGEST_RESULT_BYTES)
+      if (((await deps.store.size(resultKey)) ?? Number.POSITIVE_INFINITY) > MOST_STORED_RESULT_BYTES)
         throw new MessageRefused('the result is missing from the store, or too large');
       await readResult(deps.store, { result_key: resultKey });
     }

@@ -1,18 +1,9 @@
 import type { Dirent } from 'node:fs';
-import {
-  type FileHandle,
-  mkdir,
-  open,
-  readdir,
-  rename,
-  rmdir,
-  stat,
-  unlink,
-  writeFile,
-} from 'node:fs/promises';
+import { mkdir, open, readdir, rename, rmdir, stat, unlink, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import type { Readable } from 'node:stream';
 import { randomToken } from '../contracts/ids.js';
+import { fill, writeAt } from '../runtime/descriptors.js';
 import { codeOf, messageOf, UserError } from '../runtime/errors.js';
 import { readingAhead } from '../runtime/loops.js';
 import { KIB, MIB } from '../runtime/units.js';
@@ -60,7 +51,7 @@ export class DirectoryStore implements Store {
       const temporary = join(this.root, PARTIAL, `${randomToken()}-${encodeURIComponent(checkKey(key))}`);
       const file = await open(temporary, 'wx').catch(this.fail);
       try {
-        for await (const chunk of chunksOf(body, signal)) await append(chunk, file).catch(this.fail);
+        for await (const chunk of chunksOf(body, signal)) await writeAt(file.fd, [chunk]).catch(this.fail);
         if (!isScratch) await file.sync().catch(this.fail);
         await file.close().catch(this.fail);
         signal?.throwIfAborted();
@@ -91,7 +82,7 @@ export class DirectoryStore implements Store {
     const end = Math.min(range?.end ?? stats.size, stats.size);
     if (into) {
       const room = into.subarray(0, Math.max(0, end - position));
-      return streamOf(await fill(room, file, position).catch(this.fail).finally(close));
+      return streamOf(await fill(file.fd, position, room).catch(this.fail).finally(close));
     }
     const next = async (): Promise<Buffer | null> => {
       if (position >= end) return null;
@@ -220,22 +211,6 @@ export class DirectoryStore implements Store {
     const Failure = REFUSALS.has(code) ? StoreRefused : StoreAway;
     throw new Failure(`the store folder ${this.root} cannot be used: ${messageOf(error)}`);
   };
-}
-
-/** Unlike `writeFile`, it does not cut a large buffer into many calls. */
-async function append(bytes: Buffer, file: FileHandle): Promise<void> {
-  for (let at = 0; at < bytes.length; ) at += (await file.write(bytes, at)).bytesWritten;
-}
-
-/** Gives the part of `room` that was filled. */
-async function fill(room: Buffer, file: FileHandle, position: number): Promise<Buffer> {
-  let filled = 0;
-  while (filled < room.length) {
-    const { bytesRead } = await file.read(room, filled, room.length - filled, position + filled);
-    if (bytesRead === 0) break;
-    filled += bytesRead;
-  }
-  return room.subarray(0, filled);
 }
 
 function* foldersUpFrom(deepest: string): Generator<string> {

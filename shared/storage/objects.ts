@@ -62,6 +62,6 @@ export async function* listFolders(store: Store, prefix: string): AsyncGenerator
   if (folder) yield folder;
 }
 
-export function totalSize(objects: StoredObject[]): number {
+export function totalSize(objects: { size: number }[]): number {
   return objects.reduce((sum, { size }) => sum + size, 0);
 }

@@ -2,17 +2,20 @@ import { decodeManifest } from '../../../shared/checkpoint/decode-manifest.js';
 import { checkpointIdOf } from '../../../shared/contracts/ids.js';
 import { rankOfPack } from '../../../shared/contracts/members.js';
 import { BadFormat, decodeStoredJson } from '../../../shared/contracts/stored-format.js';
-import { RESULT_FORMAT, StoredResult } from '../../../shared/contracts/stored-result.js';
+import {
+  MOST_STORED_RESULT_BYTES,
+  RESULT_FORMAT,
+  StoredResult,
+} from '../../../shared/contracts/stored-result.js';
 import type { Assignment } from '../../../shared/protocol/task.js';
 import { formatBytes, MIB } from '../../../shared/runtime/units.js';
 import { layout } from '../../../shared/storage/layout.js';
 import { StoreRefused } from '../../../shared/storage/store.js';
 
 const CHECKPOINT_FILE = /-([1-9]\d{0,9})\/(manifest\.json|pack-[1-9]\d{0,8}\.(?:zip|json))$/;
-// Readers hold these three in memory whole.
+// Readers hold these in memory whole.
 const MOST_MANIFEST_BYTES = 128 * MIB;
 const MOST_INDEX_BYTES = 16 * MIB;
-const MOST_RESULT_BYTES = MIB;
 
 /** An object that an attempt may write. */
 export interface Target {
@@ -48,7 +51,7 @@ async function checkManifest(content: AsyncIterable<Buffer>, jobId: string, id: 
 export function targetOf({ job_id: jobId, fence, rank }: Assignment, key: string): Target {
   if (rank === 0 && key === layout.result(jobId, fence)) {
     const parts = layout.partsOf(jobId, fence, 'result.json');
-    return { jobId, rank, key, parts, mostBytes: MOST_RESULT_BYTES, check: checkResult };
+    return { jobId, rank, key, parts, mostBytes: MOST_STORED_RESULT_BYTES, check: checkResult };
   }
   const [, number, file] = CHECKPOINT_FILE.exec(key) ?? [];
   const id = checkpointIdOf(fence, Number(number));

@@ -9,10 +9,10 @@ import { manifestKey, packKey, readManifest } from '../../../shared/checkpoint/m
 import { encodeManifest } from '../../../shared/checkpoint/manifest-format.js';
 import { localHeaderBytes } from '../../../shared/checkpoint/pack-directory.js';
 import { randomToken, sha256Hex } from '../../../shared/contracts/ids.js';
+import { descriptors } from '../../../shared/runtime/descriptors.js';
 import { KIB, MIB } from '../../../shared/runtime/units.js';
 import { StoreAway } from '../../../shared/storage/store.js';
 import { lengthOf } from '../../../shared/storage/streams.js';
-import { descriptors } from '../../../workers/checkpoint/files/descriptors.js';
 import { listFolder } from '../../../workers/checkpoint/files/listing.js';
 import { zipOf } from '../../../workers/checkpoint/pack/zip.js';
 import { restoreCheckpoint } from '../../../workers/checkpoint/restore/restore-checkpoint.js';

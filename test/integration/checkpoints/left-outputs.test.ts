@@ -25,6 +25,7 @@ import { startCluster } from '../../support/cluster.js';
 import { countingJob, Gate } from '../../support/scripts.js';
 import { tempFolder } from '../../support/temp-folder.js';
 import { until } from '../../support/until.js';
+import { scratchIn, withSmallDisk } from '../../support/worker-machines.js';
 
 const { signal } = new AbortController();
 const DEAD_RUN = 'runs/dead';
@@ -164,6 +165,20 @@ it('a job finds its files after a drain and after a kill, and they go once it ha
   await cluster.startWorker();
   await cluster.untilJob(id, 'COMPLETED');
   await until(() => outputs().length === 0, 'the output to be deleted');
+});
+
+const smallFolder = tempFolder();
+const smallDisk = withSmallDisk(smallFolder, 48);
+it.runIf(smallDisk)('a worker whose disk is nearly full keeps no output', async () => {
+  const cluster = await startCluster({ workers: 0, env: { ...USUAL_HEARTBEAT, BATON_DRAIN_SECONDS: '1' } });
+  onTestFinished(() => cluster.stop());
+  const worker = await cluster.startWorker({ workDir: smallFolder, wrapper: smallDisk });
+  const id = await cluster.submit(countingJob({ steps: 4, holdAt: 3, gate: new Gate() }));
+  await cluster.untilSaved(id, 3);
+  await cluster.ok('POST', `/workers/${worker.id}/pause`);
+  const seen = `/proc/${worker.pid}/root${smallFolder}`;
+  await until(() => scratchIn(seen).length === 0, 'the attempt to end');
+  await until(() => readdirSync(join(seen, 'cache/outputs')).length === 0, 'its output to be deleted');
 });
 
 it('of two idle workers, a job goes to the one that has its dataset', async () => {

@@ -1,10 +1,10 @@
 import { realpath } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import type { JobSpec } from '../../../shared/contracts/submission.js';
+import { descriptors, readAt } from '../../../shared/runtime/descriptors.js';
 import { baseNameOf } from '../../../shared/runtime/file-names.js';
 import { MIB } from '../../../shared/runtime/units.js';
 import { saveFolderOf } from '../../checkpoint/detect/latest-save.js';
-import { descriptors, readAt } from '../../checkpoint/files/descriptors.js';
 import { type Found, look } from '../../checkpoint/files/listing.js';
 import { openListed } from '../../checkpoint/files/read-listed.js';
 import { isWithin } from '../../disk/folders.js';

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { z } from 'zod';
+import { descriptors, readAt } from '../../../shared/runtime/descriptors.js';
 import { MIB } from '../../../shared/runtime/units.js';
-import { descriptors, readAt } from '../../checkpoint/files/descriptors.js';
 import { look } from '../../checkpoint/files/listing.js';
 import { openListed } from '../../checkpoint/files/read-listed.js';
 import { replaceFile } from './save-file.js';

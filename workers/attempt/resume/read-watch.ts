@@ -1,6 +1,6 @@
 import { readFile, rm, utimes, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { descriptors, readAt } from '../../checkpoint/files/descriptors.js';
+import { descriptors, readAt } from '../../../shared/runtime/descriptors.js';
 import { type Found, look } from '../../checkpoint/files/listing.js';
 import { openListed } from '../../checkpoint/files/read-listed.js';
 import { timeOf } from '../../checkpoint/restore/write-file.js';

@@ -1,5 +1,5 @@
+import { descriptors, readAt } from '../../../shared/runtime/descriptors.js';
 import { KIB, MIB } from '../../../shared/runtime/units.js';
-import { descriptors, readAt } from '../files/descriptors.js';
 import type { Found } from '../files/listing.js';
 import { parsePythonJson } from '../files/python-json.js';
 import { openListed } from '../files/read-listed.js';

@@ -1,6 +1,6 @@
+import { descriptors, readAt } from '../../../shared/runtime/descriptors.js';
 import { baseNameOf } from '../../../shared/runtime/file-names.js';
 import { forEachSliced } from '../../../shared/runtime/loops.js';
-import { descriptors, readAt } from '../files/descriptors.js';
 import type { Found, Listing } from '../files/listing.js';
 import { openListed } from '../files/read-listed.js';
 import { LIKELY, likelihoodOfSave } from './save-names.js';

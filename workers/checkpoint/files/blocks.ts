@@ -1,7 +1,7 @@
 // How a large file is cut into blocks. Any cut restores rightly; a good one makes the next save share more of them.
 import { LARGEST_BLOCK } from '../../../shared/checkpoint/manifest-format.js';
+import { fill } from '../../../shared/runtime/descriptors.js';
 import { KIB } from '../../../shared/runtime/units.js';
-import { fill } from './descriptors.js';
 import type { Found } from './listing.js';
 import { OutputMoved } from './read-listed.js';
 import { tensorsIn } from './tensors.js';

@@ -1,9 +1,9 @@
 import { constants } from 'node:fs';
+import { descriptors, readAt } from '../../../shared/runtime/descriptors.js';
 import { codeOf } from '../../../shared/runtime/errors.js';
 import { pathOnDisk, quoted } from '../../../shared/runtime/file-names.js';
 import { noteShortLived } from '../../../shared/runtime/heap.js';
 import { MIB } from '../../../shared/runtime/units.js';
-import { descriptors, readAt } from './descriptors.js';
 import { type Found, hasVanished } from './listing.js';
 
 const READ_BYTES = 2 * MIB;

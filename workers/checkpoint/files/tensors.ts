@@ -2,9 +2,9 @@
 import { BadArchive } from '../../../shared/archives/archive.js';
 import { ZipReader, zipEntries } from '../../../shared/archives/zip-directory.js';
 import type { Extent } from '../../../shared/checkpoint/pack-directory.js';
+import { readAt } from '../../../shared/runtime/descriptors.js';
 import { forEachSliced } from '../../../shared/runtime/loops.js';
 import { MIB } from '../../../shared/runtime/units.js';
-import { readAt } from './descriptors.js';
 
 const LARGEST_HEADER = 16 * MIB;
 

@@ -1,9 +1,9 @@
 import { constants } from 'node:fs';
 import { copyFile, mkdir, readFile, stat, statfs, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { descriptors } from '../../../shared/runtime/descriptors.js';
 import { inParallel } from '../../../shared/runtime/loops.js';
 import { formatBytes, MIB } from '../../../shared/runtime/units.js';
-import { descriptors } from '../files/descriptors.js';
 import type { Found } from '../files/listing.js';
 import { contentOf, OutputMoved } from '../files/read-listed.js';
 import { bytesOf, type PlannedPack } from './pack-plan.js';

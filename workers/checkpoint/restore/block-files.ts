@@ -7,9 +7,9 @@ import {
   type Manifest,
 } from '../../../shared/checkpoint/manifest-format.js';
 import type { CheckpointSource } from '../../../shared/checkpoint/pack-range.js';
+import { descriptors, writeAt } from '../../../shared/runtime/descriptors.js';
 import { pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
-import { descriptors, writeAt } from '../files/descriptors.js';
 import { setModeAndTimes } from './write-file.js';
 
 const RUNS_AT_ONCE = 4;
@@ -35,8 +35,6 @@ export class BlockFiles {
   /** By SHA-256. */
   private readonly lacking = new Map<string, Wanted>();
   private readonly created = new Map<BlockEntry, Promise<void>>();
-  private readonly whole = new Set<BlockEntry>();
-  private downloadedBytes = 0;
 
   private constructor(
     readonly manifest: Manifest,
@@ -62,24 +60,22 @@ export class BlockFiles {
     return files;
   }
 
-  /** Of the files' bytes, those that have been downloaded or are still lacking. */
-  get bytesNotReused(): number {
-    let bytes = this.downloadedBytes;
-    for (const [sha256, { block }] of this.lacking) bytes += block.size * this.emptySpotsOf(sha256).length;
-    return bytes;
-  }
-
   lacks(sha256: string): boolean {
-    return this.emptySpotsOf(sha256).length > 0;
+    return this.lacking.has(sha256);
   }
 
   /** That file was put in place by other means, before any block was written. */
   noteWhole(entry: BlockEntry): void {
-    this.whole.add(entry);
+    this.created.set(entry, Promise.resolve());
+    for (const sha256 of new Set(blocksOf(this.manifest, entry).map((block) => block.sha256))) {
+      const wanted = this.lacking.get(sha256) as Wanted;
+      wanted.spots = wanted.spots.filter((spot) => spot.entry !== entry);
+      if (wanted.spots.length === 0) this.lacking.delete(sha256);
+    }
   }
 
-  /** Writes verified blocks, given by SHA-256, to everywhere that they belong. */
-  async write(contents: Map<string, Buffer>): Promise<void> {
+  /** Writes verified blocks, given by SHA-256, to everywhere that they belong. Gives the bytes that were lacking. */
+  async write(contents: Map<string, Buffer>): Promise<number> {
     const writes: Write[] = [];
     const latest = new Map<BlockEntry, Write>();
     for (const [sha256, content] of contents) {
@@ -99,23 +95,21 @@ export class BlockFiles {
         for (const write of writes) if (write.entry === entry) await writeAt(fd, write.contents, write.start);
       });
     }
-    for (const sha256 of contents.keys()) this.lacking.delete(sha256);
+    let bytes = 0;
+    for (const [sha256, { length }] of contents) {
+      bytes += length * this.emptySpotsOf(sha256).length;
+      this.lacking.delete(sha256);
+    }
+    return bytes;
   }
 
   /** Downloads whatever is still lacking, apart from the blocks with these hashes. */
   async download(source: CheckpointSource, except?: ReadonlySet<string>): Promise<void> {
-    const blocks = [...this.lacking].flatMap(([sha256, { block }]) =>
-      this.lacks(sha256) && !except?.has(sha256) ? block : [],
-    );
+    const blocks = [...this.lacking].flatMap(([sha256, { block }]) => (except?.has(sha256) ? [] : block));
     const spareBuffers: Buffer[] = [];
     await inParallel(runsOf(blocks), RUNS_AT_ONCE, source.signal, async (run, signal) => {
       const buffer = spareBuffers.pop() ?? Buffer.allocUnsafeSlow(LONGEST_RUN);
-      const bytes = run.blocks.reduce(
-        (sum, { sha256, size }) => sum + size * this.emptySpotsOf(sha256).length,
-        0,
-      );
       await this.write(await fetchRun({ ...source, signal }, run, buffer));
-      this.downloadedBytes += bytes;
       spareBuffers.push(buffer);
     });
   }
@@ -129,7 +123,7 @@ export class BlockFiles {
   }
 
   private emptySpotsOf(sha256: string): Wanted['spots'] {
-    return this.lacking.get(sha256)?.spots.filter(({ entry }) => !this.whole.has(entry)) ?? [];
+    return this.lacking.get(sha256)?.spots ?? [];
   }
 
   /** Opened for each use, since a checkpoint may have more large files than a process has descriptors. */
@@ -139,7 +133,7 @@ export class BlockFiles {
     use: (fd: number) => Promise<void>,
   ): Promise<void> {
     const path = pathOnDisk(this.into, entry.path);
-    if (!this.whole.has(entry) && !this.created.has(entry)) {
+    if (!this.created.has(entry)) {
       // Exclusive, so that it cannot write through a link.
       const creating = descriptors.open(path, 'wx', 0o600).then(descriptors.close);
       this.created.set(entry, creating);

@@ -1,16 +1,12 @@
 import { chmod, lutimes, mkdir, rmdir, symlink, unlink } from 'node:fs/promises';
 import { readManifest } from '../../../shared/checkpoint/manifest.js';
-import {
-  type Entry,
-  type FileEntry,
-  type Manifest,
-  manifestFor,
-} from '../../../shared/checkpoint/manifest-format.js';
+import { type Entry, type Manifest, manifestFor } from '../../../shared/checkpoint/manifest-format.js';
 import { filesByPack, openPack, type PackContents } from '../../../shared/checkpoint/pack-reader.js';
 import { codeOf, type Outage } from '../../../shared/runtime/errors.js';
 import { movableTarget, nameToBytes, pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
 import { outlastOutage } from '../../../shared/runtime/waiting.js';
+import { totalSize } from '../../../shared/storage/objects.js';
 import type { ObjectAccess } from '../../../shared/storage/store.js';
 import type { OutputReuse } from '../../disk/reusable-outputs.js';
 import { excludedBy } from '../files/exclude.js';
@@ -76,19 +72,16 @@ async function packsAfterReuse(large: BlockFiles, options: RestoreOptions): Prom
   const reused = await reuse?.withEarlier(async (folders) => {
     if (folders.length === 0) return undefined;
     const candidates = await candidatesIn(folders, all, options);
-    await reuseBlocks(candidates, large, { ...options, manifest: large.manifest }, options);
-    return reuseFiles(candidates, whole, options);
+    const blockBytes = await reuseBlocks(candidates, large, { ...options, manifest: large.manifest });
+    const files = await reuseFiles(candidates, whole, options);
+    const bytes = blockBytes + totalSize([...files]);
+    if (bytes > 0) onReused?.(bytes, totalSize(all));
+    return files;
   }, signal);
   if (!reused) return packs;
-  const reusedBytes = sizeOf([...reused, ...large.entries]) - large.bytesNotReused;
-  if (reusedBytes > 0) onReused?.(reusedBytes, sizeOf(all));
   return packs
     .map(({ pack, files }) => ({ pack, files: files.filter((entry) => !reused.has(entry)) }))
     .filter(({ files }) => files.length > 0);
-}
-
-function sizeOf(files: FileEntry[]): number {
-  return files.reduce((sum, { size }) => sum + size, 0);
 }
 
 /** Makes a folder what a checkpoint holds. Throws CheckpointDamaged, NewerFormat, or an error of the store or disk. */

@@ -3,10 +3,10 @@ import { blockHash } from '../../../shared/checkpoint/block-hash.js';
 import { type BlockEntry, blocksOf, LARGEST_BLOCK } from '../../../shared/checkpoint/manifest-format.js';
 import type { CheckpointSource } from '../../../shared/checkpoint/pack-range.js';
 import { sha256Hex } from '../../../shared/contracts/ids.js';
+import { descriptors } from '../../../shared/runtime/descriptors.js';
 import { pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { inParallel } from '../../../shared/runtime/loops.js';
 import { cutIntoBlocks, readBlocks, type Span, spansOf } from '../files/blocks.js';
-import { descriptors } from '../files/descriptors.js';
 import { openListed } from '../files/read-listed.js';
 import { LARGE_FILE_BYTES } from '../pack/pack-plan.js';
 import type { BlockFiles } from './block-files.js';
@@ -24,13 +24,14 @@ interface HashedFile extends Candidate {
 
 /** Takes from the large files of earlier attempts whatever blocks a restore would otherwise download. */
 class BlockReuse {
+  reusedBytes = 0;
   private readonly spareBuffers: Buffer[] = [];
   /** By a hash of their blocks' hashes. */
   private readonly unplaced = new Map<string, BlockEntry[]>();
 
   constructor(
     private readonly files: BlockFiles,
-    private readonly target: ReuseTarget,
+    private readonly options: CheckpointSource & ReuseTarget,
   ) {
     for (const entry of files.entries) {
       const key = sha256Hex(
@@ -42,16 +43,16 @@ class BlockReuse {
     }
   }
 
-  async takeFrom(candidates: Candidate[], source: CheckpointSource): Promise<void> {
+  async takeFrom(candidates: Candidate[]): Promise<void> {
     const hashed: HashedFile[] = [];
-    const orLeaveToDownload = (): void => this.target.signal.throwIfAborted();
+    const orLeaveToDownload = (): void => this.options.signal.throwIfAborted();
     for (const candidate of candidates) {
       if (this.unplaced.size === 0) return;
       await this.hashAndMove(candidate).then((file) => hashed.push(file), orLeaveToDownload);
     }
     const onDisk = new Set(hashed.flatMap(({ spans }) => spans.flatMap(({ hashes }) => hashes)));
     // The link and the disk work at the same time. What fails here is tried again once the earlier files are gone.
-    const downloading = this.files.download(source, onDisk).catch(() => {});
+    const downloading = this.files.download(this.options, onDisk).catch(() => {});
     try {
       for (const file of hashed) await this.copyFrom(file).catch(orLeaveToDownload);
     } finally {
@@ -76,9 +77,10 @@ class BlockReuse {
       const entry = alike.pop();
       if (alike.length === 0) this.unplaced.delete(key);
       if (!entry) return { folder, found, spans };
-      const { into } = this.target;
+      const { into } = this.options;
       await rename(pathOnDisk(folder, found.path), pathOnDisk(into, entry.path));
       this.files.noteWhole(entry);
+      this.reusedBytes += entry.size;
       return { folder: into, found: { ...found, path: entry.path }, spans };
     } finally {
       await descriptors.close(fd);
@@ -89,9 +91,12 @@ class BlockReuse {
     const spans = file.spans.filter(({ hashes }) => hashes.some((sha256) => this.files.lacks(sha256)));
     const fd = await openListed(file.folder, file.found);
     try {
-      await this.read(fd, { ...file, spans }, ({ hashes }, contents) =>
-        this.files.write(new Map(hashes.map((sha256, at) => [sha256, contents[at] as Buffer]))),
-      );
+      await this.read(fd, { ...file, spans }, async ({ hashes }, contents) => {
+        const bytes = await this.files.write(
+          new Map(hashes.map((sha256, at) => [sha256, contents[at] as Buffer])),
+        );
+        this.reusedBytes += bytes;
+      });
     } finally {
       await descriptors.close(fd);
     }
@@ -102,7 +107,7 @@ class BlockReuse {
     { found, spans }: HashedFile,
     use: (span: HashedSpan, contents: Buffer[]) => Promise<void>,
   ): Promise<void> {
-    return inParallel(spans, SPANS_AT_ONCE, this.target.signal, async (span) => {
+    return inParallel(spans, SPANS_AT_ONCE, this.options.signal, async (span) => {
       const buffer = this.spareBuffers.pop() ?? Buffer.allocUnsafeSlow(LARGEST_BLOCK);
       await use(span, await readBlocks(fd, found, span, buffer));
       this.spareBuffers.push(buffer);
@@ -110,13 +115,18 @@ class BlockReuse {
   }
 }
 
-/** Nothing else may be writing to the candidates. What cannot be read, moved or copied is left for the download. */
-export function reuseBlocks(
+/**
+ * Gives the bytes that came from the candidates, to which nothing else may be writing. What cannot be read, moved or
+ * copied is left for the download.
+ */
+export async function reuseBlocks(
   candidates: Candidate[],
   files: BlockFiles,
-  source: CheckpointSource,
-  target: ReuseTarget,
-): Promise<void> {
+  options: CheckpointSource & ReuseTarget,
+): Promise<number> {
   const large = candidates.filter(({ found }) => found.size >= LARGE_FILE_BYTES);
-  return large.length === 0 ? Promise.resolve() : new BlockReuse(files, target).takeFrom(large, source);
+  if (large.length === 0) return 0;
+  const reuse = new BlockReuse(files, options);
+  await reuse.takeFrom(large);
+  return reuse.reusedBytes;
 }

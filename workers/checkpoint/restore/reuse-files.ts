@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { rename } from 'node:fs/promises';
 import type { WholeEntry } from '../../../shared/checkpoint/manifest-format.js';
+import { descriptors } from '../../../shared/runtime/descriptors.js';
 import { pathOnDisk } from '../../../shared/runtime/file-names.js';
 import { forEachSliced, inParallel } from '../../../shared/runtime/loops.js';
-import { descriptors } from '../files/descriptors.js';
 import type { Found } from '../files/listing.js';
 import { contentOf, openListed } from '../files/read-listed.js';
 import type { Candidate, ReuseTarget } from './candidates.js';

@@ -1,7 +1,7 @@
 import type { Entry, FileEntry } from '../../../shared/checkpoint/manifest-format.js';
 import type { PackedFile } from '../../../shared/checkpoint/pack-reader.js';
+import { descriptors, writeAll } from '../../../shared/runtime/descriptors.js';
 import { pathOnDisk } from '../../../shared/runtime/file-names.js';
-import { descriptors, writeAll } from '../files/descriptors.js';
 
 /** As text, since Node takes a negative number for "now"; and mid-microsecond, since it rounds down. */
 export function timeOf({ mtime_us }: Pick<Entry, 'mtime_us'>): string {

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { promisify } from 'node:util';
-import { MIB } from '../../../shared/runtime/units.js';
+import { MIB } from './units.js';
 
 const WRITE_BYTES = 2 * MIB;
 
