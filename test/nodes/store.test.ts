@@ -10,9 +10,13 @@ import { startProxy } from '../support/tcp-proxy.js';
 import { until } from '../support/until.js';
 import { outcomesOf, ownCluster, savedBy, untilSaved, workerOfRank } from './support.js';
 
-/** Step 1 is stored. Both have committed step 2, of which only the other rank's part is in the store. */
-async function halfUploaded(cutOffRank: number) {
-  const cluster = await ownCluster({ workers: 0, store: 's3', joined: false, env: USUAL_HEARTBEAT });
+/**
+ * Step 1 is stored. Both have committed step 2, or with `exits` have ended on it. Only the other rank's part of it is in
+ * the store.
+ */
+async function halfUploaded(cutOffRank: number, { exits = false } = {}) {
+  const env = { ...USUAL_HEARTBEAT, BATON_DRAIN_SECONDS: '6' };
+  const cluster = await ownCluster({ workers: 0, store: 's3', joined: false, env });
   const { port, endpoint } = cluster.minio;
   const links = { w1: await startProxy(port), w2: await startProxy(port) };
   const store = await openStore(cluster.storeUrl, loadSettings({}), cluster.env);
@@ -33,7 +37,7 @@ save(f"shard-{RANK}.json", 1)
 commit()
 ${second.wait}
 save(f"shard-{RANK}.json", 2)
-commit()
+${exits ? 'sys.exit()' : 'commit()'}
 ${end.wait}`;
   const id = await cluster.submit(ranksJob(script, { min_nodes: 1, checkpoint_mode: 'explicit' }));
   await untilSaved(cluster, id, 'shard-1.json', 1);
@@ -55,6 +59,20 @@ test.each([0, 1])(
     const job = await cluster.untilJob(id, 'COMPLETED');
     expect(outcomesOf(job)).toEqual(['lost', 'completed']);
     expect(job.result).toEqual([1, 1]);
+  },
+);
+
+test.each([0, 1])(
+  'rank %i is drained before the final checkpoint is stored, and the job goes on from the one before',
+  async (rank) => {
+    const { cluster, id, cutOff } = await halfUploaded(rank, { exits: true });
+    await cutOff.terminate();
+    const job = await cluster.untilJob(id, 'COMPLETED');
+    expect(job.result).toEqual([1, 1]);
+    // On a busy machine, the worker may be gone before the outcome is recorded.
+    expect(`${job.attempts[0].outcome}: ${job.attempts[0].reason}`).toMatch(
+      /^drained: .*ran out of time|^lost: /,
+    );
   },
 );
 

@@ -3,7 +3,7 @@ import {
   RESULT_IN_REDIS_BYTES,
   type UploadedCheckpoint,
 } from '../../shared/contracts/attempt-report.js';
-import { HANDED_OFF, KILLED_FOR_TEST } from '../../shared/contracts/states.js';
+import { KILLED_FOR_TEST } from '../../shared/contracts/states.js';
 import { RESULT_FORMAT, type StoredResult } from '../../shared/contracts/stored-result.js';
 import { messageOf } from '../../shared/runtime/errors.js';
 import { pause } from '../../shared/runtime/waiting.js';
@@ -90,7 +90,7 @@ export async function reportOfExit(context: AttemptContext, run: Run): Promise<F
       checkpoint: await storeIfPossible('killed'),
     };
   const checkpoint = await storeIfPossible(endingOfHandOff(run));
-  return { outcome: drained(context), checkpoint };
+  return { outcome: interruptions.outcomeOfHandOff, checkpoint };
 }
 
 /** Decides whose fault an error is: the job's, the worker's, or nobody's because the attempt was told to end. */
@@ -113,7 +113,7 @@ export async function outcomeOfError(
       error_code: cause.code,
       fall_back_to: cause.fallBackTo,
     };
-  if (setUp.aborted || interruptions.outOfTime.aborted) return drained(context);
+  if (setUp.aborted || interruptions.outOfTime.aborted) return interruptions.outcomeOfHandOff;
   if (error instanceof GpuFault) return outcomeOfGpuFault(context, error);
 
   const message = log.masked(messageOf(error));
@@ -163,11 +163,6 @@ function endingOfHandOff({ exit, watchers }: Run): ScriptEnding {
   if (signalledFromOutside || !signalledByBaton) return code === 0 ? 'interrupted' : 'killed';
   if (signal !== null && signal !== 'SIGTERM') return 'killed';
   return code === 0 && !leftProcesses ? 'terminated' : 'interrupted';
-}
-
-function drained({ interruptions }: AttemptContext): AttemptOutcome {
-  const late = interruptions.outOfTime.aborted ? ', and ran out of time to upload' : '';
-  return { kind: 'drained', reason: `${interruptions.handOff.request?.reason ?? HANDED_OFF}${late}` };
 }
 
 async function completed(

@@ -1,3 +1,5 @@
+import type { AttemptOutcome } from '../../../shared/contracts/attempt-report.js';
+import { HANDED_OFF } from '../../../shared/contracts/states.js';
 import { HandOff } from './hand-off.js';
 
 // Shares of BATON_DRAIN_SECONDS by which scripts must be gone, uploads are given up, attempts are abandoned, and the
@@ -20,6 +22,11 @@ export class Interruptions {
   readonly outOfTime: AbortSignal = this.timeUp.signal;
   /** Another member of the attempt has failed or is lost. */
   readonly endedByPeer: AbortSignal = this.peerEnded.signal;
+
+  get outcomeOfHandOff(): AttemptOutcome {
+    const late = this.outOfTime.aborted ? ', and ran out of time to upload' : '';
+    return { kind: 'drained', reason: `${this.handOff.request?.reason ?? HANDED_OFF}${late}` };
+  }
 
   stop(why: string): void {
     this.isStopped = true;

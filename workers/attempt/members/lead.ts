@@ -111,6 +111,8 @@ export class Lead extends Membership {
     this.report(own);
     this.crew.closeDoor();
     const reports = (await Promise.all(this.reports.values())).flatMap((report) => report ?? []);
+    if (own.kind === 'failed' && own.error_code === 'checkpoint_failed')
+      await Promise.all(reports.map((report) => this.amendIfOutOfTime(report)));
     const order = [...this.ends.keys()];
     reports.sort((a, b) => order.indexOf(a.rank) - order.indexOf(b.rank));
     // What a member says before it is lost stands, unless its output was still needed.
@@ -140,6 +142,13 @@ export class Lead extends Membership {
   override close(): void {
     this.releasePort?.();
     super.close();
+  }
+
+  /** A member reports before it uploads its last part. If its worker must leave first, that is no fault of the job's. */
+  private async amendIfOutOfTime(report: MemberReport): Promise<void> {
+    if (report.outcome.kind !== 'completed') return;
+    const outcome = await this.members[report.rank]?.outcomeIfOutOfTime().catch(() => undefined);
+    if (outcome) Object.assign(report, { outcome, wasAskedToHandOff: true });
   }
 
   private follow(rank: number): void {

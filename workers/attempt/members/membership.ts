@@ -49,6 +49,8 @@ export interface MemberService {
   endForPeer(why: string): void;
   noteAllEnded(areAllClean: boolean): void;
   untilReported(): Promise<OwnReport>;
+  /** The outcome of its hand-off, if the time for that is up. It then uploads nothing, whatever it has reported. */
+  outcomeIfOutOfTime(): AttemptOutcome | undefined;
   closeLog(): Promise<void>;
   noteRecorded(outcome: AttemptOutcome['kind']): void;
 }
@@ -166,6 +168,10 @@ export abstract class Membership {
       endForPeer: (why) => this.endForPeer(why),
       noteAllEnded: (areAllClean) => this.noteAllEnded(areAllClean),
       untilReported: () => this.reported.promise,
+      outcomeIfOutOfTime: () => {
+        const { outOfTime, outcomeOfHandOff } = this.context.interruptions;
+        return outOfTime.aborted ? outcomeOfHandOff : undefined;
+      },
       closeLog: () => {
         this.mayCloseLog.resolve();
         return this.logClosed.promise;
