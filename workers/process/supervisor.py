@@ -165,7 +165,7 @@ class Script:
         handlers, shells, commands = stop_targets(self.leader)
         # A shell would go on to its next line once the trainer has saved and left, so it ends here.
         for pid in shells:
-            kill(pid, signal.SIGSTOP)
+            halt(pid)
         for pid in handlers or [self.leader]:
             kill(pid, signal.SIGTERM)
         if not shells:
@@ -224,6 +224,12 @@ def kill(pid: int, number: int = signal.SIGKILL) -> bool:
     except OSError as error:
         return not isinstance(error, PermissionError)
     return True
+
+
+def halt(shell: int) -> None:
+    """Waits until it has stopped. Before that it can still reap a command, whose exit we would never see."""
+    while kill(shell, signal.SIGSTOP) and stat_fields(shell)[:1] == [b"R"]:
+        time.sleep(0.001)
 
 
 def main() -> None:

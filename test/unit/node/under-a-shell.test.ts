@@ -19,6 +19,16 @@ def save(*_):
 signal.signal(signal.SIGTERM, save)
 print("training", flush=True)
 time.sleep(600)`,
+  // As on a busy machine, the shell gets its turn only after the trainer has left.
+  'starves_its_shell.py': `
+import os, signal, time
+shell, core = os.getppid(), {min(os.sched_getaffinity(0))}
+os.sched_setaffinity(0, core)
+os.sched_setaffinity(shell, core)
+os.sched_setscheduler(shell, os.SCHED_IDLE, os.sched_param(0))
+signal.signal(signal.SIGTERM, lambda *_: os._exit(3))
+print("training", flush=True)
+while True: pass`,
   'run.sh': 'python train.py\necho next line',
 };
 
@@ -70,4 +80,10 @@ test("a shell's own trap gets the signal where the trainer has no handler", asyn
   script.terminate();
   await script.exited;
   expect(seen.stdout).toBe('training\nasked to save\n');
+});
+
+test("the trainer's exit status is the job's, even if its shell is slow to stop", async () => {
+  const { script } = await training('sleep 600 &\npython starves_its_shell.py\necho next line');
+  script.terminate();
+  expect(await script.exited).toMatchObject({ code: 3, signalledByBaton: true });
 });
