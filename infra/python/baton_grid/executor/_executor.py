@@ -136,7 +136,9 @@ class Executor(concurrent.futures.Executor):
                 _cancel([future for future in self._futures() if not future.running()])
             if wait:
                 with self._changed:
-                    self._changed.wait_for(lambda: not self._unfinished)
+                    while self._unfinished:
+                        # With a limit, since a Ctrl-C that comes just before a wait is seen only when that ends.
+                        self._changed.wait(1)
                 self._collectors.join()
                 self._finish_cancelling()
         except BaseException:
