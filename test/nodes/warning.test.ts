@@ -1,5 +1,6 @@
 import { expect, it, onTestFinished } from 'vitest';
 import { AwsMock } from '../support/metadata-services.js';
+import { WAIT_FOR_SIGNAL } from '../support/python.js';
 import { ranksJob } from '../support/ranks.js';
 import { ownCluster, workerOfRank } from './support.js';
 
@@ -7,7 +8,7 @@ const SLOW_SAVE = `
 signal.signal(signal.SIGTERM, lambda *_: (time.sleep(3), save(f"shard-{RANK}.json", "late"), sys.exit()))
 barrier()
 print("training")
-time.sleep(600)`;
+${WAIT_FOR_SIGNAL}`;
 
 it("a warning on node 1 gives every rank the cloud's time to save, and not rank 0's usual drain", async () => {
   const cluster = await ownCluster({ workers: 0, env: { BATON_DRAIN_SECONDS: '1' } });

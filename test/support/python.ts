@@ -17,3 +17,6 @@ export const QUICK_PYTHON =
   (process.platform === 'linux' && spawnSync(SYSTEM_PYTHON, ['-c', IS_COMPLETE]).status === 0
     ? SYSTEM_PYTHON
     : PYTHON);
+
+/** Ten minutes in naps. Python handles a signal that comes just before a sleep begins only when that sleep has ended. */
+export const WAIT_FOR_SIGNAL = '[time.sleep(1) for _ in range(600)]';

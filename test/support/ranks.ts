@@ -1,4 +1,5 @@
 import type { JobRequest } from '../../shared/contracts/job-request.js';
+import { WAIT_FOR_SIGNAL } from './python.js';
 
 /**
  * What a script on several nodes needs, in the standard library: RANK, NODES, EPOCH, a `barrier()` that fails when a
@@ -50,7 +51,7 @@ def commit():
 
 def forever():
     while True:
-        time.sleep(60)
+        ${WAIT_FOR_SIGNAL}
 `;
 
 export function ranksJob(body: string, request: JobRequest = {}): JobRequest {

@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { onLinux } from '../../support/abilities.js';
 import { SCRIPT_PRELUDE } from '../../support/checkpoint-rig.js';
 import { type Cluster, startCluster } from '../../support/cluster.js';
+import { WAIT_FOR_SIGNAL } from '../../support/python.js';
 import { tempFolder } from '../../support/temp-folder.js';
 import { PYTHON } from '../../support/test-node.js';
 
@@ -16,7 +17,7 @@ if os.environ.get('BATON_RESUMED'):
     sys.exit(model != optim)
 save('model.pt', weights(1)); time.sleep(0.05); save('optim.pt', weights(1)); commit()
 def handle(handler): signal.signal(signal.SIGTERM, handler)
-def train(): print('training'); time.sleep(600)
+def train(): print('training'); ${WAIT_FOR_SIGNAL}
 `;
 
 const RANK = `
@@ -27,7 +28,7 @@ def on_sigterm(*_):
     sys.exit()
 signal.signal(signal.SIGTERM, on_sigterm)
 print(flush=True)
-time.sleep(600)`;
+${WAIT_FOR_SIGNAL}`;
 
 const SCRIPTS = {
   signalInMidSave: `

@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { randomToken } from '../../../shared/contracts/ids.js';
 import { type Cluster, startCluster, type WorkerProcess } from '../../support/cluster.js';
+import { WAIT_FOR_SIGNAL } from '../../support/python.js';
 import { tempFolder } from '../../support/temp-folder.js';
 import {
   bubblewrapWorks,
@@ -35,7 +36,7 @@ def on_sigterm(*_):
     sys.exit(0)
 signal.signal(signal.SIGTERM, on_sigterm)
 print("training")
-time.sleep(600)`;
+${WAIT_FOR_SIGNAL}`;
 
 describe.each(SETUPS)('with sandbox $sandbox, as $user', ({ sandbox, wrapper }) => {
   let cluster: Cluster;

@@ -1,5 +1,6 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startCluster } from '../../support/cluster.js';
+import { WAIT_FOR_SIGNAL } from '../../support/python.js';
 import { startProxy } from '../../support/tcp-proxy.js';
 import { SANDBOXES } from '../../support/test-node.js';
 import { canHave, MINIO } from '../../support/tools.js';
@@ -12,7 +13,7 @@ if os.environ.get("BATON_RESUMED"):
 signal.signal(signal.SIGTERM, lambda *_: (save.write_text("the second save"), sys.exit(0)))
 save.write_text("the first save")
 pathlib.Path(os.environ["BATON_COMMIT_FILE"]).touch()
-time.sleep(600)`;
+${WAIT_FOR_SIGNAL}`;
 
 describe.runIf(await canHave(MINIO))('when the upload takes longer than the drain allows', () => {
   test.each(SANDBOXES)(

@@ -7,6 +7,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { randomToken } from '../../../shared/contracts/ids.js';
 import { MIB } from '../../../shared/runtime/units.js';
 import { onLinux } from '../../support/abilities.js';
+import { WAIT_FOR_SIGNAL } from '../../support/python.js';
 import { resultOf, runningJob, UNTIL_STOPPED } from '../../support/running-job.js';
 import {
   openTestNode,
@@ -76,7 +77,7 @@ describe.runIf(onLinux()).each(SANDBOXES)('a command beside the script, with san
     await type('echo $TERM $(stty size)\n', /vt100 30 100/);
     shell.resize({ columns: 50, rows: 20 });
     await type('stty size\n', /20 50/);
-    const sleeper = `python -c 'import time; print("asleep".upper()); time.sleep(600)'\n`;
+    const sleeper = `python -c 'import time; print("asleep".upper()); ${WAIT_FOR_SIGNAL}'\n`;
     await type(sleeper, /ASLEEP/);
     await type('\x03', /KeyboardInterrupt/);
     await type(sleeper, /ASLEEP/);

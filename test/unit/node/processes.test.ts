@@ -3,6 +3,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, statSync, writeFileSy
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { randomToken } from '../../../shared/contracts/ids.js';
+import { WAIT_FOR_SIGNAL } from '../../support/python.js';
 import {
   openTestNode,
   processesWith,
@@ -150,7 +151,7 @@ def save(*_):
     sys.exit(0)
 signal.signal(signal.SIGTERM, save)
 print("training")
-time.sleep(600)`);
+${WAIT_FOR_SIGNAL}`);
     const script = await start();
     await untilPrinted('training');
     expect(await script.handlesTermination()).toBe(true);
@@ -164,8 +165,7 @@ time.sleep(600)`);
     const own = await openTestNode({ env: { BATON_SANDBOX: sandbox } });
     onTestFinished(own.close);
     const mark = randomToken();
-    const saves =
-      'import signal, sys, time\nsignal.signal(15, lambda *_: sys.exit(time.sleep(0.1)))\nprint("on")\ntime.sleep(600)';
+    const saves = `import signal, sys, time\nsignal.signal(15, lambda *_: sys.exit(time.sleep(0.1)))\nprint("on")\n${WAIT_FOR_SIGNAL}`;
     const { start, untilPrinted } = own.attempt({ command: ['python', '-c', saves, mark] });
     const script = await start();
     await untilPrinted('on');

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { tarOf } from '../../support/archives.js';
 import { plannedFile } from '../../support/planned.js';
+import { WAIT_FOR_SIGNAL } from '../../support/python.js';
 import { openTestNode, SANDBOXES, type TestNode } from '../../support/test-node.js';
 
 // The trainer saves with the help of a child, which the signal must spare.
@@ -18,7 +19,7 @@ def save(*_):
     sys.exit(0)
 signal.signal(signal.SIGTERM, save)
 print("training", flush=True)
-time.sleep(600)`,
+${WAIT_FOR_SIGNAL}`,
   // As on a busy machine, the shell gets its turn only after the trainer has left.
   'starves_its_shell.py': `
 import os, signal, time
