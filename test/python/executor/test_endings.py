@@ -102,6 +102,26 @@ def test_a_program_leaves_no_job_behind(baton, start_script, ending):
     assert states(baton, group) == ["CANCELLED"]
 
 
+@pytest.mark.parametrize("ending", ["pool.shutdown()", "with pool: pass", "pass"])
+def test_a_ctrl_c_that_does_not_break_the_wait_is_still_seen(baton, start_script, ending):
+    # interrupt_main leaves a wait alone, as does a signal that comes just before it.
+    source = f"""
+        import _thread, threading, time
+        from baton_grid import Baton
+        pool = Baton().executor(**{NOWHERE})
+        pool.submit(print)
+        print(pool.group)
+        def interrupt():
+            while not pool._changed._waiters:
+                time.sleep(0.01)
+            _thread.interrupt_main()
+        threading.Thread(target=interrupt, daemon=True).start()
+        {ending}
+    """
+    group, *_ = start_script({"main.py": source}).communicate(timeout=60)[0].splitlines()
+    assert states(baton, group) == ["CANCELLED"]
+
+
 def test_many_futures_need_few_threads_and_outlast_the_control_plane(baton, cluster):
     before = threading.active_count()
     gate = baton.submit(training_script="pass", dataset_type="object_store")
