@@ -1,5 +1,4 @@
 import type { JobRequest } from '../../shared/contracts/job-request.js';
-import { WAIT_FOR_SIGNAL } from './python.js';
 
 /**
  * What a script on several nodes needs, in the standard library: RANK, NODES, EPOCH, a `barrier()` that fails when a
@@ -51,7 +50,7 @@ def commit():
 
 def forever():
     while True:
-        ${WAIT_FOR_SIGNAL}
+        time.sleep(1)
 `;
 
 export function ranksJob(body: string, request: JobRequest = {}): JobRequest {
