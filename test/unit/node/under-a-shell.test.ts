@@ -20,7 +20,7 @@ def save(*_):
 signal.signal(signal.SIGTERM, save)
 print("training", flush=True)
 ${WAIT_FOR_SIGNAL}`,
-  // As on a busy machine, the shell gets its turn only after the trainer has left.
+  // As on a busy machine, the shell often gets its turn only after the trainer has left.
   'starves_its_shell.py': `
 import os, signal, time
 shell, core = os.getppid(), {min(os.sched_getaffinity(0))}
@@ -84,7 +84,10 @@ test("a shell's own trap gets the signal where the trainer has no handler", asyn
 });
 
 test("the trainer's exit status is the job's, even if its shell is slow to stop", async () => {
-  const { script } = await training('sleep 600 &\npython starves_its_shell.py\necho next line');
-  script.terminate();
-  expect(await script.exited).toMatchObject({ code: 3, signalledByBaton: true });
+  // Many rounds, since the shell is late in only some. A background command makes a round slow, so just the last has one.
+  for (const background of [...Array(15).fill(''), 'sleep 600 &\n']) {
+    const { script } = await training(`${background}python starves_its_shell.py\necho next line`);
+    script.terminate();
+    expect(await script.exited).toMatchObject({ code: 3, signalledByBaton: true });
+  }
 });
